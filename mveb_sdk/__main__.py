@@ -1,0 +1,3 @@
+from mveb_sdk.cli.main import main
+
+main()

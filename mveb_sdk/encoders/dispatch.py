@@ -1,0 +1,109 @@
+"""Calling an encoder: choosing its method, checking what it returns, and late fusion."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mveb_sdk.encoders.inputs import Context, Parts
+from mveb_sdk.encoders.protocols import Encoder, Preprocessor
+from mveb_sdk.encoders.spec import ModelSpec
+from mveb_sdk.errors import ModelError
+
+Matrix = NDArray[np.floating[Any]]
+
+
+def check_methods(encoder: Encoder) -> None:
+    """Refuse an encoder whose methods contradict its spec."""
+    spec = encoder.spec
+    is_joint = spec.fusion == "joint"
+    if hasattr(encoder, "encode_joint") and not is_joint:
+        raise ModelError(f'{spec.name} has encode_joint, so its spec must say fusion="joint".')
+    needed = ["joint"] if is_joint else sorted(spec.modalities)
+    if missing := [f"encode_{name}" for name in needed if not hasattr(encoder, f"encode_{name}")]:
+        raise ModelError(f"{spec.name} lacks {' and '.join(missing)}, which its spec calls for.")
+
+
+def preprocessor_of(encoder: Encoder) -> Preprocessor:
+    # Models often keep a Hugging Face processor under this name, which is not ours to call.
+    offered = getattr(encoder, "preprocessor", None)
+    return offered if isinstance(offered, Preprocessor) else Preprocessor()
+
+
+def prepare(preprocessor: Preprocessor, item: Parts) -> Parts:
+    return Parts(
+        text=item.text,
+        image=item.image and preprocessor.image(item.image),
+        video=item.video and preprocessor.video(item.video),
+        audio=item.audio and preprocessor.audio(item.audio),
+    )
+
+
+@contextmanager
+def _without_gradients() -> Iterator[None]:
+    if torch := sys.modules.get("torch"):
+        # Not inference_mode: tensors that a model caches under it would break later training.
+        with torch.no_grad():
+            yield
+    else:
+        yield
+
+
+def encode_batch(encoder: Encoder, items: Sequence[Parts], context: Context) -> Matrix:
+    """One call of the encoder on prepared items. The shape is checked here, the values by the caller."""
+    first, *others = items[0].modalities
+    with _without_gradients():
+        if not others and (method := getattr(encoder, f"encode_{first}", None)):
+            output = method([getattr(item, first) for item in items], context)
+        else:
+            output = encoder.encode_joint(items, context)  # type: ignore[attr-defined]
+    return _as_matrix(output, len(items), encoder.spec)
+
+
+def _as_matrix(output: Any, rows: int, spec: ModelSpec) -> Matrix:
+    if hasattr(output, "detach"):
+        output = output.detach().cpu()
+        output = (output.float() if output.element_size() < 4 else output).numpy()
+    try:
+        array = np.asarray(output)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{spec.name} returned a {type(output).__name__} that is no array") from error
+    if array.dtype.kind not in "fiu":
+        raise ModelError(f"{spec.name} returned {type(output).__name__}, not an array of real numbers")
+    if array.ndim != 2 or len(array) != rows or array.shape[1] == 0:
+        raise ModelError(f"{spec.name} returned shape {array.shape}, not ({rows}, dimensions)")
+    # A copy, since a model may reuse its output buffer. Widening float32 would move probe scores.
+    return np.array(array, dtype=np.float64 if array.dtype == np.float64 else np.float32)
+
+
+def fuse(spec: ModelSpec, parts: Sequence[Matrix]) -> Matrix:
+    """The spec's late fusion of one matrix per modality."""
+    if len(parts) == 1:
+        return parts[0]
+    if len(widths := {part.shape[1] for part in parts}) > 1:
+        raise ModelError(f"{spec.name} has vectors of sizes {sorted(widths)}, which cannot be summed")
+    if spec.fusion == "normalized_sum":
+        return _unit(np.sum([_unit(part) for part in parts], axis=0))
+    total: Matrix = np.sum(parts, axis=0)
+    return total
+
+
+def _unit(vectors: Matrix) -> Matrix:
+    scaled: Matrix = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return scaled
+
+
+def embed(encoder: Encoder, items: Sequence[Parts], context: Context | None = None) -> Matrix:
+    """Preprocess, encode and fuse one batch of decoded items in this process, with no cache."""
+    context = context or Context()
+    prepared = [prepare(preprocessor_of(encoder), item) for item in items]
+    if encoder.spec.fusion == "joint":
+        return encode_batch(encoder, prepared, context)
+    parts = [
+        encode_batch(encoder, [Parts(**{name: getattr(item, name)}) for item in prepared], context)
+        for name in prepared[0].modalities
+    ]
+    return fuse(encoder.spec, parts)

@@ -1,0 +1,98 @@
+"""What a model declares about itself. Readable without torch, numpy or weights."""
+
+from collections.abc import Set
+from typing import Literal, Self, get_args
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from mveb_sdk.encoders.schema import Schema
+
+Modality = Literal["text", "image", "video", "audio"]
+Family = Literal["classification", "zero_shot", "clustering", "pair_classification", "retrieval", "qa"]
+Role = Literal["query", "document"]
+Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
+Fusion = Literal["sum", "normalized_sum", "joint"]
+DType = Literal["float32", "bfloat16", "float16"]
+ProtocolName = Literal["v1", "paper"]
+ContextField = Literal["role", "instruction", "task", "family", "counterpart"]
+Paradigm = Literal[
+    "self-supervised", "video-text", "audio-visual", "binding", "mllm-embedding", "generative-mllm"
+]
+
+MODALITIES: tuple[Modality, ...] = get_args(Modality)
+FAMILIES: tuple[Family, ...] = get_args(Family)
+ALL_CONTEXT: frozenset[ContextField] = frozenset(get_args(ContextField))
+
+
+class Sampling(Schema):
+    """Which frames and audio samples a model gets. With neither `num_frames` nor `fps`, every frame."""
+
+    num_frames: PositiveInt | None = None
+    fps: PositiveFloat | None = None
+    min_frames: PositiveInt = 1
+    """With `fps`: the fewest frames, as far as the clip has them."""
+    max_frames: PositiveInt | None = None
+    """With `fps`: the most frames."""
+    method: Literal["uniform", "stride"] = "uniform"
+    display_aspect: bool = False
+    """Stretch non-square pixels as a player does, instead of keeping the stored grid."""
+    audio_rate: PositiveInt = 16000
+    audio_max_seconds: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_frame_rule(self) -> Self:
+        if self.num_frames is not None and self.fps is not None:
+            raise ValueError("give num_frames or fps, not both")
+        if self.fps is None and (self.max_frames is not None or self.min_frames > 1):
+            raise ValueError("min_frames and max_frames bound fps sampling, so they need fps")
+        if self.max_frames is not None and self.min_frames > self.max_frames:
+            raise ValueError("min_frames is above max_frames")
+        return self
+
+
+class ModelSpec(Schema):
+    name: str = Field(min_length=1)
+    modalities: Set[Modality] = Field(min_length=1)
+    sampling: Sampling = Sampling()
+    sampling_paper: Sampling | None = None
+    """What the paper's runs used, where it differed from `sampling`."""
+    fixed_frames: bool = False
+    """The architecture takes exactly `sampling.num_frames` frames."""
+    revision: str | None = None
+    paradigm: Paradigm | None = None
+    similarity: Similarity = "cosine"
+    fusion: Fusion = "sum"
+    """How an item of several modalities gets one vector. `normalized_sum` normalises the parts and
+    their sum; `joint` leaves it to `encode_joint`."""
+    ignores: Set[ContextField] = frozenset()
+    """Context that never changes a vector, so that tasks which differ only in it share their vectors."""
+    ignores_without_text: Set[ContextField] = frozenset()
+    """More such context, for inputs that hold no text."""
+    dtype: DType = "float32"
+    batch_size: PositiveInt = 8
+    n_parameters: int | None = None
+    embed_dim: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    license: str | None = None
+    release_date: str | None = Field(default=None, pattern=r"^\d{4}-\d{2}-\d{2}$")
+    training_datasets: tuple[str, ...] | None = None
+    """Task names. `None` means undisclosed, which is not the same as empty."""
+    adapted_from: str | None = None
+    needs_remote_code: bool = False
+    requires: tuple[str, ...] = ()
+    """Requirements such as `transformers>=5.3,<5.21`, checked when this model loads."""
+
+    @model_validator(mode="after")
+    def _fixed_count_is_given(self) -> Self:
+        if self.fixed_frames and self.sampling.num_frames is None:
+            raise ValueError("fixed_frames needs sampling.num_frames")
+        return self
+
+    def ignored_for(self, modalities: Set[Modality]) -> frozenset[ContextField]:
+        extra = () if "text" in modalities else self.ignores_without_text
+        return frozenset(self.ignores).union(extra)
+
+    def sampling_for(self, protocol: ProtocolName) -> Sampling:
+        if protocol == "v1":
+            return self.sampling
+        return (self.sampling_paper or self.sampling).replace(method="stride", min_frames=1)

@@ -1,0 +1,31 @@
+"""Writing files so that a reader never sees half of one."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from mveb_sdk.errors import StorageError
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("MVEB_CACHE_DIR") or user_cache_path("mveb-sdk"))
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step. On failure the old file stays whole."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

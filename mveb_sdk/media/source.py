@@ -1,0 +1,66 @@
+"""Where undecoded media lies."""
+
+import io
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mveb_sdk.errors import MediaError
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file, or a byte range of one. Cheap to hold and to send to a worker."""
+
+    path: Path
+    name: str
+    """How messages and predictions refer to it."""
+    offset: int = 0
+    size: int | None = None
+    """`None` for a whole file."""
+    digest: str | None = None
+    """SHA-256 of the bytes in hex, where the loader already knows it."""
+
+    @classmethod
+    def of(cls, path: str | Path) -> "Source":
+        return cls(Path(path).absolute(), str(path))
+
+    def open(self) -> BinaryIO:
+        try:
+            if not stat.S_ISREG(self.path.stat().st_mode):
+                raise MediaError(f"{self.name}: not a regular file. Name a media file.")
+            if self.size is None:
+                return self.path.open("rb")
+            return io.BufferedReader(_Range(self.path, self.offset, self.size))
+        except FileNotFoundError:
+            raise MediaError(f"{self.name}: the file is missing. Restore it or correct its name.") from None
+        except OSError as error:
+            raise MediaError(f"{self.name}: cannot be opened ({error.strerror}).") from None
+
+
+class _Range(io.RawIOBase):
+    def __init__(self, path: Path, offset: int, size: int) -> None:
+        self._offset, self._size, self._position = offset, size, 0
+        self._file = path.open("rb", buffering=0)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._offset + self._position)
+        count = self._file.readinto(memoryview(buffer)[: max(0, self._size - self._position)]) or 0
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+        super().close()

@@ -1,0 +1,1 @@
+"""Hook specifications, discovery, and the registered models."""

@@ -1,0 +1,131 @@
+"""From a model's name to its spec, and only later to its weights."""
+
+import pkgutil
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from shlex import quote
+
+from packaging.requirements import Requirement
+
+from mveb_sdk.encoders import DType, Encoder, ModelSpec
+from mveb_sdk.errors import ModelError, MvebError, UsageError, unknown_name
+from mveb_sdk.plugins.checkpoints import find_checkpoint
+from mveb_sdk.plugins.hooks import LoadOptions, ModelEntry
+from mveb_sdk.plugins.install_hints import adapter_for, install_command
+from mveb_sdk.plugins.registry import Plugin, registry
+
+
+@dataclass(frozen=True)
+class Model:
+    """A registered model that is not loaded yet."""
+
+    spec: ModelSpec
+    entry: ModelEntry
+    plugin: Plugin
+    checkpoint: str
+    hub_revision: str | None
+
+    def check_loadable(self, trust_remote_code: bool) -> None:
+        if self.spec.needs_remote_code and not trust_remote_code:
+            raise UsageError(
+                f"{self.spec.name} runs Python code from its own repository. Read it at revision "
+                f"{self.spec.revision}, then pass --trust-remote-code (trust_remote_code=True in Python)."
+            )
+        if unmet := [text for text in self.spec.requires if not _is_met(Requirement(text))]:
+            raise ModelError(
+                f"{self.spec.name} needs {' and '.join(unmet)}. "
+                f"Run: pip install {' '.join(map(quote, unmet))}"
+            )
+
+    def load(
+        self, device: str | None = None, dtype: DType | None = None, trust_remote_code: bool = False
+    ) -> Encoder:
+        from mveb_sdk.encoders.dispatch import check_methods
+
+        self.check_loadable(trust_remote_code)
+        options = LoadOptions(
+            self.checkpoint,
+            self.hub_revision,
+            pick_device(device),
+            dtype or self.spec.dtype,
+            trust_remote_code,
+        )
+        loader = self.entry.loader
+        try:
+            build = pkgutil.resolve_name(loader) if isinstance(loader, str) else loader
+            encoder: Encoder = build(self.spec, options)
+        except MvebError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.spec.name} did not load: {type(error).__name__}: {error}") from error
+        check_methods(encoder)
+        return encoder
+
+
+def _is_met(requirement: Requirement) -> bool:
+    try:
+        return requirement.specifier.contains(version(requirement.name), prereleases=True)
+    except PackageNotFoundError:
+        return False
+
+
+def pick_device(wanted: str | None = None) -> str:
+    """`wanted` if it works; by default CUDA, else MPS, else the CPU."""
+    if wanted == "cpu":
+        return wanted
+    import torch
+
+    if wanted in (None, "auto"):
+        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.empty(1, device=wanted)
+    except Exception as error:  # torch raises several unrelated types here
+        reason = str(error).splitlines()[0]
+        raise UsageError(f"The device {wanted!r} cannot be used ({reason}). Try --device cpu.") from None
+    return str(wanted)
+
+
+def get_model(name: str, checkpoint: str | Path | None = None) -> Model:
+    """The registered model `name`, or its recipe on the weights of a folder or hub `id[@revision]`."""
+    models = registry().models()
+    if name not in models:
+        raise _not_registered(name, list(models))
+    entry, plugin = models[name].value, models[name].plugin
+    if checkpoint is None:
+        return Model(entry.spec, entry, plugin, name, entry.spec.revision)
+    found = find_checkpoint(str(checkpoint))
+    spec = entry.spec.replace(
+        name=found.name, revision=found.revision, adapted_from=name, training_datasets=None, license=None,
+        release_date=None, n_parameters=None, embed_dim=None,
+    )  # fmt: skip
+    if entry.spec_for_config:
+        spec = entry.spec_for_config(spec, found.config())
+    return Model(spec, entry, plugin, found.location, found.hub_revision)
+
+
+def load_model(
+    name: str,
+    checkpoint: str | Path | None = None,
+    *,
+    device: str | None = None,
+    dtype: DType | None = None,
+    trust_remote_code: bool = False,
+) -> Encoder:
+    return get_model(name, checkpoint).load(device, dtype, trust_remote_code)
+
+
+def _not_registered(name: str, known: list[str]) -> UsageError:
+    installed = {plugin.distribution: plugin for plugin in registry().plugins.values()}
+    if adapter := adapter_for(name):
+        if adapter not in installed:
+            return UsageError(f"{name} needs {adapter}. Install it with: {install_command(adapter)}")
+        if error := installed[adapter].error:
+            return UsageError(f"{name} needs {adapter}, which is installed but failed: {error}")
+    return unknown_name(
+        "model",
+        name,
+        known,
+        "`mveb-sdk models` lists the installed ones. For fine-tuned weights, name the model "
+        "they came from and add --checkpoint with their folder or hub id.",
+    )

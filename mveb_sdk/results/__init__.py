@@ -1,0 +1,1 @@
+"""Result and prediction files, written and read."""

@@ -1,0 +1,1 @@
+"""Tasks: what must be embedded, in which context, and how it is scored."""

@@ -1,0 +1,28 @@
+"""The unit that gets one vector."""
+
+from dataclasses import dataclass
+
+from mveb_sdk.encoders import MODALITIES, Modality
+from mveb_sdk.media.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """Its media is still undecoded. `audio` may name a video file, whose sound track is then read."""
+
+    text: str | None = None
+    image: Source | None = None
+    video: Source | None = None
+    audio: Source | None = None
+
+    @property
+    def modalities(self) -> tuple[Modality, ...]:
+        return tuple(name for name in MODALITIES if getattr(self, name) is not None)
+
+    @property
+    def media(self) -> dict[Modality, Source]:
+        return {name: getattr(self, name) for name in self.modalities if name != "text"}
+
+    def __str__(self) -> str:
+        names = dict.fromkeys(source.name for source in self.media.values())
+        return " + ".join([*names, *([] if self.text is None else [repr(self.text[:80])])])
