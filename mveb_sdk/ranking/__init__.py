@@ -1,0 +1,1 @@
+"""Leaderboards, their uncertainty, and the analyses of the MVEB paper."""

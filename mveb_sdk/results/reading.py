@@ -1,0 +1,232 @@
+"""Reading result files, ours and mteb's, from any number of folders."""
+
+import logging
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any, Literal, TypeVar
+
+from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from mveb_sdk.encoders import ProtocolName
+from mveb_sdk.encoders.schema import explain
+from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, Record
+
+logger = logging.getLogger(__name__)
+
+StoredProtocol = ProtocolName | Literal["unknown"]
+
+_META_FILE = "model_meta.json"
+_NO_REVISION = "no_revision_available"
+# mteb changed its frame sampling in one of the releases between these two.
+_LAST_PAPER_MTEB, _FIRST_V1_MTEB = Version("2.20.0"), Version("2.28.6")
+
+
+class ModelMeta(BaseModel):
+    """The part of `model_meta.json` that rankings use."""
+
+    name: str | None = None
+    revision: str | None = None
+    n_parameters: int | None = None
+    modalities: list[str] | None = None
+    training_datasets: list[str] | None = None
+    adapted_from: str | None = None
+    experiment_kwargs: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    task: str
+    path: Path
+    entries: Mapping[tuple[str, str], float]
+    """The main score of each (split, subset)."""
+    dataset_revision: str | None
+    evaluation_time: float | None
+    protocol: StoredProtocol
+    """Ours is recorded; that of an mteb file follows from its `mteb_version`."""
+    record: Record | None
+    """`None` for a file that mteb wrote."""
+
+    @property
+    def score(self) -> float:
+        return fmean(self.entries.values())
+
+    @property
+    def comparable(self) -> bool:
+        return self.record is None or self.record.comparable
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One model at one revision with one set of settings."""
+
+    model: str
+    revision: str | None
+    experiment: Mapping[str, Any]
+    """The settings that differ from the model's defaults; empty for a default run."""
+    meta: ModelMeta
+    folder: Path
+    results: Mapping[str, StoredResult]
+    published: bool = False
+
+    @property
+    def protocols(self) -> frozenset[StoredProtocol]:
+        return frozenset(result.protocol for result in self.results.values())
+
+
+class _Entry(BaseModel):
+    main_score: FiniteFloat
+    hf_subset: str = "default"
+
+
+class _TaskFile(BaseModel):
+    task_name: str
+    scores: dict[str, Annotated[list[_Entry], Field(min_length=1)]] = Field(min_length=1)
+    dataset_revision: str | None = None
+    evaluation_time: FiniteFloat | None = None
+    mteb_version: str | None = None
+    record: dict[str, Any] | None = Field(None, alias=RECORD_KEY)
+
+
+_File = TypeVar("_File", ModelMeta, _TaskFile)
+
+
+def read_results(*folders: str | Path, tasks: Collection[str] | None = None) -> list[StoredRun]:
+    """Every run at or below `folders`, with all its results or only those of `tasks`.
+
+    A file that is no result is reported to the log and left out.
+    """
+    run_folders: dict[Path, None] = {}
+    for folder in folders:
+        path = Path(folder).expanduser()
+        if not path.is_dir():
+            raise UsageError(f"{folder} is not a folder. Name the folder that was given as --output.")
+        found = dict.fromkeys(_run_folders(path.resolve()))
+        if not found:
+            raise UsageError(f"{folder} holds no results. Name the folder that was given as --output.")
+        run_folders |= found
+    return merge_runs([_read_run(folder, tasks) for folder in run_folders])
+
+
+def merge_runs(runs: list[StoredRun]) -> list[StoredRun]:
+    """Join the parts and copies of one run. Runs of one name that disagree stay apart."""
+    merged: list[StoredRun] = []
+    for run in runs:
+        for index, known in enumerate(merged):
+            if _same_run(known, run):
+                merged[index] = replace(known, results={**run.results, **known.results})
+                break
+        else:
+            merged.append(run)
+    return merged
+
+
+def _same_run(a: StoredRun, b: StoredRun) -> bool:
+    if (a.model, a.revision, a.experiment) != (b.model, b.revision, b.experiment):
+        return False
+    shared = [(a.results[task], b.results[task]) for task in a.results.keys() & b.results.keys()]
+    if not shared:
+        return a.protocols == b.protocols or not a.results or not b.results
+    return all(
+        (x.entries, x.dataset_revision, x.protocol) == (y.entries, y.dataset_revision, y.protocol)
+        for x, y in shared
+    )
+
+
+def _revision_folder(folder: Path) -> Path:
+    return folder.parent.parent if folder.parent.name == "experiments" else folder
+
+
+def _run_folders(top: Path) -> Iterator[Path]:
+    visited: set[str] = set()
+
+    def report(error: OSError) -> None:
+        logger.warning("Left out %s: %s.", error.filename, error.strerror)
+
+    for name, subfolders, files in os.walk(top, onerror=report, followlinks=True):
+        real = os.path.realpath(name)
+        if real in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        beside_results = {"predictions"} if "results" in subfolders else set()
+        subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s not in beside_results)
+        model_folder = _revision_folder(Path(name)).parent
+        in_layout = model_folder.parent.name == "results" and any(f.endswith(".json") for f in files)
+        if _META_FILE in files or in_layout:
+            yield Path(real)
+
+
+def _read_run(folder: Path, tasks: Collection[str] | None) -> StoredRun:
+    meta = _parse(ModelMeta, folder / _META_FILE) or ModelMeta()
+    results = {}
+    for path in sorted(folder.glob("[!.]*.json")):
+        wanted = path.name != _META_FILE and (tasks is None or path.stem in tasks)
+        if wanted and (result := _read_result(path)):
+            results[result.task] = result
+    base = _revision_folder(folder)
+    revision = meta.revision or base.name
+    return StoredRun(
+        model=meta.name or base.parent.name.replace("__", "/", 1),
+        revision=None if revision == _NO_REVISION else revision,
+        experiment=meta.experiment_kwargs or ({} if base == folder else {"experiment": folder.name}),
+        meta=meta,
+        folder=folder,
+        results=results,
+    )
+
+
+def _parse(schema: type[_File], path: Path) -> _File | None:
+    try:
+        return schema.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValidationError as error:
+        reason = explain(error)
+    except (OSError, UnicodeDecodeError) as error:
+        reason = str(error)
+    logger.warning("Left out %s, which is half-written or of another kind (%s).", path, reason)
+    return None
+
+
+def _read_result(path: Path) -> StoredResult | None:
+    file = _parse(_TaskFile, path)
+    if file is None:
+        return None
+    if file.task_name != path.stem:
+        logger.warning("Left out %s, which is not named after its task, %s.", path, file.task_name)
+        return None
+    record = None
+    if file.record is not None:
+        if isinstance(stored := file.record.get("format"), int) and stored > RESULT_FORMAT:
+            raise StorageError(
+                f"{path} has result format {stored}, and this mveb-sdk reads up to {RESULT_FORMAT}. "
+                "Upgrade mveb-sdk."
+            )
+        try:
+            record = Record.model_validate(file.record)
+        except (ValidationError, UsageError) as error:
+            reason = explain(error) if isinstance(error, ValidationError) else str(error)
+            logger.warning("Left out %s, whose record of the run is damaged (%s).", path, reason)
+            return None
+    return StoredResult(
+        task=file.task_name,
+        path=path,
+        entries={(split, e.hf_subset): e.main_score for split, row in file.scores.items() for e in row},
+        dataset_revision=file.dataset_revision,
+        evaluation_time=file.evaluation_time,
+        protocol=record.protocol if record else _mteb_protocol(file.mteb_version),
+        record=record,
+    )
+
+
+def _mteb_protocol(stamp: str | None) -> StoredProtocol:
+    try:
+        versions = [Version(part) for part in (stamp or "").split("-")]
+    except InvalidVersion:
+        return "unknown"
+    if max(versions) <= _LAST_PAPER_MTEB:
+        return "paper"
+    return "v1" if min(versions) >= _FIRST_V1_MTEB else "unknown"
