@@ -1,0 +1,39 @@
+"""X-CLIP's two towers, without the video-conditioned prompts of its `forward`."""
+
+from collections.abc import Sequence
+
+from transformers import XCLIPModel, XCLIPProcessor
+
+from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
+from mveb_sdk.adapter_kit.frames import Normalize, Resize
+from mveb_sdk.adapter_kit.weights import load_pretrained
+
+
+class XClip:
+    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+        self.spec = spec
+        self.model = load_pretrained(XCLIPModel, options)
+        processor = XCLIPProcessor.from_pretrained(options.checkpoint, revision=options.revision)
+        self.preprocessor = Resize.like(processor.image_processor)
+        self._normalize = Normalize.like(processor.image_processor)
+        self._tokenizer = processor.tokenizer
+
+    def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
+        tokens = self._tokenizer(
+            list(texts),
+            padding=True,
+            padding_side="right",
+            truncation=True,
+            max_length=self.spec.max_tokens,
+            return_tensors="pt",
+        )
+        vectors: Vectors = self.model.get_text_features(**tokens.to(self.model.device)).pooler_output
+        return vectors
+
+    def encode_video(self, clips: Sequence[Clip], context: Context) -> Vectors:
+        count = self.model.config.vision_config.num_frames
+        if any(len(clip.frames) != count for clip in clips):
+            raise UsageError(f"{self.spec.name} takes exactly {count} frames. Sample with its spec.sampling.")
+        pixels = self._normalize([clip.frames for clip in clips], self.model.device, self.model.dtype)
+        vectors: Vectors = self.model.get_video_features(pixels.unflatten(0, (-1, count))).pooler_output
+        return vectors
