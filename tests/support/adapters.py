@@ -1,0 +1,174 @@
+"""Sample inputs for adapters' tests, the starter suite, and mteb's wrappers as an oracle."""
+
+import math
+from itertools import combinations
+from types import SimpleNamespace
+
+import numpy as np
+import PIL.Image
+
+import mveb_sdk
+from mveb_sdk import Clip, Context, Image, Parts, Waveform
+from mveb_sdk.encoders import MODALITIES
+
+TEXTS = ("A dog runs on the beach.", "two people cook", "Someone plays a slow song on an old piano, twice!")
+_SECONDS = (2.0, 3.7, 1.3)
+_FRAME_SIZES = ((72, 96), (90, 50), (61, 123))
+_TASK_OF_FAMILY = {
+    "classification": "AVEDatasetClassification",
+    "zero_shot": "AVEDatasetVideoZeroShot",
+    "clustering": "AVEDatasetAudioVideoClustering",
+    "pair_classification": "AVEDatasetVAPairClassification",
+    "retrieval": "MSRVTTA2V",
+    "qa": "AVMemeExamVideoAudioCentricQA",
+}
+
+
+def sample_frames(seed, count, size):
+    """Coloured blobs that drift, with fine grain, so that resizing, cropping and order all show."""
+    random = np.random.default_rng(seed)
+    blobs = PIL.Image.fromarray(random.integers(0, 256, (4, 5, 3), dtype=np.uint8)).resize(size[::-1])
+    frames = np.stack([np.roll(blobs, 5 * step, axis=1) for step in range(count)])
+    return (frames + random.integers(-20, 21, frames.shape)).clip(0, 255).astype(np.uint8)
+
+
+def sample_clip(seed, sampling, seconds=2.0, size=(72, 96), fps=10.0):
+    """A clip as `sampling` would draw it from a video of that length."""
+    total = max(1, round(seconds * fps))
+    count = sampling.num_frames or total
+    if sampling.fps:
+        wanted = max(sampling.min_frames, math.floor(total / fps * sampling.fps))
+        count = min(wanted, sampling.max_frames or total, total)
+    spread = np.arange(count) * total // count if total < count else np.linspace(0, total - 1, count).round()
+    indices = tuple(map(int, spread))
+    frames = sample_frames(seed, total, size)[list(indices)]
+    return Clip(frames, tuple(index / fps for index in indices), indices, total, fps, total / fps)
+
+
+def sample_sound(seed, rate, seconds=2.0):
+    """A rising tone in noise, a little off centre."""
+    random = np.random.default_rng(seed)
+    time = np.arange(max(1, round(seconds * rate))) / rate
+    tone = np.sin(2 * np.pi * random.uniform(150, 2000) * time * (1 + time / 4))
+    samples = random.uniform(0.1, 0.6) * tone + random.normal(0.02, 0.03, len(time))
+    return Waveform(samples.astype(np.float32), rate)
+
+
+def sample_items(spec, modalities, count=3):
+    """Up to three items of these modalities, which differ in content, length and frame size."""
+    makers = {
+        "text": lambda n: TEXTS[n],
+        "image": lambda n: Image(sample_frames(n + 10, 1, _FRAME_SIZES[n])[0]),
+        "video": lambda n: sample_clip(n, spec.sampling, _SECONDS[n], _FRAME_SIZES[n]),
+        "audio": lambda n: sample_sound(n, spec.sampling.audio_rate, _SECONDS[n]),
+    }
+    return [Parts(**{name: makers[name](n) for name in modalities}) for n in range(count)]
+
+
+def mixes(*modalities):
+    """Every non-empty combination."""
+    ordered = [name for name in MODALITIES if name in modalities]
+    return [mix for size in range(1, len(ordered) + 1) for mix in combinations(ordered, size)]
+
+
+def cosines(first, second):
+    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    return (first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
+
+
+def assert_same_vectors(ours, reference, cosine=0.999):
+    """Equal in direction and length, and distinct enough for that to mean something."""
+    assert ours.shape == reference.shape
+    assert cosines(ours, reference).min() >= cosine
+    np.testing.assert_allclose(np.linalg.norm(ours, axis=1), np.linalg.norm(reference, axis=1), rtol=0.02)
+    if len(ours) > 1:
+        assert cosines(ours, np.roll(reference, 1, axis=0)).max() < cosine, "the items are too alike"
+
+
+def run_starter(name, checkpoint, **options):
+    """Runs the starter suite, and asserts a score in every family that the model's surface allows."""
+    run = mveb_sdk.evaluate(name, "starter", checkpoint=checkpoint, **{"workers": 0, **options})
+    surface = mveb_sdk.get_model(name).spec.modalities
+    families = {"classification", "clustering", "pairs"}
+    if "text" in surface:
+        families |= {"zero-shot", "retrieval", "qa"}
+    assert {task.split(".")[-2] for task in run.scores} == families
+    assert any(task.endswith(".va") for task in run.scores) == ("audio" in surface)
+    assert all(math.isfinite(score) for score in run.scores.values())
+    return run
+
+
+class _Decoder:
+    """Stands in for torchcodec. It has only the clip's frames, so other sampling than ours fails."""
+
+    def __init__(self, clip):
+        self._frames = dict(zip(clip.indices, clip.frames, strict=True))
+        self.metadata = SimpleNamespace(
+            num_frames=clip.total_frames, end_stream_seconds=clip.duration, average_fps=clip.fps
+        )
+
+    def get_frames_at(self, indices):
+        import torch
+
+        frames = np.stack([self._frames[index] for index in indices])
+        return SimpleNamespace(data=torch.from_numpy(frames).permute(0, 3, 1, 2))
+
+
+class _Rows(list):
+    @property
+    def features(self):
+        return dict.fromkeys(self[0])
+
+
+def _row(item):
+    columns = {
+        "text": lambda text: text,
+        "image": lambda image: PIL.Image.fromarray(image.pixels),
+        "video": lambda video: _Decoder(video) if isinstance(video, Clip) else video,
+        "audio": lambda sound: {"array": sound.samples.copy(), "sampling_rate": sound.sample_rate},
+    }
+    return {name: columns[name](getattr(item, name)) for name in item.modalities}
+
+
+def _task_metadata(modalities, context):
+    import mteb
+
+    metadata = mteb.get_task(context.task or _TASK_OF_FAMILY[context.family or "retrieval"]).metadata
+    other = sorted(context.counterpart or modalities)
+    changes = {"modalities": other}
+    if context.role:
+        sides = ["".join(name[0] for name in side) for side in (modalities, other)]
+        changes["category"] = "2".join(sides if context.role == "query" else reversed(sides))
+        changes["modalities"] = sorted({*modalities, *other})
+    if context.instruction:
+        changes["prompt"] = {context.role: context.instruction} if context.role else context.instruction
+    elif not context.task:
+        changes["prompt"] = None
+    return metadata.model_copy(update=changes)
+
+
+def reference_vectors(wrapper, items, context=None, batch_size=8):
+    """What an mteb wrapper gives for these `Parts`, whose `video` may also be a torchcodec decoder.
+
+    The context becomes task metadata: that of `context.task` if it names one of mteb's tasks, or else of
+    a task of `context.family`, with the sides' modalities and the instruction put in.
+    """
+    import torch
+    from mteb.types import PromptType
+
+    context = context or Context()
+    loader = torch.utils.data.DataLoader(
+        _Rows(map(_row, items)),
+        batch_size=batch_size,
+        collate_fn=lambda rows: {name: [row[name] for row in rows] for name in rows[0]},
+    )
+    vectors = wrapper.encode(
+        loader,
+        task_metadata=_task_metadata(items[0].modalities, context),
+        hf_split="test",
+        hf_subset="default",
+        prompt_type=context.role and PromptType(context.role),
+        batch_size=batch_size,
+        show_progress_bar=False,
+    )
+    return torch.as_tensor(vectors).float().numpy()
