@@ -1,0 +1,78 @@
+"""`mveb-sdk check`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mveb_sdk.cli.output import JsonFlag, messages, print_json, print_table, say
+from mveb_sdk.encoders import DType
+
+if TYPE_CHECKING:
+    from mveb_sdk.testing import Outcome
+
+
+def command(
+    model: Annotated[str, typer.Argument(help="A name from `mveb-sdk models`.")],
+    checkpoint: Annotated[
+        str | None, typer.Option(help="Other weights: a folder, or a hub id[@revision].")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="By default CUDA, else MPS, else the CPU.")] = None,
+    dtype: Annotated[DType | None, typer.Option(help="By default the model's own.")] = None,
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let the model run code from its repository.")
+    ] = False,
+    clip: Annotated[
+        list[Path] | None, typer.Option(help="Use this file in place of synthetic media. Give two or three.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check that a model's adapter keeps the contract. Exits with 1 if a check fails."""
+    from rich.progress import track
+
+    from mveb_sdk.testing import check_model
+
+    outcomes = check_model(
+        model,
+        checkpoint,
+        device=device,
+        dtype=dtype,
+        trust_remote_code=trust_remote_code,
+        clips=clip or (),
+        track=partial(
+            track, description="Checking", console=messages, transient=True, disable=not messages.is_terminal
+        ),
+    )
+    if as_json:
+        print_json([asdict(outcome) for outcome in outcomes])
+    else:
+        _print_report(outcomes)
+    counts = Counter(outcome.status for outcome in outcomes)
+    say(f"{model}: {', '.join(f'{count} {status}' for status, count in counts.items())}.")
+    if counts["failed"]:
+        raise typer.Exit(1)
+
+
+def _print_report(outcomes: Sequence[Outcome]) -> None:
+    rows = [
+        (
+            purpose,
+            rule,
+            status.upper() if status == "failed" else status,
+            ", ".join("+".join(each.inputs) for each in alike),
+        )
+        for (purpose, rule, status), alike in groupby(
+            outcomes, lambda each: (each.purpose, each.rule, each.status)
+        )
+    ]
+    print_table(["Purpose", "Rule", "Result", "Inputs"], rows)
+    for message, alike in groupby((each for each in outcomes if each.failed), lambda each: each.message):
+        say(f"\n{', '.join(each.name for each in alike)}", style="bold red")
+        say(message)

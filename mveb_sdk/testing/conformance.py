@@ -1,0 +1,147 @@
+"""Choosing the checks that a spec calls for, and running them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from traceback import walk_tb
+from typing import Literal
+
+from mveb_sdk.encoders import DType, Encoder, ModelSpec
+from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.plugins.models import load_model
+from mveb_sdk.testing.probe import Mix, Probe
+from mveb_sdk.testing.rules import consistency, context, edges, output, sensitivity
+from mveb_sdk.testing.rules.rule import Rule, encoded_mixes
+
+PURPOSES: Mapping[str, Sequence[Rule]] = {
+    "output": output.RULES,
+    "consistency": consistency.RULES,
+    "sensitivity": sensitivity.RULES,
+    "edge cases": edges.RULES,
+    "context": context.RULES,
+}
+_PREREQUISITES = (output.SHAPE, output.FINITE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    """The rule and its inputs, as in `video_matters[text+video]`."""
+    purpose: str
+    rule: str
+    inputs: Mix
+    status: Literal["passed", "failed", "blocked", "expected failure"]
+    """`blocked`: not run, because these inputs give no usable vectors at all."""
+    message: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed"
+
+
+@dataclass(frozen=True)
+class Check:
+    purpose: str
+    rule: Rule
+    mix: Mix
+    excuse: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.rule.name}[{'+'.join(self.mix)}]"
+
+    def run(self, probe: Probe) -> Outcome:
+        passed = Outcome(self.name, self.purpose, self.rule.name, self.mix, "passed")
+        if blocker := self._blocker(probe):
+            return replace(passed, status="blocked", message=f"Not run until {blocker.name} passes.")
+        fault = self._fault(probe)
+        if self.excuse and fault:
+            return replace(passed, status="expected failure", message=self.excuse)
+        if self.excuse:
+            return replace(passed, status="failed", message="It passes: take it out of expected_failures.")
+        if fault:
+            message = f"{self.rule.statement} {fault}. Likely cause: {self.rule.likely_cause}."
+            return replace(passed, status="failed", message=message)
+        return passed
+
+    def _fault(self, probe: Probe) -> str | None:
+        try:
+            return self.rule.find_fault(probe, self.mix)
+        except Exception as error:
+            return (
+                f"It raised {type(error).__name__}: {str(error).rstrip('.')}{_origin(error, probe.encoder)}"
+            )
+
+    def _blocker(self, probe: Probe) -> "Check | None":
+        whole = self.mix in encoded_mixes(probe.spec)
+        for mix in [self.mix] if whole else [(name,) for name in self.mix]:
+            for rule in _PREREQUISITES:
+                if rule is self.rule:
+                    return None
+                if (check := Check("output", rule, mix))._fault(probe):
+                    return check
+        return None
+
+
+def _origin(error: Exception, encoder: Encoder) -> str:
+    """The last line of the adapter's own package that the error passed through."""
+    package, where, trace = type(encoder).__module__.partition(".")[0], "", error.__traceback__
+    for frame, line in walk_tb(trace):
+        if frame.f_globals.get("__name__", "").partition(".")[0] == package:
+            where = f" (at {Path(frame.f_code.co_filename).name}:{line})"
+    return where
+
+
+def checks_for(spec: ModelSpec, expected_failures: Mapping[str, str] | None = None) -> list[Check]:
+    checks = [
+        Check(purpose, rule, mix)
+        for purpose, rules in PURPOSES.items()
+        for rule in rules
+        for mix in rule.applies_to(spec)
+    ]
+    names, excuses = [check.name for check in checks], expected_failures or {}
+    for name, reason in excuses.items():
+        if name not in names:
+            raise unknown_name("check", name, names)
+        if not reason.strip():
+            raise UsageError(f"The expected failure of {name} needs a written reason.")
+    return [replace(check, excuse=excuses.get(check.name)) for check in checks]
+
+
+def check_model(
+    model: Encoder | str,
+    checkpoint: str | Path | None = None,
+    *,
+    device: str | None = None,
+    dtype: DType | None = None,
+    trust_remote_code: bool = False,
+    clips: Sequence[str | Path] = (),
+    expected_failures: Mapping[str, str] | None = None,
+    track: Callable[[Sequence[Check]], Iterable[Check]] = iter,
+) -> list[Outcome]:
+    """One outcome for each check that the model's spec calls for.
+
+    `model` is a registered name or a live encoder, for which `dtype` only says what it runs in.
+    `clips` are two or three media files to use in place of the synthetic video and sound.
+    `expected_failures` maps a check's name to the reason why this model cannot pass it.
+    `track` wraps the loop over the checks, as `rich.progress.track` and `tqdm` do.
+    """
+    if isinstance(model, str):
+        model = load_model(model, checkpoint, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    elif checkpoint or device:
+        raise UsageError("checkpoint and device apply to a model's name. This encoder is loaded already.")
+    probe = Probe(model, clips, dtype)
+    return [check.run(probe) for check in track(checks_for(model.spec, expected_failures))]
+
+
+def assert_conforms(
+    model: Encoder | str,
+    *,
+    dtype: DType | None = None,
+    clips: Sequence[str | Path] = (),
+    expected_failures: Mapping[str, str] | None = None,
+) -> None:
+    """Raise an AssertionError that lists every failed check."""
+    outcomes = check_model(model, dtype=dtype, clips=clips, expected_failures=expected_failures)
+    if failures := [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.failed]:
+        raise AssertionError("\n".join([f"{len(failures)} of {len(outcomes)} checks failed.", *failures]))

@@ -1,0 +1,98 @@
+"""An item's vector depends on that item alone, so that it can be cached and batched freely."""
+
+from collections.abc import Iterable
+
+import cloudpickle
+
+from mveb_sdk.encoders.dispatch import Matrix, preprocessor_of
+from mveb_sdk.testing.probe import Mix, Probe, distance
+from mveb_sdk.testing.rules.rule import Rule, encoded_mixes, single_modalities
+
+# Distances as a share of the vector's length. For unit vectors, 0.05 is a cosine of 0.9987 and 0.1
+# one of 0.995. Padding that a sound model tolerates measures 0.025, and known faults 0.24 or more.
+_BATCH_TOLERANCE, _HALF_PRECISION_BATCH_TOLERANCE = 0.05, 0.1
+_REPEAT_TOLERANCE, _HALF_PRECISION_REPEAT_TOLERANCE = 0.001, 0.02
+_FLOAT32_ROUNDING = 1e-5
+
+
+def repeat_tolerance(probe: Probe) -> float:
+    """For two calls of the same shape, where only a GPU's order of summation may differ."""
+    return _HALF_PRECISION_REPEAT_TOLERANCE if probe.is_half_precision else _REPEAT_TOLERANCE
+
+
+def _not_repeatable(probe: Probe, mix: Mix) -> str | None:
+    item = probe.items(mix)[0]
+    moved = distance(probe.vector(item), probe.repeated(item))
+    if moved <= repeat_tolerance(probe):
+        return None
+    return f"A second call moved the vector by {moved:.2%} of its length"
+
+
+def _drift(probe: Probe, mix: Mix, before: Iterable[Matrix], after: Iterable[Matrix], by: str) -> str | None:
+    tolerance = _HALF_PRECISION_BATCH_TOLERANCE if probe.is_half_precision else _BATCH_TOLERANCE
+    alone = probe.alone(mix)
+    for row, pair in enumerate(zip(before, after, strict=True)):
+        # Where all vectors lie close together, even swapped rows would be within the tolerance.
+        nearest = min(distance(alone[row], other) for index, other in enumerate(alone) if index != row)
+        allowed = min(tolerance, max(nearest / 2, _FLOAT32_ROUNDING))
+        if not (moved := distance(*pair)) <= allowed:
+            return f"{by} moved a vector by {moved:.2%} of its length, where {allowed:.2%} is allowed"
+    return None
+
+
+def _depends_on_batch_mates(probe: Probe, mix: Mix) -> str | None:
+    return _drift(probe, mix, probe.alone(mix), probe.encode(probe.items(mix)), "Joining a batch")
+
+
+def _depends_on_order(probe: Probe, mix: Mix) -> str | None:
+    items = probe.items(mix)
+    return _drift(probe, mix, probe.encode(items), probe.encode(items[::-1])[::-1], "Reversing the batch")
+
+
+def _overwrites_inputs(probe: Probe, mix: Mix) -> str | None:
+    probe.alone(mix)
+    return "An input array was changed by the call" if mix in probe.overwritten else None
+
+
+def _preprocessor_cannot_travel(probe: Probe, mix: Mix) -> None:
+    cloudpickle.loads(cloudpickle.dumps(preprocessor_of(probe.encoder)))
+
+
+RULES = (
+    Rule(
+        "repeatable",
+        "The same input gives the same vector again.",
+        "dropout (call .eval()), a random crop, sampling in generate(), or state kept between calls",
+        encoded_mixes,
+        _not_repeatable,
+    ),
+    Rule(
+        "batch_mates",
+        "A vector does not depend on the other items of its batch.",
+        "padding is attended to or pooled, the last token is read on the wrong side of the padding, or "
+        "statistics are taken over the batch. If the model cannot batch, loop over the items",
+        encoded_mixes,
+        _depends_on_batch_mates,
+    ),
+    Rule(
+        "order",
+        "Rows come back in the order of the items.",
+        "the items are sorted or grouped by size, and their order is not restored",
+        encoded_mixes,
+        _depends_on_order,
+    ),
+    Rule(
+        "inputs_unchanged",
+        "The encoder does not write to its inputs, which other calls may share.",
+        "an in-place operation on an input array, or on a tensor from torch.from_numpy",
+        lambda spec: [mix for mix in encoded_mixes(spec) if mix != ("text",)],
+        _overwrites_inputs,
+    ),
+    Rule(
+        "preprocessor_copies",
+        "The preprocessor can be copied to a worker process.",
+        "it holds the model, a lock or an open file",
+        lambda spec: [mix for mix in single_modalities(spec) if mix != ("text",)][:1],
+        _preprocessor_cannot_travel,
+    ),
+)
