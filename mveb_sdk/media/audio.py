@@ -1,0 +1,79 @@
+"""A file's sound as mono samples at the model's rate."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
+
+import av
+import numpy as np
+
+from mveb_sdk.encoders import Waveform
+from mveb_sdk.errors import MediaError
+from mveb_sdk.media import limits
+from mveb_sdk.media.container import Media, open_media
+from mveb_sdk.media.resample import Samples, resample
+from mveb_sdk.media.source import Source
+
+_BLOCK_SAMPLES = 2**15
+
+
+def decode_audio(source: Source, sample_rate: int, max_seconds: float | None) -> Waveform:
+    """Raises `NoAudioError` for a file without sound. Decoding stops at the cap."""
+    _check_rate(source.name, sample_rate)
+    cap = None if max_seconds is None else max(1, int(min(max_seconds, 2**32) * sample_rate))
+    with open_media(source) as media:
+        stream = media.audio()
+        stated = _stated_seconds(media, stream)
+        limits.check_audio_length(source.name, min(stated, max_seconds or stated))
+        kept = bytearray()  # grows in place, where joining blocks would hold the track twice
+        for block in _resampled(media, stream, sample_rate):
+            kept += block.data
+            if cap is not None and len(kept) // 4 >= cap:
+                break
+            limits.check_audio_length(source.name, len(kept) / 4 / sample_rate)
+        if not kept:
+            raise media.nothing_decoded(stream)
+        samples = np.frombuffer(kept, np.float32)[:cap]
+        if not np.isfinite(samples).all():
+            raise MediaError(f"{source.name}: the audio is damaged: it holds NaN or infinity. Replace it.")
+        return Waveform(samples, sample_rate, media.verdict())
+
+
+def _check_rate(name: str, rate: int) -> None:
+    if not 0 < rate <= limits.MAX_SAMPLE_RATE:
+        raise MediaError(
+            f"{name}: a sample rate of {rate:,} Hz is outside the limit of {limits.MAX_SAMPLE_RATE:,} Hz. "
+            "Use a lower one."
+        )
+
+
+def _stated_seconds(media: Media, stream: av.AudioStream) -> float:
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (media.container.duration or 0) / av.time_base
+
+
+def _resampled(media: Media, stream: av.AudioStream, sample_rate: int) -> Iterator[Samples]:
+    for rate, blocks in groupby(_mono_blocks(_frames(media, stream)), key=itemgetter(0)):
+        _check_rate(media.name, rate)
+        yield from resample((samples for _, samples in blocks), rate, sample_rate)
+
+
+def _frames(media: Media, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+    for packet in chain(media.packets(stream), [None]):
+        try:
+            yield from stream.codec_context.decode(packet)
+        except av.FFmpegError as error:
+            media.note(f"some audio does not decode ({error.strerror})")
+
+
+def _mono_blocks(frames: Iterable[av.AudioFrame]) -> Iterator[tuple[int, Samples]]:
+    """Each block's rate and the mean of its channels. Broadcasts change rate and layout midstream."""
+    for (rate, _, _), run in groupby(
+        frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
+    ):
+        to_float = av.AudioResampler("flt", frame_size=_BLOCK_SAMPLES)
+        for frame in chain(run, [None]):
+            for block in to_float.resample(frame):
+                channels = block.to_ndarray().reshape(block.samples, -1).T
+                yield rate, np.ascontiguousarray(channels).mean(axis=0, dtype=np.float32)

@@ -1,0 +1,176 @@
+"""Opening a media file so that FFmpeg reads that file and nothing else."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, TypeVar
+
+import av
+import av.logging
+from av.container import InputContainer
+from av.stream import Discard, Disposition, Stream
+
+from mveb_sdk.errors import MediaError, NoAudioError
+from mveb_sdk.media import limits
+from mveb_sdk.media.ffmpeg_log import Log, captured_log
+from mveb_sdk.media.signatures import HEAD_BYTES, is_image, is_mp4, refuse_non_media
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.truncation import is_cut_short
+
+S = TypeVar("S", bound=Stream)
+
+CUT_SHORT = "the file is truncated"
+# Self-contained formats only. No protocol is allowed either, so nothing can be opened by name.
+_DEMUXERS = (
+    "mov,matroska,avi,flv,live_flv,mpegts,mpeg,ogg,asf,rm,mxf,nut,dv,wtv,swf,ivf,gif,apng,yuv4mpegpipe,"
+    "h263,h264,hevc,vvc,obu,av1,m4v,mpegvideo,mjpeg,vc1,"
+    "wav,w64,aiff,caf,au,mp3,aac,loas,ac3,eac3,dts,flac,wv,ape,tta,amr,nistsphere"
+)
+_CONFINED = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
+_BOUNDED = {"max_pixels": str(limits.MAX_FRAME_PIXELS)}
+_NO_TRIAL_DECODING = {"codec_whitelist": "none", "probesize": "32"}
+_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
+_STATE_THEIR_DURATION = ("matroska,webm", "flv", "flac", "mp3", "mxf")
+_DURATION_SLACK = 0.25
+_NEEDS_SOUND = "Use a file with sound, or a task without audio."
+
+
+class _Nameless:
+    """Hides the file's name, so that its content alone decides how it is read."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._file = file.read, file.tell, file
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged index can point anywhere
+            return -1
+
+
+@dataclass
+class Media:
+    """An open file, and the first sign of damage met while reading it."""
+
+    name: str
+    container: InputContainer
+    log: Log
+    cut_short: bool | None
+    damage: str | None = None
+
+    def video(self) -> av.VideoStream:
+        streams = [stream for stream in self.container.streams.video if not stream.disposition & _PICTURES]
+        if not streams:
+            held = "only audio" if self.container.streams.audio else "nothing playable"
+            cause = "is truncated" if self.cut_short else f"holds {held}"
+            raise MediaError(f"{self.name}: no video stream; the file {cause}. Replace it or leave it out.")
+        stream = self._main(streams)
+        self.check_logged_size()
+        limits.check_frame_size(self.name, stream.width, stream.height)
+        stream.codec_context.options = {**_BOUNDED, "err_detect": "crccheck"}
+        return stream
+
+    def audio(self) -> av.AudioStream:
+        if not self.container.streams.audio:
+            raise NoAudioError(f"{self.name}: the file has no audio track. {_NEEDS_SOUND}")
+        return self._main(list(self.container.streams.audio))
+
+    def nothing_decoded(self, stream: Stream) -> MediaError:
+        self.check_logged_size()
+        if damage := self.verdict():
+            return MediaError(
+                f"{self.name}: {damage}, and no {stream.type} is left. Copy or download it again."
+            )
+        if stream.type == "audio":
+            return NoAudioError(f"{self.name}: the file has no audio; its track is empty. {_NEEDS_SOUND}")
+        return MediaError(f"{self.name}: no video; its track has no frames. Replace it or leave it out.")
+
+    def _main(self, streams: list[S]) -> S:
+        stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
+        if stream.codec_context is None:
+            raise MediaError(f"{self.name}: its {stream.type} codec has no decoder. Convert it to MP4.")
+        stream.codec_context.thread_count = 1
+        return stream
+
+    def packets(self, stream: Stream) -> Iterator[av.Packet[Any]]:
+        """The stream's packets from the start. Once they are exhausted, `damage` covers the container."""
+        timed = self.cut_short is None and self.container.format.name in _STATE_THEIR_DURATION
+        for other in self.container.streams:
+            other.discard = Discard.default if timed or other is stream else Discard.all
+        indexed = len(stream.index_entries) if self.container.format.name.startswith(("mov", "avi")) else 0
+        count, end = 0, 0.0
+        try:
+            for packet in self.container.demux() if timed else self.container.demux(stream):
+                if timed and packet.pts is not None:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.size and packet.stream_index == stream.index:
+                    count += 1
+                    yield packet
+        except av.FFmpegError as error:
+            self.note(f"reading stopped early ({error.strerror})")
+        if timed and self._ends_early(end):
+            self.cut_short = True
+        if stream.type == "video" and count < indexed:
+            self.note(f"{indexed - count} of its {indexed} frames are missing")
+        self.note_logged_errors(self.container.format.name)
+
+    def _ends_early(self, end: float) -> bool:
+        if any("Estimating duration" in text for _, _, text in self.log):
+            return False
+        return end < (self.container.duration or 0) / av.time_base - _DURATION_SLACK
+
+    def note(self, damage: str) -> None:
+        self.damage = self.damage or f"the file is damaged: {damage}"
+
+    def note_logged_errors(self, logger: str) -> None:
+        for level, name, text in self.log:
+            if level <= av.logging.ERROR and name == logger:
+                self.note(text.strip().rstrip("."))
+
+    def check_logged_size(self) -> None:
+        for _, _, text in self.log:
+            if "exceeds specified max pixel count" in text:
+                raise limits.frame_too_large(self.name, text.split()[2])
+
+    def verdict(self) -> str | None:
+        return CUT_SHORT if self.cut_short else self.damage
+
+
+@contextmanager
+def open_media(source: Source, *, trust_header: bool = False) -> Iterator[Media]:
+    """With `trust_header`, an MP4 is opened without decoding its first frames to learn about it."""
+    with source.open() as file, captured_log() as log:
+        try:
+            head = file.read(HEAD_BYTES)
+            refuse_non_media(source.name, head)
+            file.seek(0)
+            options = _CONFINED | _BOUNDED | (_NO_TRIAL_DECODING if trust_header and is_mp4(head) else {})
+            try:
+                container = av.open(_Nameless(file), "r", options=options, metadata_errors="replace")
+            except av.FFmpegError as error:
+                raise MediaError(f"{source.name}: {_why_unreadable(file, head, error)}") from None
+            with container:
+                position = file.tell()
+                cut_short = is_cut_short(file, head, container.format.name)
+                file.seek(position)
+                yield Media(source.name, container, log, cut_short)
+        except MemoryError:
+            raise MediaError(f"{source.name}: out of memory. Sample less of it, or scale it down.") from None
+        except (av.FFmpegError, OSError) as error:
+            raise MediaError(f"{source.name}: cannot be read ({error.strerror}). Replace it.") from None
+
+
+def _why_unreadable(file: BinaryIO, head: bytes, error: av.FFmpegError) -> str:
+    if is_image(head):
+        return "no video stream; this is a still image. Replace it or leave it out."
+    if is_mp4(head):
+        return (
+            "the file is truncated or incomplete: its index (the moov box) is missing or unreadable. "
+            "Copy or download it again."
+        )
+    if is_cut_short(file, head, ""):
+        return f"{CUT_SHORT} before its first frame. Copy or download it again."
+    return f"not a known media format, or its header is damaged ({error.strerror}). Replace or convert it."

@@ -1,0 +1,91 @@
+"""Whether a file is shorter than its own structure says, from a few small reads."""
+
+import io
+import struct
+from typing import BinaryIO
+
+from mveb_sdk.media.signatures import is_mp4
+
+_EBML, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf11")
+_FLV_FILE_SIZE = b"\x00\x08filesize\x00"
+_LONGEST_OGG_PAGE = 65307
+# Programs that write to a pipe cannot go back to fill in a size, and leave one of these.
+_UNKNOWN_RIFF_SIZES = (range(0x7FFF_0000, 0x8000_1000), range(0xFFFF_0000, 0x1_0000_0000))
+
+
+def is_cut_short(file: BinaryIO, head: bytes, format_name: str) -> bool | None:
+    """`None` where the file does not state its length."""
+    size = file.seek(0, io.SEEK_END)
+    if format_name == "mpegts":
+        return _ends_inside_ts_packet(_tail(file, size, 1024))
+    if format_name == "ogg":
+        return not _ends_with_last_ogg_page(_tail(file, size, _LONGEST_OGG_PAGE))
+    if format_name == "mpeg":
+        return _ends_inside_pes_packet(_tail(file, size, 2**16 + 6))
+    if format_name == "gif":
+        return b"\x00;" not in _tail(file, size, 64)
+    if is_mp4(head):
+        return _ends_inside_box(file, size)
+    stated = _stated_size(head)
+    return None if stated is None else size < stated
+
+
+def _tail(file: BinaryIO, size: int, count: int) -> bytes:
+    file.seek(max(0, size - count))
+    return file.read(count)
+
+
+def _stated_size(head: bytes) -> int | None:
+    if head.startswith(_EBML) and (at := head.find(_SEGMENT) + 4) > 3 and at < len(head):
+        length = 9 - head[at].bit_length()
+        unknown = (1 << 7 * length) - 1
+        size = int.from_bytes(head[at : at + length]) & unknown
+        return None if size == unknown else at + length + size
+    if head.startswith((b"RIFF", b"FORM")):
+        size = int.from_bytes(head[4:8], "little" if head.startswith(b"RIFF") else "big")
+        # The size leaves out these first 8 bytes, but many writers count them.
+        return None if any(size in sizes for sizes in _UNKNOWN_RIFF_SIZES) else size
+    if head.startswith(b"FLV") and len(field := head.partition(_FLV_FILE_SIZE)[2][:8]) == 8:
+        (stated,) = struct.unpack(">d", field)
+        return int(stated) if 0 < stated < 2**63 else None
+    if head.startswith(_ASF):
+        return int.from_bytes(head.partition(_ASF_FILE_PROPERTIES)[2][32:40], "little") or None
+    return None
+
+
+def _ends_inside_box(file: BinaryIO, size: int) -> bool | None:
+    position, kind, fragmented = 0, b"", False
+    while position + 8 <= size:
+        file.seek(position)
+        header = file.read(16)
+        length, kind = int.from_bytes(header[:4]), header[4:8]
+        if length == 1:
+            length = int.from_bytes(header[8:])
+        if length < 8:
+            return None
+        position += length
+        fragmented |= kind == b"moof"
+    # Cameras append trailers that are not boxes, so only a box that holds media counts.
+    return (
+        kind == b"moof"
+        or (position > size and kind in (b"mdat", b"moov"))
+        or (fragmented and position < size)
+    )
+
+
+def _ends_inside_ts_packet(tail: bytes) -> bool:
+    return not any(tail[-last::-step][:4] == b"GGGG" for last, step in ((188, 188), (188, 192), (204, 204)))
+
+
+def _ends_inside_pes_packet(tail: bytes) -> bool | None:
+    at = max(tail.rfind(b"\x00\x00\x01" + bytes([stream])) for stream in (0xBD, 0xBE, 0xC0, 0xE0))
+    return None if at < 0 else at + 6 + int.from_bytes(tail[at + 4 : at + 6]) > len(tail)
+
+
+def _ends_with_last_ogg_page(tail: bytes) -> bool:
+    page = tail[tail.rfind(b"OggS") :]
+    if len(page) < 27:
+        return False
+    body = 27 + page[26]
+    return bool(page[5] & 4) and len(page) >= body + sum(page[27:body])
