@@ -1,0 +1,113 @@
+"""Per-item predictions: a JSON Lines file of a header and then one line for each item."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from mveb_sdk.errors import StorageError
+from mveb_sdk.media.source import Source
+from mveb_sdk.results.layout import counterpart
+from mveb_sdk.results.record import TaskResult
+from mveb_sdk.tasks.item import Item
+from mveb_sdk.tasks.problem import Prediction
+
+PREDICTIONS_FORMAT = 1
+
+
+def predictions_path(result_file: Path) -> Path:
+    return counterpart(result_file, "predictions", ".jsonl")
+
+
+def _result_digest(result_text: str | bytes) -> str:
+    """Of the content, so that reformatting the result file does not part it from its predictions."""
+    return sha256(json.dumps(json.loads(result_text), sort_keys=True).encode()).hexdigest()
+
+
+def predictions_text(result: TaskResult, result_text: str) -> str:
+    header = {
+        "format": PREDICTIONS_FORMAT,
+        "task": result.task,
+        "result_sha256": _result_digest(result_text),
+        "entries": [
+            {"split": entry.split, "subset": entry.subset, "count": len(entry.scored.predictions)}
+            for entry in result.entries
+        ],
+    }
+    encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+    rows = (_row(prediction) for entry in result.entries for prediction in entry.scored.predictions)
+    return "\n".join([encode(header), *map(encode, rows), ""])
+
+
+def read_predictions(path: Path) -> list[list[Prediction]]:
+    """One list for each (split, subset) of the result.
+
+    Raises `StorageError` unless the file is whole, and belongs to the result file in its place.
+    """
+    try:
+        with path.open("rb") as file:
+            header = json.loads(file.readline())
+            if header["format"] > PREDICTIONS_FORMAT:
+                raise StorageError(f"{path} has format {header['format']}. Upgrade mveb-sdk to read it.")
+            _check_belongs(path, header["result_sha256"])
+            return [
+                [_prediction(json.loads(file.readline())) for _ in range(entry["count"])]
+                for entry in header["entries"]
+            ]
+    except OSError as error:
+        raise StorageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise StorageError(f"{path} or its result file is damaged. Evaluate the task again.") from error
+
+
+def _check_belongs(path: Path, result_digest: str) -> None:
+    result_file = counterpart(path, "results", ".json")
+    if result_file.exists() and _result_digest(result_file.read_bytes()) != result_digest:
+        raise StorageError(f"{path} is from another run than {result_file}. Evaluate the task again.")
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _row(prediction: Prediction) -> dict[str, Any]:
+    return _present(
+        id=prediction.id,
+        score=prediction.score,
+        item=_plain(prediction.item),
+        other=prediction.other and _plain(prediction.other),
+        expected=_plain(prediction.expected),
+        predicted=_plain(prediction.predicted),
+        detail=prediction.detail,
+    )
+
+
+def _plain(value: str | Item) -> str | dict[str, Any]:
+    if isinstance(value, str):
+        return value
+    media: dict[str, Any] = {
+        modality: _present(
+            path=str(source.path.absolute()),
+            name=source.name,
+            offset=source.offset or None,
+            size=source.size,
+            digest=source.digest,
+        )
+        for modality, source in value.media.items()
+    }
+    return _present(text=value.text, **media)
+
+
+def _prediction(row: dict[str, Any]) -> Prediction:
+    expected, predicted = (
+        answer if isinstance(answer, str) else _item(answer) for answer in (row["expected"], row["predicted"])
+    )
+    other = _item(row["other"]) if "other" in row else None
+    return Prediction(
+        row["id"], _item(row["item"]), expected, predicted, row["score"], other, row.get("detail")
+    )
+
+
+def _item(fields: dict[str, Any]) -> Item:
+    text = fields.pop("text", None)
+    return Item(text, **{name: Source(Path(source.pop("path")), **source) for name, source in fields.items()})

@@ -1,0 +1,143 @@
+"""Writing a finished task's files."""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mveb_sdk.errors import StorageError
+from mveb_sdk.files import write_atomically
+from mveb_sdk.results.layout import META_FILE, SETTINGS_FILE, run_folder, task_file
+from mveb_sdk.results.model_meta import model_meta
+from mveb_sdk.results.predictions import predictions_path, predictions_text
+from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, TaskResult
+
+_LOGGED_PACKAGES = ("mteb", "torch", "sentence-transformers", "flash-attn", "transformers")
+
+
+def write_result(output: Path, result: TaskResult) -> Path:
+    """Writes the task's result file, whose path is returned, with its predictions and the run's metadata."""
+    folder = run_folder(output, "results", result.spec, result.experiment)
+    result_file = folder / task_file(result.task)
+    result_text = _json(_document(result), indent=2)
+    predictions = predictions_text(result, result_text)
+    try:
+        # The lock stays behind, so it is kept out of results/, which people publish.
+        (output / "predictions").mkdir(parents=True, exist_ok=True)
+        with FileLock(output / "predictions" / ".lock"):
+            earlier_meta = _json_object(_content(folder / META_FILE))
+            meta = _json(model_meta(result.spec, result.experiment, earlier_meta), indent=2)
+            _check_same_run(folder, earlier_meta, json.loads(meta))
+            _check_replaceable(result_file, result.task)
+            _replace_together(
+                {
+                    folder / META_FILE: meta,
+                    folder / SETTINGS_FILE: _settings_text(_content(folder / SETTINGS_FILE), result),
+                    predictions_path(result_file): predictions,
+                    result_file: result_text,
+                }
+            )
+    except OSError as error:
+        raise StorageError(f"Cannot write {error.filename or result_file}: {error.strerror}.") from error
+    return result_file
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _json_object(text: bytes) -> dict[str, Any]:
+    """Empty for what another program left half-written, which is then replaced."""
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _rounded(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_rounded(entry) for entry in value]
+    return round(value, 6) if isinstance(value, float) else value
+
+
+def _document(result: TaskResult) -> dict[str, Any]:
+    scores: dict[str, list[dict[str, Any]]] = {}
+    for entry in result.entries:
+        metrics = _rounded(entry.scored.metrics)
+        labels = {"hf_subset": entry.subset, "languages": list(entry.languages)}
+        scores.setdefault(entry.split, []).append(
+            {**metrics, "main_score": metrics[result.record.main_score], **labels}
+        )
+    return {
+        "dataset_revision": result.dataset_revision,
+        "task_name": result.task,
+        "mteb_version": None,
+        "scores": scores,
+        "evaluation_time": result.evaluation_time,
+        "kg_co2_emissions": None,
+        "date": time.time(),
+        RECORD_KEY: result.record.model_dump(mode="json"),
+    }
+
+
+def _settings_text(earlier: bytes, result: TaskResult) -> str:
+    lines = [
+        line for line in map(_json_object, earlier.splitlines()) if line and line.get("task") != result.task
+    ]
+    for split in dict.fromkeys(entry.split for entry in result.entries):
+        lines.append(
+            {
+                "task": result.task,
+                "splits": [split],
+                "subsets": [entry.subset for entry in result.entries if entry.split == split],
+                "version": {package: result.record.versions.get(package) for package in _LOGGED_PACKAGES},
+                "encode_kwargs": {"batch_size": result.record.batch_size},
+            }
+        )
+    return "".join(map(_json, lines))
+
+
+def _check_same_run(folder: Path, earlier: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
+    """Folder names lose detail: `a/b` and `a__b` share one, and so do `A` and `a` on some disks."""
+    for key in ("name", "revision", "experiment_kwargs"):
+        if earlier.get(key) and earlier[key] != meta[key]:
+            raise StorageError(
+                f"{folder} holds the results of {key} {earlier[key]!r}, not {meta[key]!r}. "
+                "Choose another output folder."
+            )
+
+
+def _check_replaceable(result_file: Path, task: str) -> None:
+    earlier = _json_object(_content(result_file))
+    if (other := earlier.get("task_name", task)) != task:
+        raise StorageError(f"{result_file} holds the task {other!r}, not {task!r}. Rename one of them.")
+    match earlier.get(RECORD_KEY):
+        case {"format": int(number)} if number > RESULT_FORMAT:
+            raise StorageError(
+                f"{result_file} has format {number}. Upgrade mveb-sdk, or choose another folder."
+            )
+
+
+def _replace_together(files: Mapping[Path, str]) -> None:
+    """Nothing is replaced until all is written, so a full disk leaves an old result its predictions."""
+    drafts = {path: path.with_name(f".{path.name}.tmp") for path in files}
+    try:
+        for path, draft in drafts.items():
+            write_atomically(draft, files[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,100 @@
+"""Classification: logistic-regression probes fitted on a few rows of each class."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.scoring import SEED
+from mveb_sdk.scoring.pairs import average_precision
+from mveb_sdk.scoring.similarity import Rows
+
+
+@dataclass(frozen=True)
+class Experiment:
+    train: Rows
+    """In the order drawn, which is the order of fitting."""
+    test: Rows
+
+
+def held_out(train_labels: Rows, test_size: int, samples_per_label: int, count: int) -> list[Experiment]:
+    orders = zip(range(count), _orders(len(train_labels)), strict=False)
+    everything = np.arange(test_size)
+    return [Experiment(_draw(order, train_labels, samples_per_label), everything) for _, order in orders]
+
+
+def cross_validation(labels: Rows, samples_per_label: int, n_folds: int) -> list[Experiment]:
+    """The folds of scikit-learn's shuffled `KFold`, which takes a second to import."""
+    folds = [
+        np.sort(fold)
+        for fold in np.array_split(np.random.RandomState(SEED).permutation(len(labels)), n_folds)
+    ]
+    # As in the reference, the order is sized for the first fold, though later ones may have a row more.
+    orders = _orders(len(labels) - len(folds[0]))
+    return [
+        Experiment(_draw(np.delete(np.arange(len(labels)), fold)[order], labels, samples_per_label), fold)
+        for fold, order in zip(folds, orders, strict=False)
+    ]
+
+
+def _orders(size: int) -> Iterator[Rows]:
+    """The same shuffle, applied again and again."""
+    shuffle, order = np.random.RandomState(SEED).permutation(size), np.arange(size)
+    while True:
+        order = order[shuffle]
+        yield order
+
+
+def _draw(rows: Rows, labels: Rows, samples_per_label: int) -> Rows:
+    seen: Counter[int] = Counter()
+    taken = []
+    for row, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
+        seen[label] += 1
+        if seen[label] <= samples_per_label:
+            taken.append(row)
+    return np.array(taken, dtype=np.intp)
+
+
+def score_classification(
+    train: Matrix, train_labels: Rows, test: Matrix, test_labels: Rows, experiments: Sequence[Experiment]
+) -> tuple[dict[str, Any], list[Rows]]:
+    """The metrics, and each experiment's predicted labels for its test rows."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    predicted, scores = [], []
+    for experiment in experiments:
+        probe = LogisticRegression(max_iter=100, random_state=SEED)
+        with warnings.catch_warnings():
+            # The protocol accepts a probe that has not converged, and one with a row or two a class.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            probe.fit(train[experiment.train], train_labels[experiment.train])
+        predicted.append(probe.predict(test[experiment.test]))
+        scores.append(_metrics(test_labels[experiment.test], predicted[-1]))
+    columns: dict[str, list[Any]] = {name: [each[name] for each in scores] for name in scores[0]}
+    means = {name: None if None in values else float(np.mean(values)) for name, values in columns.items()}
+    return {"scores_per_experiment": scores, **means}, predicted
+
+
+def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
+    classes, numbers = np.unique(np.stack([expected, predicted]), return_inverse=True)
+    truth, guess = numbers.reshape(2, -1)
+    support, guessed, right = (
+        np.bincount(rows, minlength=len(classes)) for rows in (truth, guess, truth[truth == guess])
+    )
+    metrics: dict[str, float | None] = {"accuracy": float(right.sum() / len(truth))}
+    for name, per_class in (
+        ("f1", 2 * right / (support + guessed)),
+        ("precision", right / np.maximum(guessed, 1)),
+        ("recall", right / np.maximum(support, 1)),
+    ):
+        metrics[name] = float(per_class.mean())
+        metrics[f"{name}_weighted"] = float(np.average(per_class, weights=support))
+    is_binary = np.count_nonzero(support) == 2
+    ap = float(average_precision(guess.astype(np.float64), truth == truth.max())) if is_binary else None
+    return {**metrics, "ap": ap, "ap_weighted": ap}

@@ -1,0 +1,1 @@
+"""One `Problem` for each way of scoring."""

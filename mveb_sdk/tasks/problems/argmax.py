@@ -1,0 +1,58 @@
+"""Items to match with one text per class, as the paper scored zero-shot."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.scoring.argmax import nearest_classes
+from mveb_sdk.tasks.item import Item
+from mveb_sdk.tasks.problem import Prediction, Problem, Scored, SideName
+from mveb_sdk.tasks.problems.checks import check_main_score, check_one_each, check_two_classes
+from mveb_sdk.tasks.problems.classification import class_name
+from mveb_sdk.tasks.problems.subsets import pick, smallest_scoreable, stratified_rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArgmaxProblem(Problem):
+    items: Sequence[Item]
+    labels: Sequence[int]
+    """Positions in `class_texts`."""
+    class_texts: Sequence[str]
+
+    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+        check_one_each(items=self.items, labels=self.labels)
+        check_two_classes(range(len(self.class_texts)), "the class texts")
+        if not any(0 <= label < len(self.class_texts) for label in self.labels):
+            raise DataError("No item is labelled with one of the classes. Check the labels.")
+        return {"query": self.items, "document": [Item(text=text) for text in self.class_texts]}
+
+    def score(self, vectors: Mapping[SideName, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        nearest = nearest_classes(vectors["query"], vectors["document"], similarity).tolist()
+        predictions = [
+            Prediction(
+                id=str(row),
+                item=item,
+                expected=class_name(self.class_texts, label),
+                predicted=self.class_texts[guess],
+                score=float(guess == label),
+            )
+            for row, (item, label, guess) in enumerate(zip(self.items, self.labels, nearest, strict=True))
+        ]
+        metrics = {"accuracy": sum(prediction.score for prediction in predictions) / len(predictions)}
+        check_main_score(main_score, metrics)
+        return Scored(metrics, predictions)
+
+    def limited(self, size: int, seed: int) -> Self:
+        def subset(size: int) -> Self:
+            return self._with_rows(stratified_rows(self.labels, size, seed))
+
+        return smallest_scoreable(self, subset, size, len(self.labels))
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        return self._with_rows([row for row, item in enumerate(self.items) if not is_bad(item)])
+
+    def _with_rows(self, rows: Sequence[int]) -> Self:
+        return replace(self, items=pick(self.items, rows), labels=pick(self.labels, rows))
