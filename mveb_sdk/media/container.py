@@ -34,6 +34,7 @@ _BOUNDED = {"max_pixels": str(limits.MAX_FRAME_PIXELS)}
 _NO_TRIAL_DECODING = {"codec_whitelist": "none", "probesize": "32"}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _STATE_THEIR_DURATION = ("matroska,webm", "flv", "flac", "mp3", "mxf")
+_INDEX_EVERY_FRAME = ("mov", "avi")
 _DURATION_SLACK = 0.25
 _NEEDS_SOUND = "Use a file with sound, or a task without audio."
 
@@ -100,7 +101,6 @@ class Media:
         timed = self.cut_short is None and self.container.format.name in _STATE_THEIR_DURATION
         for other in self.container.streams:
             other.discard = Discard.default if timed or other is stream else Discard.all
-        indexed = len(stream.index_entries) if self.container.format.name.startswith(("mov", "avi")) else 0
         count, end = 0, 0.0
         try:
             for packet in self.container.demux() if timed else self.container.demux(stream):
@@ -108,14 +108,18 @@ class Media:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.size and packet.stream_index == stream.index:
                     count += 1
-                    yield packet
+                    if not (packet.is_corrupt and self.cut_short and stream.type == "video"):
+                        yield packet
         except av.FFmpegError as error:
             self.note(f"reading stopped early ({error.strerror})")
         if timed and self._ends_early(end):
             self.cut_short = True
-        if stream.type == "video" and count < indexed:
-            self.note(f"{indexed - count} of its {indexed} frames are missing")
-        self.note_logged_errors(self.container.format.name)
+        if stream.type == "video" and self.container.format.name.startswith(_INDEX_EVERY_FRAME):
+            index = stream.index_entries
+            if count < len(index) and (missing := sum(entry.size > 0 for entry in index) - count) > 0:
+                self.note(f"{missing} of its frames are missing")
+        for error_text in self.logged_errors(self.container.format.name):
+            self.note(error_text)
 
     def _ends_early(self, end: float) -> bool:
         if any("Estimating duration" in text for _, _, text in self.log):
@@ -125,10 +129,9 @@ class Media:
     def note(self, damage: str) -> None:
         self.damage = self.damage or f"the file is damaged: {damage}"
 
-    def note_logged_errors(self, logger: str) -> None:
-        for level, name, text in self.log:
-            if level <= av.logging.ERROR and name == logger:
-                self.note(text.strip().rstrip("."))
+    def logged_errors(self, logger: str) -> list[str]:
+        errors = (text for level, name, text in self.log if level <= av.logging.ERROR and name == logger)
+        return [text.strip().rstrip(".") for text in errors]
 
     def check_logged_size(self) -> None:
         for _, _, text in self.log:

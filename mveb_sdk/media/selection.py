@@ -1,28 +1,15 @@
 """Collecting the frames that several samplings want from one pass over a video."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Sampling
 from mveb_sdk.media import limits
 from mveb_sdk.media.indices import sample_indices, sample_size
 from mveb_sdk.media.picture import Converter, Pixels
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """When each frame is shown, and when the last one ends, in seconds on the stream's own clock."""
-
-    starts: NDArray[np.float64]
-    end: float
-
-    @property
-    def fps(self) -> float:
-        return len(self.starts) / (self.end - float(self.starts[0]))
+from mveb_sdk.media.timeline import Timeline
 
 
 def choose(name: str, samplings: Sequence[Sampling], timeline: Timeline) -> list[list[int]]:

@@ -1,0 +1,123 @@
+"""What a packet's headers say about its frame, without decoding it.
+
+The readers are strict: whatever they do not recognise is `UNUSUAL`, and its video is decoded in full.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+ENTRY: Final = 0
+"""Decoding can start here, for every frame shown from this one on."""
+REFERENCE: Final = 1
+"""Later frames may be predicted from this one."""
+UNUSUAL: Final = 2
+BROKEN: Final = 3
+"""No encoder writes such bytes."""
+LEAF: Final = 4
+"""No frame of the same temporal layer is predicted from this one. The layer is added to this value."""
+
+Reader = Callable[[bytes], int]
+
+# H.264 and HEVC escape runs of zeros, so inside a slice this is a hole in the file.
+_HOLE = bytes(16)
+_SUSPECT_HOLE = bytes(256)
+_H264_IDR, _H264_PARAMETER_SETS = 5, (7, 8)
+_HEVC_IDR, _HEVC_CRA, _HEVC_PARAMETER_SETS, _HEVC_ENDS = (19, 20), 21, (32, 33, 34), (36, 37)
+_AV1_SEQUENCE_HEADER, _AV1_FRAME = 1, (3, 6)
+
+
+class NalReader:
+    """For H.264 and HEVC as MP4, Matroska and FLV store them: units that each follow their length."""
+
+    def __init__(self, hevc: bool, length_bytes: int) -> None:
+        self._hevc, self._length_bytes = hevc, length_bytes
+        self._parameters_in_band = False
+        self.top_layer = 0
+
+    def __call__(self, data: bytes) -> int:
+        kind, has_parameters, position, size = None, False, 0, len(data)
+        while position + self._length_bytes < size:
+            start = position + self._length_bytes
+            position = start + int.from_bytes(data[position:start])
+            if not start < position <= size:
+                return UNUSUAL
+            unit = data[start] >> 1 if self._hevc else data[start] & 0x1F
+            if unit < 32 if self._hevc else unit in (1, _H264_IDR):
+                hole = data.find(_HOLE, start, position)
+                if hole >= 0:
+                    return BROKEN if data[hole:position].strip(b"\0") else UNUSUAL
+                found = self._hevc_slice(data[start : start + 3]) if self._hevc else _h264_slice(data[start])
+                if kind not in (None, found):
+                    return UNUSUAL
+                kind = found
+            elif unit in (_HEVC_PARAMETER_SETS if self._hevc else _H264_PARAMETER_SETS):
+                has_parameters = self._parameters_in_band = True
+            elif unit in _HEVC_ENDS or data[start] & 0x80:
+                return UNUSUAL
+        if kind is None or position != size:
+            return UNUSUAL
+        # Parameters sent along the way must reach the decoder, unless the entry brings its own.
+        if has_parameters and kind not in (ENTRY, UNUSUAL):
+            return UNUSUAL if kind >= LEAF else REFERENCE
+        return REFERENCE if kind == ENTRY and self._parameters_in_band and not has_parameters else kind
+
+    def _hevc_slice(self, header: bytes) -> int:
+        if len(header) < 3 or header[0] & 1 or not 0 < header[1] < 8:  # such as a second view, or alpha
+            return UNUSUAL
+        unit, layer = header[0] >> 1, header[1] - 1
+        self.top_layer = max(self.top_layer, layer)
+        if unit < 10:
+            return REFERENCE if unit % 2 else LEAF + layer
+        drops_earlier_frames = header[2] & 0x40
+        return ENTRY if unit == _HEVC_CRA or (unit in _HEVC_IDR and not drops_earlier_frames) else UNUSUAL
+
+
+def _h264_slice(header: int) -> int:
+    # Containers also call a recovery point a key frame, but only an IDR promises exact pixels.
+    return ENTRY if header & 0x1F == _H264_IDR else REFERENCE if header & 0x60 else LEAF
+
+
+def _vp8(data: bytes) -> int:
+    shown, first_partition = data[0] & 0x10, int.from_bytes(data[:3], "little") >> 5
+    if not shown or not 0 < first_partition < len(data) or _SUSPECT_HOLE in data:
+        return UNUSUAL
+    return REFERENCE if data[0] & 1 else ENTRY
+
+
+def _vp9(data: bytes) -> int:
+    if data[0] >> 6 != 2 or data[0] & 0x30 == 0x30 or _SUSPECT_HOLE in data:
+        return UNUSUAL
+    repeats, predicted, shown = data[0] & 8, data[0] & 4, data[0] & 2
+    ends_with_shown_frame = data[-1] >> 5 == 6  # a superframe
+    if not (repeats or shown or ends_with_shown_frame):
+        return UNUSUAL
+    return ENTRY if shown and not (repeats or predicted) else REFERENCE
+
+
+def _av1(data: bytes) -> int:
+    kind, has_sequence_header, position, size = UNUSUAL, False, 0, len(data)
+    while position < size:
+        header, length = data[position], 0
+        if header & 0x87 != 2:  # anything but a sized unit of the base layer
+            return UNUSUAL
+        position += 1
+        for digit, byte in enumerate(data[position : position + 8]):
+            position += 1
+            length |= (byte & 0x7F) << 7 * digit
+            if byte < 0x80:
+                break
+        has_sequence_header |= header >> 3 == _AV1_SEQUENCE_HEADER
+        if header >> 3 in _AV1_FRAME and kind == UNUSUAL and position < size:
+            is_shown_key_frame = data[position] >> 4 == 1
+            kind = ENTRY if has_sequence_header and is_shown_key_frame else REFERENCE
+        position += length
+    return kind if position == size and _SUSPECT_HOLE not in data else UNUSUAL
+
+
+def packet_reader(codec: str, extradata: bytes | None) -> Reader | None:
+    if codec not in ("h264", "hevc"):
+        return {"vp8": _vp8, "vp9": _vp9, "av1": _av1}.get(codec)
+    length_field = 21 if codec == "hevc" else 4
+    if not extradata or len(extradata) <= length_field or extradata[0] != 1:
+        return None
+    return NalReader(codec == "hevc", (extradata[length_field] & 3) + 1)
