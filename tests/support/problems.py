@@ -93,7 +93,7 @@ def random_vectors(problem, seed=0, dimensions=8):
 
 
 def task_result(*scored, task="Toy", family="retrieval", main_score="ndcg_at_10", spec=SPEC, **changes):
-    """One entry for each `scored`. `changes` holds `experiment`, `dataset_revision` or fields of the record."""
+    """One entry for each `scored`. `changes`: `experiment`, `dataset_revision` or fields of the record."""
     experiment, revision = changes.pop("experiment", {}), changes.pop("dataset_revision", "data-1")
     record = {
         "protocol": "v1", "family": family, "category": "t2v", "main_score": main_score, "task_version": 1,

@@ -1,0 +1,89 @@
+"""How far a task's score could move on other clips of the same kind."""
+
+import logging
+from dataclasses import dataclass
+from math import sqrt
+
+from scipy.special import stdtrit
+
+from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.ranking.item_bootstrap import Resamples, resample
+from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.tasks.problem import Prediction
+
+logger = logging.getLogger(__name__)
+
+RESAMPLES = 1000
+_FEWEST_RESAMPLES = 100
+_ROUNDING_NOISE = 1e-20
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float
+    low: float
+    high: float
+
+
+def score_interval(
+    result: StoredResult, *, confidence: float = 0.95, resamples: int = RESAMPLES, seed: int = 0
+) -> Interval | None:
+    """`None` without predictions, as for mteb's results, or with only one clip."""
+    check_settings(confidence, resamples, seed)
+    entries = stored_predictions(result)
+    drawn = resample(result.record, entries, resamples, seed) if result.record and entries else None
+    return drawn and interval(result.score, drawn, confidence)
+
+
+def check_settings(confidence: float, resamples: int, seed: int) -> None:
+    if not 0 < confidence < 1:
+        raise UsageError(f"The confidence is {confidence}. Give a fraction such as 0.95.")
+    if resamples < _FEWEST_RESAMPLES:
+        raise UsageError(
+            f"{resamples} resamples are too few for an interval. Give {_FEWEST_RESAMPLES} or more."
+        )
+    if seed < 0:
+        raise UsageError(f"The seed is {seed}. Give 0 or more.")
+
+
+def stored_predictions(result: StoredResult) -> list[list[Prediction]] | None:
+    path = predictions_path(result.path)
+    if result.record is None or not path.exists():
+        return None
+    try:
+        return read_predictions(path)
+    except StorageError as error:
+        logger.warning("No interval for %s: %s", result.task, error)
+        return None
+
+
+def interval(score: float, drawn: Resamples, confidence: float) -> Interval:
+    """Wilson's interval, for as many coin flips as would vary as much as the resamples do.
+
+    Only the resamples' spread is used, since their mean is biased for V-measure and average precision.
+    """
+    spread = score * (1 - score)
+    # Where every clip has the same score, the next one may still differ.
+    flips = spread / drawn.variance if spread > 0 and drawn.variance > _ROUNDING_NOISE else drawn.units
+    pull = float(stdtrit(drawn.units - 1, (1 + confidence) / 2)) ** 2 / flips
+    centre, reach = score + pull / 2, sqrt(pull * spread + pull**2 / 4)
+    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    return Interval(score, max(0.0, min(low, score)), min(1.0, max(high, score)))
+
+
+def difference_interval(a: Interval, drawn_a: Resamples, b: Interval, drawn_b: Resamples) -> Interval:
+    """Of `b - a`, by Newcombe's method: the two intervals, joined by the correlation of their resamples."""
+    scale = sqrt(drawn_a.variance * drawn_b.variance)
+    covariance = (drawn_a.variance + drawn_b.variance - (drawn_b - drawn_a).variance) / 2
+    correlation = max(-1.0, min(1.0, covariance / scale)) if scale > _ROUNDING_NOISE else 0.0
+
+    def reach(first: float, second: float) -> float:
+        return sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)
+
+    difference = b.estimate - a.estimate
+    below, above = (
+        reach(b.estimate - b.low, a.high - a.estimate),
+        reach(b.high - b.estimate, a.estimate - a.low),
+    )
+    return Interval(difference, difference - below, difference + above)
