@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import PIL.Image
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Image, Preprocessor
@@ -16,19 +16,32 @@ from mveb_sdk.errors import ModelError
 if TYPE_CHECKING:
     import torch
 
+T = TypeVar("T")
+# Pillow's numbers, which is how processors store their filter.
+NEAREST, BILINEAR, BICUBIC = 0, 2, 3
+_MODES = {NEAREST: "nearest-exact", BILINEAR: "bilinear", BICUBIC: "bicubic"}
+
 
 @dataclass(frozen=True)
 class Resize(Preprocessor):
-    """Antialiased resizing and a centre crop, without importing torch."""
+    """Antialiased resizing and a centre crop, which give the very pixels of transformers' processors."""
 
     size: int | tuple[int, int] | None
     """The short side, or (height, width), or `None` to only crop."""
     crop: tuple[int, int] | None = None
-    resample: int = PIL.Image.Resampling.BILINEAR
+    resample: int = BILINEAR
+
+    def __post_init__(self) -> None:
+        if self.resample not in _MODES:
+            raise ModelError(f"The processor's resample={self.resample} is not supported, only {_MODES}.")
 
     @classmethod
     def like(cls, processor: Any) -> Resize:
         """The settings of a transformers image or video processor."""
+        if not (processor.do_resize or processor.do_center_crop):
+            raise ModelError(
+                "The checkpoint's processor sets no frame size. Save the one it was trained with."
+            )
         crop = _size_of(processor.crop_size) if processor.do_center_crop else None
         return cls(
             _size_of(processor.size) if processor.do_resize else None,
@@ -43,13 +56,20 @@ class Resize(Preprocessor):
         return replace(image, pixels=self.frames(image.pixels[None])[0])
 
     def frames(self, frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        # Pillow would spare each worker this import, but it is several times slower and rounds otherwise.
+        import torch
+
+        pixels = torch.from_numpy(np.require(frames, requirements="CW")).permute(0, 3, 1, 2)
         height, width = self._resized(*frames.shape[1:3])
-        rows, columns = self.crop or (height, width)
-        top, left = (height - rows) // 2, (width - columns) // 2
-        box = (left, top, left + columns, top + rows)
-        return np.stack(
-            [PIL.Image.fromarray(frame).resize((width, height), self.resample).crop(box) for frame in frames]
+        mode = _MODES[self.resample]
+        pixels = torch.nn.functional.interpolate(
+            pixels, (height, width), mode=mode, antialias=mode != "nearest-exact"
         )
+        rows, columns = self.crop or (height, width)
+        # Negative margins crop. Positive ones add black, as the processors do to a frame that is too small.
+        top, left = int((rows - height) / 2), int((columns - width) / 2)
+        pixels = torch.nn.functional.pad(pixels, (left, columns - width - left, top, rows - height - top))
+        return pixels.permute(0, 2, 3, 1).contiguous().numpy()
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         if not isinstance(self.size, int):
@@ -95,11 +115,40 @@ class Normalize:
 
 
 def to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> torch.Tensor:
-    """The arrays joined along their first axis. On CUDA the copy is pinned and does not block."""
+    """The arrays joined along their first axis. On CUDA the copy overlaps the work that is queued."""
     import torch
 
     first, is_cuda = arrays[0], device.type == "cuda"
     shape = (sum(map(len, arrays)), *first.shape[1:])
     staged = torch.empty(shape, dtype=getattr(torch, first.dtype.name), pin_memory=is_cuda)
     np.concatenate(arrays, out=staged.numpy())
-    return staged.to(device, non_blocking=is_cuda)
+    if not is_cuda:
+        return staged.to(device)
+    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
+    with torch.cuda.stream(copying):
+        moved = staged.to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    moved.record_stream(computing)  # or its memory could take the next copy while it is still being read
+    return moved
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    import torch
+
+    return torch.cuda.Stream(device)
+
+
+def encode_by_shape(
+    items: Sequence[T], shape_of: Callable[[T], Hashable], encode: Callable[[list[T]], torch.Tensor]
+) -> torch.Tensor:
+    """One row an item, from one call for each shape. Nothing is padded, so batch-mates cannot matter."""
+    import torch
+
+    groups: dict[Hashable, list[int]] = {}
+    for position, item in enumerate(items):
+        groups.setdefault(shape_of(item), []).append(position)
+    rows: dict[int, torch.Tensor] = {}
+    for positions in groups.values():
+        rows.update(zip(positions, encode([items[position] for position in positions]), strict=True))
+    return torch.stack([rows[position] for position in range(len(items))])

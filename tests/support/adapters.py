@@ -1,6 +1,8 @@
 """Sample inputs for adapters' tests, the starter suite, and mteb's wrappers as an oracle."""
 
+import json
 import math
+import shutil
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -12,6 +14,7 @@ from mveb_sdk import Clip, Context, Image, Parts, Waveform
 from mveb_sdk.encoders import MODALITIES
 
 TEXTS = ("A dog runs on the beach.", "two people cook", "Someone plays a slow song on an old piano, twice!")
+ROLES = (Context(), Context(role="query"), Context(role="document"))
 _SECONDS = (2.0, 3.7, 1.3)
 _FRAME_SIZES = ((72, 96), (90, 50), (61, 123))
 _TASK_OF_FAMILY = {
@@ -65,6 +68,11 @@ def sample_items(spec, modalities, count=3):
     return [Parts(**{name: makers[name](n) for name in modalities}) for n in range(count)]
 
 
+def real_clips(shared):
+    """One clip from each of two data sets."""
+    return [min((shared / "data" / name).rglob("*.mp4")) for name in ("kinetics400-mini", "msrvtt-mini")]
+
+
 def mixes(*modalities):
     """Every non-empty combination."""
     ordered = [name for name in MODALITIES if name in modalities]
@@ -83,6 +91,54 @@ def assert_same_vectors(ours, reference, cosine=0.999):
     np.testing.assert_allclose(np.linalg.norm(ours, axis=1), np.linalg.norm(reference, axis=1), rtol=0.02)
     if len(ours) > 1:
         assert cosines(ours, np.roll(reference, 1, axis=0)).max() < cosine, "the items are too alike"
+
+
+def randomize(model, seed=0):
+    """Weights under which inputs get distinct vectors, and skipping any norm or bias shows."""
+    import torch
+
+    random = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            noise = torch.randn(weight.shape, generator=random)
+            if name.endswith("alpha") or (weight.ndim == 1 and name.endswith("weight")):
+                weight.copy_(1 + noise / 5)
+            else:
+                weight.copy_(noise / (math.sqrt(weight[0].numel()) if weight.ndim > 1 else 50))
+    return model
+
+
+def edited_copy(folder, target, *, weights=None, without=(), **settings):
+    """A copy of a checkpoint with its tensors passed through `weights`, and without some files.
+
+    Each further keyword is the stem of a JSON file, with a function that changes its content in place.
+    """
+    from safetensors.torch import load_file, save_file
+
+    shutil.copytree(folder, target, ignore=shutil.ignore_patterns(*without), dirs_exist_ok=True)
+    if weights:
+        save_file(weights(load_file(folder / "model.safetensors")), target / "model.safetensors")
+    for stem, change in settings.items():
+        content = json.loads((target / f"{stem}.json").read_text())
+        change(content)
+        (target / f"{stem}.json").write_text(json.dumps(content))
+    return target
+
+
+def assert_declared_as_in_mteb(adapter):
+    """The specs of an adapter's module agree with mteb's registry."""
+    import mteb
+
+    specs = [entry.spec for entry in adapter.mveb_models()]
+    assert specs
+    for spec in specs:
+        meta = mteb.get_model_meta(spec.name)
+        for field in ("revision", "n_parameters", "embed_dim", "max_tokens", "license", "release_date"):
+            assert getattr(spec, field) == getattr(meta, field), (spec.name, field)
+        assert spec.modalities == set(meta.modalities)
+        assert set(spec.training_datasets) == meta.training_datasets
+        assert spec.adapted_from == meta.adapted_from
+        assert spec.similarity == meta.similarity_fn_name.value
 
 
 def run_starter(name, checkpoint, **options):
@@ -118,6 +174,9 @@ class _Rows(list):
     @property
     def features(self):
         return dict.fromkeys(self[0])
+
+    def __getitem__(self, index):
+        return dict(super().__getitem__(index))  # a copy, since mteb's collators write into it
 
 
 def _row(item):

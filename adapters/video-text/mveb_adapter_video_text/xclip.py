@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from transformers import XCLIPModel, XCLIPProcessor
+from transformers import AutoImageProcessor, AutoTokenizer, XCLIPModel
 
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
-from mveb_sdk.adapter_kit.weights import load_pretrained
+from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES, load_preprocessing, load_pretrained
 
 
 class XClip:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
         self.model = load_pretrained(XCLIPModel, options)
-        processor = XCLIPProcessor.from_pretrained(options.checkpoint, revision=options.revision)
-        self.preprocessor = Resize.like(processor.image_processor)
-        self._normalize = Normalize.like(processor.image_processor)
-        self._tokenizer = processor.tokenizer
+        self._tokenizer = load_preprocessing(AutoTokenizer, spec, options, TOKENIZER_FILES)
+        processor = load_preprocessing(AutoImageProcessor, spec, options, PROCESSOR_FILES)
+        self.preprocessor = Resize.like(processor)
+        self._normalize = Normalize.like(processor)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         tokens = self._tokenizer(
@@ -35,5 +35,8 @@ class XClip:
         if any(len(clip.frames) != count for clip in clips):
             raise UsageError(f"{self.spec.name} takes exactly {count} frames. Sample with its spec.sampling.")
         pixels = self._normalize([clip.frames for clip in clips], self.model.device, self.model.dtype)
-        vectors: Vectors = self.model.get_video_features(pixels.unflatten(0, (-1, count))).pooler_output
+        # Only the class token is read after the last layer, so its MLP can skip the patches.
+        last_mlp = self.model.vision_model.encoder.layers[-1].mlp
+        with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+            vectors: Vectors = self.model.get_video_features(pixels.unflatten(0, (-1, count))).pooler_output
         return vectors

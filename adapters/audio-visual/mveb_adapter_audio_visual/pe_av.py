@@ -1,0 +1,106 @@
+"""PE-AV's encoders, and the choice among its heads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import (
+    AutoTokenizer,
+    PeAudioFeatureExtractor,
+    PeAudioVideoConfig,
+    PeAudioVideoModel,
+    PeVideoVideoProcessor,
+)
+
+from mveb_adapter_audio_visual.preprocessing import PeAvPreprocessor
+from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
+from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
+from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES, load_preprocessing, load_pretrained
+
+
+def _load_model(options: LoadOptions) -> Any:
+    config: Any = PeAudioVideoConfig.from_pretrained(options.checkpoint, revision=options.revision)
+    # transformers sizes the frame encoder's output by num_labels, which it leaves at 2.
+    vision = config.audio_video_config.video_config.vision_config
+    vision.num_labels = vision.num_classes
+    # The text encoder is the lower part of a larger ModernBERT, and a file may keep the rest.
+    text_layers = [f"{owner}text_model.layers." for owner in ("", "audio_model.", "video_model.")]
+    model = load_pretrained(PeAudioVideoModel, options, spare=text_layers, config=config)
+    model.text_model.final_norm = torch.nn.Identity()  # the heads were trained on the state before it
+    return model
+
+
+class PeAv:
+    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+        self.spec = spec
+        self.model = _load_model(options)
+        self._tokenizer = load_preprocessing(AutoTokenizer, spec, options, TOKENIZER_FILES)
+        video = load_preprocessing(PeVideoVideoProcessor, spec, options, PROCESSOR_FILES)
+        audio = load_preprocessing(PeAudioFeatureExtractor, spec, options, PROCESSOR_FILES)
+        if audio.sampling_rate != spec.sampling.audio_rate:
+            raise ModelError(
+                f"{spec.name} takes audio at {audio.sampling_rate} Hz, and this adapter gives it "
+                f"{spec.sampling.audio_rate} Hz. Register a ModelSpec with that rate for it."
+            )
+        frame_count = video.num_frames if video.do_sample_frames else None
+        self.preprocessor = PeAvPreprocessor(Resize.like(video), audio.hop_length, frame_count)
+        self._normalize = Normalize.like(video)
+
+    def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors:
+        model = self.model
+        media = tuple(name for name in items[0].modalities if name != "text")
+        text = self._text_states(items) if items[0].text is not None else None
+        if not media:
+            return _unit(self._text_head(context)(text))
+        states = encode_by_shape(items, _lengths, self._media_states)
+        # These two heads were each trained against the one remaining modality only.
+        if text is not None and media == ("video",) and context.counterpart == {"audio"}:
+            return _unit(model.video_plus_text_head(torch.cat([states, text], dim=1)))
+        if text is not None and media == ("audio",) and context.counterpart == {"video"}:
+            return _unit(model.audio_plus_text_head(torch.cat([states, text], dim=1)))
+        heads = {("video",): model.video_model.video_head, ("audio",): model.audio_model.audio_head}
+        vectors = _unit(heads.get(media, model.audio_video_head)(states))
+        return vectors if text is None else vectors + _unit(self._text_head(context)(text))
+
+    def _text_head(self, context: Context) -> Any:
+        other_side = context.counterpart - {"text"}
+        if other_side == {"video"}:
+            return self.model.video_model.text_video_head
+        if other_side == {"audio"}:
+            return self.model.audio_model.text_audio_head
+        return self.model.text_audio_video_head
+
+    def _text_states(self, items: Sequence[Parts]) -> torch.Tensor:
+        tokens = self._tokenizer(
+            [item.text for item in items],
+            padding=True,
+            padding_side="right",
+            truncation=True,
+            max_length=self.spec.max_tokens,
+            return_tensors="pt",
+        ).to(self.model.device)
+        output = self.model.text_model(input_ids=tokens.input_ids, attention_mask=tokens.attention_mask)
+        states: torch.Tensor = output.last_hidden_state[:, 0]
+        return states
+
+    def _media_states(self, items: list[Parts]) -> torch.Tensor:
+        model, inputs = self.model, {}
+        if clips := [item.video.frames for item in items if item.video]:
+            pixels = self._normalize(clips, model.device, model.dtype)
+            inputs["pixel_values_videos"] = pixels.unflatten(0, (len(items), -1))
+        if sounds := [item.audio.samples[None, None] for item in items if item.audio]:
+            inputs["input_values"] = to_device(sounds, model.device).to(model.dtype)
+        if clips and sounds:
+            encoder = model.audio_video_encoder
+        else:
+            encoder = model.video_model.video_encoder if clips else model.audio_model.audio_encoder
+        states: torch.Tensor = encoder(**inputs).pooler_output
+        return states
+
+
+def _lengths(item: Parts) -> tuple[int, int]:
+    return len(item.video.frames) if item.video else 0, len(item.audio.samples) if item.audio else 0
+
+
+def _unit(vectors: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.normalize(vectors.float(), dim=1)

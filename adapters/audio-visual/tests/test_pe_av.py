@@ -1,0 +1,153 @@
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import (
+    PeAudioFeatureExtractor,
+    PeAudioVideoConfig,
+    PeAudioVideoModel,
+    PeAudioVideoProcessor,
+    PeVideoVideoProcessor,
+    PreTrainedTokenizerFast,
+)
+
+import mveb_adapter_audio_visual
+from mveb_sdk import Context, ModelError, Parts, embed, load_model
+from mveb_sdk.testing import assert_conforms
+from support import adapters
+
+NAME = "facebook/pe-av-small"
+MIXES = adapters.mixes("text", "video", "audio")
+
+
+def byte_tokenizer():
+    symbols = ["[PAD]", "[CLS]", "[SEP]", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({symbol: number for number, symbol in enumerate(symbols)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]")
+
+
+def tiny_config():
+    size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    tower = {**size, "head_dim": 16}
+    tokens = {"pad_token_id": 0, "cls_token_id": 1, "bos_token_id": 1, "sep_token_id": 2, "eos_token_id": 2}
+    dac = {"encoder_hidden_size": 2, "codebook_dim": 8, "downsampling_ratios": [2, 8, 10, 12]}
+    vision = {
+        "model_type": "timm_wrapper",
+        "architecture": "vit_pe_core_large_patch14_336",
+        "model_args": {"img_size": 28, "embed_dim": 32, "depth": 1, "num_heads": 2},
+        "num_classes": 24,
+    }
+    config = PeAudioVideoConfig(
+        text_config={"model_type": "modernbert", "vocab_size": 259, **size, **tokens},
+        audio_video_config={
+            **tower,
+            "audio_config": {**tower, "dac_config": dac},
+            "video_config": {**tower, "vision_config": vision},
+        },
+    )
+    config.audio_video_config.video_config.vision_config.num_labels = 24
+    return config
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pe-av")
+    adapters.randomize(PeAudioVideoModel(tiny_config())).save_pretrained(folder)
+    video = PeVideoVideoProcessor(
+        do_resize=True, size={"height": 28, "width": 28}, do_rescale=True, do_normalize=True,
+        image_mean=[0.5] * 3, image_std=[0.5] * 3,
+    )  # fmt: skip
+    PeAudioVideoProcessor(PeAudioFeatureExtractor(), video, byte_tokenizer()).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def encoder(tiny):
+    return load_model(NAME, tiny, device="cpu")
+
+
+def mteb_wrapper(folder):
+    from mteb.models.model_implementations.pe_av_models import PEAudioVisualWrapper
+
+    return PEAudioVisualWrapper(str(folder), device="cpu")
+
+
+@pytest.fixture(scope="module")
+def wrapper(tiny):
+    return mteb_wrapper(tiny)
+
+
+def test_conforms(encoder):
+    assert_conforms(encoder)
+
+
+def test_runs_the_starter_suite(tiny):
+    adapters.run_starter(NAME, tiny)
+
+
+def test_text_is_embedded_for_what_it_is_compared_with(encoder):
+    def vector(*counterpart):
+        return embed(encoder, [Parts(text="rain")], Context(counterpart=frozenset(counterpart)))
+
+    assert adapters.cosines(vector("video"), vector("audio")) < 0.9
+    assert adapters.cosines(vector("video"), vector("video", "audio")) < 0.9
+    assert (vector("video") == vector("video", "text")).all()
+
+
+def test_a_missing_head_is_refused(tiny, tmp_path):
+    def without_head(weights):
+        return {key: tensor for key, tensor in weights.items() if "text_video_head" not in key}
+
+    with pytest.raises(ModelError, match="text_video_head"):
+        load_model(NAME, adapters.edited_copy(tiny, tmp_path, weights=without_head), device="cpu")
+
+
+def test_another_sample_rate_is_refused(tiny, tmp_path):
+    folder = adapters.edited_copy(
+        tiny, tmp_path, processor_config=lambda saved: saved["feature_extractor"].update(sampling_rate=16000)
+    )
+    with pytest.raises(ModelError, match="16000 Hz"):
+        load_model(NAME, folder, device="cpu")
+
+
+@pytest.mark.oracle
+def test_declares_what_mteb_does():
+    adapters.assert_declared_as_in_mteb(mveb_adapter_audio_visual)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("mix", MIXES, ids="+".join)
+def test_matches_mteb_against_every_other_side(encoder, wrapper, mix):
+    items = adapters.sample_items(encoder.spec, mix, count=2)
+    others = MIXES if "text" in mix else [("text",)]
+    contexts = [
+        Context(role, counterpart=frozenset(other)) for other in others for role in ("query", "document")
+    ]
+    contexts += [Context(counterpart=frozenset(task)) for task in MIXES if set(mix) <= set(task)]
+    for context in contexts:
+        # One at a time, since mteb's padding moves a sound's vector with its batch-mates.
+        reference = adapters.reference_vectors(wrapper, items, context, batch_size=1)
+        adapters.assert_same_vectors(embed(encoder, items, context), reference, 0.99999)
+
+
+@pytest.mark.oracle
+def test_matches_mteb_on_edge_cases(encoder, wrapper):
+    context = Context("query", counterpart=frozenset({"video"}))
+    texts = [Parts(text=text) for text in ("", "and on " * 200)]
+    sounds = [Parts(audio=adapters.sample_sound(1, 48000, seconds)) for seconds in (0.01, 0)]
+    still = [Parts(video=adapters.sample_clip(0, encoder.spec.sampling, seconds=0.1))]
+    for items in (texts, sounds, still):
+        reference = adapters.reference_vectors(wrapper, items, context)
+        adapters.assert_same_vectors(embed(encoder, items, context), reference, 0.99999)
+
+
+@pytest.mark.oracle
+def test_matches_mteb_on_a_checkpoint_of_a_fixed_frame_count(tiny, tmp_path):
+    def fix_count(saved):
+        saved["video_processor"].update(do_sample_frames=True, num_frames=5)
+
+    folder = adapters.edited_copy(tiny, tmp_path, processor_config=fix_count)
+    encoder = load_model(NAME, folder, device="cpu")
+    items = adapters.sample_items(encoder.spec, ["video"])
+    reference = adapters.reference_vectors(mteb_wrapper(folder), items)
+    adapters.assert_same_vectors(embed(encoder, items), reference, 0.99999)
