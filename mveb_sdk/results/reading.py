@@ -14,14 +14,13 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.encoders.schema import explain
 from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, NO_REVISION, task_file
 from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, Record
 
 logger = logging.getLogger(__name__)
 
 StoredProtocol = ProtocolName | Literal["unknown"]
 
-_META_FILE = "model_meta.json"
-_NO_REVISION = "no_revision_available"
 # mteb changed its frame sampling in one of the releases between these two.
 _LAST_PAPER_MTEB, _FIRST_V1_MTEB = Version("2.20.0"), Version("2.28.6")
 
@@ -74,6 +73,11 @@ class StoredRun:
     published: bool = False
 
     @property
+    def records(self) -> list[Record]:
+        """Empty where mteb wrote every file."""
+        return [result.record for result in self.results.values() if result.record]
+
+    @property
     def protocols(self) -> frozenset[StoredProtocol]:
         return frozenset(result.protocol for result in self.results.values())
 
@@ -100,16 +104,17 @@ def read_results(*folders: str | Path, tasks: Collection[str] | None = None) -> 
 
     A file that is no result is reported to the log and left out.
     """
-    run_folders: dict[Path, None] = {}
+    run_folders: dict[Path, Path] = {}
     for folder in folders:
         path = Path(folder).expanduser()
         if not path.is_dir():
             raise UsageError(f"{folder} is not a folder. Name the folder that was given as --output.")
-        found = dict.fromkeys(_run_folders(path.resolve()))
+        found = {run.resolve(): run for run in _run_folders(path)}
         if not found:
             raise UsageError(f"{folder} holds no results. Name the folder that was given as --output.")
         run_folders |= found
-    return merge_runs([_read_run(folder, tasks) for folder in run_folders])
+    files = None if tasks is None else set(map(task_file, tasks))
+    return merge_runs([_read_run(folder, files) for folder in run_folders.values()])
 
 
 def merge_runs(runs: list[StoredRun]) -> list[StoredRun]:
@@ -130,7 +135,7 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
         return False
     shared = [(a.results[task], b.results[task]) for task in a.results.keys() & b.results.keys()]
     if not shared:
-        return a.protocols == b.protocols or not a.results or not b.results
+        return a.protocols == b.protocols
     return all(
         (x.entries, x.dataset_revision, x.protocol) == (y.entries, y.dataset_revision, y.protocol)
         for x, y in shared
@@ -138,7 +143,7 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
 
 
 def _revision_folder(folder: Path) -> Path:
-    return folder.parent.parent if folder.parent.name == "experiments" else folder
+    return folder.parent.parent if folder.parent.name == EXPERIMENTS else folder
 
 
 def _run_folders(top: Path) -> Iterator[Path]:
@@ -147,7 +152,8 @@ def _run_folders(top: Path) -> Iterator[Path]:
     def report(error: OSError) -> None:
         logger.warning("Left out %s: %s.", error.filename, error.strerror)
 
-    for name, subfolders, files in os.walk(top, onerror=report, followlinks=True):
+    # Links stay unresolved: where results/ is one, predictions/ lies beside the link.
+    for name, subfolders, files in os.walk(os.path.abspath(top), onerror=report, followlinks=True):  # noqa: PTH100
         real = os.path.realpath(name)
         if real in visited:
             subfolders.clear()
@@ -157,22 +163,22 @@ def _run_folders(top: Path) -> Iterator[Path]:
         subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s not in beside_results)
         model_folder = _revision_folder(Path(name)).parent
         in_layout = model_folder.parent.name == "results" and any(f.endswith(".json") for f in files)
-        if _META_FILE in files or in_layout:
-            yield Path(real)
+        if META_FILE in files or in_layout:
+            yield Path(name)
 
 
-def _read_run(folder: Path, tasks: Collection[str] | None) -> StoredRun:
-    meta = _parse(ModelMeta, folder / _META_FILE) or ModelMeta()
+def _read_run(folder: Path, files: Collection[str] | None) -> StoredRun:
+    meta = _parse(ModelMeta, folder / META_FILE) or ModelMeta()
     results = {}
     for path in sorted(folder.glob("[!.]*.json")):
-        wanted = path.name != _META_FILE and (tasks is None or path.stem in tasks)
+        wanted = path.name != META_FILE and (files is None or path.name in files)
         if wanted and (result := _read_result(path)):
             results[result.task] = result
     base = _revision_folder(folder)
     revision = meta.revision or base.name
     return StoredRun(
         model=meta.name or base.parent.name.replace("__", "/", 1),
-        revision=None if revision == _NO_REVISION else revision,
+        revision=None if revision == NO_REVISION else revision,
         experiment=meta.experiment_kwargs or ({} if base == folder else {"experiment": folder.name}),
         meta=meta,
         folder=folder,
@@ -195,7 +201,7 @@ def _read_result(path: Path) -> StoredResult | None:
     file = _parse(_TaskFile, path)
     if file is None:
         return None
-    if file.task_name != path.stem:
+    if task_file(file.task_name) != path.name:
         logger.warning("Left out %s, which is not named after its task, %s.", path, file.task_name)
         return None
     record = None

@@ -1,0 +1,104 @@
+"""`mveb-sdk analyze`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mveb_sdk.cli import ranking_options as shared
+from mveb_sdk.cli.output import JsonFlag, say
+from mveb_sdk.errors import UsageError
+
+command_class = shared.CommandWithPublished
+
+
+class Analysis(StrEnum):
+    audio = "audio"
+    contamination = "contamination"
+    directions = "directions"
+    frames = "frames"
+    paradigms = "paradigms"
+    pareto = "pareto"
+    select = "select"
+    subset = "subset"
+
+
+class Cost(StrEnum):
+    parameters = "parameters"
+    time = "time"
+
+
+def command(
+    analysis: Annotated[Analysis, typer.Argument(metavar="ANALYSIS", help="One of those above.")],
+    folders: shared.Folders = None,
+    benchmark: shared.BenchmarkOption = None,
+    task: shared.TaskOption = None,
+    published: shared.Published = None,
+    refresh: shared.Refresh = False,
+    exclude: shared.Exclude = None,
+    cost: Annotated[Cost, typer.Option(help="For pareto.")] = Cost.parameters,
+    threshold: Annotated[float, typer.Option(help="For select: Spearman above it is redundant.")] = 0.85,
+    pool: Annotated[str, typer.Option(help="For subset: the benchmark to compare with.")] = "MVEB+",
+    plot: Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .svg or .pdf file.")] = None,
+    form: shared.FormatOption = shared.Format.table,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run one of the paper's analyses on any results.
+
+    \b
+    audio          what sound adds, by grounding, paradigm, model and task
+    contamination  overlap of the tasks with declared training data
+    directions     how alike the retrieval directions rank models
+    frames         score against frames, after `evaluate --frames`
+    paradigms      scores by paradigm and input surface
+    pareto         the frontier of score against size or time
+    select         prune the tasks by the paper's rules
+    subset         how well the tasks stand for their pool
+    """
+    from mveb_sdk.ranking.audio_gain import audio_gain
+    from mveb_sdk.ranking.boards import POOL, boards
+    from mveb_sdk.ranking.directions import direction_correlation
+    from mveb_sdk.ranking.frames import frame_curves
+    from mveb_sdk.ranking.paradigms import paradigms
+    from mveb_sdk.ranking.pareto import pareto
+    from mveb_sdk.ranking.score_table import ScoreTable, chosen_tasks, score_table
+    from mveb_sdk.ranking.selection import select_tasks, subset_agreement
+    from mveb_sdk.report import analysis_tables as views
+    from mveb_sdk.report.leaderboard_tables import contamination_table
+
+    def table(published_default: str) -> ScoreTable:
+        return shared.read_table(folders, benchmark, task, published, refresh, exclude, published_default)
+
+    result: Any = None
+    match analysis:
+        case Analysis.audio:
+            tables = views.audio_tables(result := audio_gain(table(POOL)))
+        case Analysis.contamination:
+            tables = [contamination_table(table("MVEB"))]
+        case Analysis.directions:
+            tables = [views.direction_table(result := direction_correlation(table(POOL)))]
+        case Analysis.frames:
+            tables = [views.frame_table(result := frame_curves(table(POOL)))]
+        case Analysis.paradigms if benchmark or task:
+            tables = [views.paradigm_table([paradigms(table("MVEB"))])]
+        case Analysis.paradigms:
+            found = boards(shared.read_runs(folders, published, refresh, exclude))
+            ranked = [board for board in found if board.complete().entrants]
+            tables = [views.paradigm_table([paradigms(board) for board in ranked or found])]
+        case Analysis.pareto:
+            tables = [views.pareto_table(result := pareto(table("MVEB"), cost.value))]
+        case Analysis.select:
+            tables = views.selection_tables(select_tasks(table(POOL), threshold))
+        case Analysis.subset:
+            _, subset = chosen_tasks(benchmark or (None if task else "MVEB"), task or ())
+            runs = shared.read_runs(folders, published, refresh, exclude)
+            tables = views.agreement_tables(subset_agreement(score_table(runs, pool), subset))
+    if plot:
+        from mveb_sdk.report.plots import save_plot
+
+        if result is None:
+            raise UsageError(f"{analysis} has no plot; audio, directions, frames and pareto have one.")
+        save_plot(result, plot)
+        say(f"Plot: {plot}")
+    shared.print_tables(tables, form, as_json)

@@ -1,0 +1,46 @@
+"""`mveb-sdk leaderboard`."""
+
+from typing import Annotated
+
+import typer
+
+from mveb_sdk.cli import ranking_options as shared
+from mveb_sdk.cli.output import JsonFlag, say
+
+command_class = shared.CommandWithPublished
+
+
+def command(
+    folders: shared.Folders = None,
+    benchmark: shared.BenchmarkOption = None,
+    task: shared.TaskOption = None,
+    published: shared.Published = None,
+    refresh: shared.Refresh = False,
+    exclude: shared.Exclude = None,
+    per_task: Annotated[
+        bool, typer.Option("--per-task", help="List each task's score, with its interval over items.")
+    ] = False,
+    only_unranked: Annotated[
+        bool, typer.Option("--unranked", help="List only the models that lack tasks.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Of the resampling of tasks.")] = 42,
+    form: shared.FormatOption = shared.Format.table,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rank models on a benchmark or, without one, on the tasks in the folders."""
+    from mveb_sdk.ranking.leaderboard import leaderboard
+    from mveb_sdk.report.leaderboard_tables import ranking_table, task_scores_table, unranked_table
+
+    table = shared.read_table(folders, benchmark, task, published, refresh, exclude)
+    if per_task:
+        shared.print_tables([task_scores_table(table)], form, as_json)
+        return
+    board = leaderboard(table, seed=seed)
+    ranked, unranked = ranking_table(board), unranked_table(board)
+    if only_unranked:
+        shared.print_tables([unranked], form, as_json)
+        return
+    is_data = as_json or form in (shared.Format.json, shared.Format.csv)
+    shared.print_tables([ranked] if is_data or not board.unranked else [ranked, unranked], form, as_json)
+    for row in unranked.rows if is_data else ():
+        say(f"Not ranked: {row['label']} lacks {'; '.join(row['summary'])}.", style="dim")

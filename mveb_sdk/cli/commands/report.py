@@ -1,0 +1,37 @@
+"""`mveb-sdk report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mveb_sdk.cli import ranking_options as shared
+from mveb_sdk.errors import UsageError
+
+command_class = shared.CommandWithPublished
+
+
+def command(
+    folders: shared.Folders = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The HTML file. By default report.html in the first folder.")
+    ] = None,
+    benchmark: shared.BenchmarkOption = None,
+    task: shared.TaskOption = None,
+    published: shared.Published = None,
+    refresh: shared.Refresh = False,
+    exclude: shared.Exclude = None,
+    mistakes: Annotated[
+        int, typer.Option(min=0, help="How many to show for each task. With 0, no frame or caption is shown.")
+    ] = 4,
+    title: Annotated[str, typer.Option(help="The page's heading.")] = "Video embedding results",
+) -> None:
+    """Write one HTML file with leaderboards, plots and the worst mistakes, and print its path."""
+    from mveb_sdk.report.page import write_report
+
+    runs = shared.read_runs(folders, published, refresh, exclude)
+    if output is None or output.is_dir():
+        output = (output or (folders[0] if folders else Path())) / "report.html"
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--output is the report's file, so end {output} in .html.")
+    print(write_report(runs, output, benchmark=benchmark, tasks=task or (), mistakes=mistakes, title=title))

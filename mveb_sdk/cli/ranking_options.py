@@ -1,0 +1,146 @@
+"""What `leaderboard`, `analyze` and `report` share: where results come from, and how tables are printed."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from mveb_sdk.cli.output import print_json, print_table, say
+from mveb_sdk.errors import UsageError, unknown_name
+
+if TYPE_CHECKING:
+    from mveb_sdk.ranking.score_table import ScoreTable
+    from mveb_sdk.report.table import Table
+    from mveb_sdk.results.reading import StoredRun
+
+_PUBLIC = "public"
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+Folders = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="DIR", help="Output folders, ours or mteb's.", show_default=False),
+]
+BenchmarkOption = Annotated[str | None, typer.Option("--benchmark", help="A benchmark, such as MVEB.")]
+TaskOption = Annotated[list[str] | None, typer.Option("--task", help="A task's name. Repeatable.")]
+Published = Annotated[
+    str | None,
+    typer.Option(
+        "--published",
+        metavar="[SOURCE]",
+        help="Add the public results repository (fetched once), or the results at a path or git URL.",
+    ),
+]
+Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the published results again.")]
+Exclude = Annotated[
+    list[str] | None, typer.Option("--exclude", help="Leave out a model; * matches any text. Repeatable.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print.")]
+
+
+class CommandWithPublished(TyperCommand):
+    """Lets `--published` stand without a value, which typer cannot declare."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        filled = [
+            f"{word}={_PUBLIC}" if word == "--published" and following.startswith("-") else word
+            for word, following in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, filled)
+
+
+def read_runs(
+    folders: Sequence[Path] | None,
+    published: str | None,
+    refresh: bool,
+    exclude: Sequence[str] | None,
+    tasks: Collection[str] | None = None,
+) -> list[StoredRun]:
+    from mveb_sdk.results.published import PUBLIC_RESULTS, read_published
+    from mveb_sdk.results.reading import merge_runs, read_results
+
+    if not folders and published is None:
+        raise UsageError("Name a folder of results, or pass --published.")
+    runs = read_results(*folders or (), tasks=tasks)
+    if published is not None:
+        source = PUBLIC_RESULTS if published == _PUBLIC else published
+        added = read_published(source, tasks=tasks, refresh=refresh)
+        if not folders and Path(source).is_dir() and all(run.records for run in added):
+            raise UsageError(
+                f"--published took {source} as its source, which looks like your own results. "
+                "Put folders before --published."
+            )
+        runs = merge_runs([*runs, *added])
+    names = {run.model for run in runs}
+    for pattern in exclude or ():
+        if not (matched := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
+            raise unknown_name("model", pattern, names, "--exclude matches none of these results.")
+        runs = [run for run in runs if run.model not in matched]
+    return runs
+
+
+def read_table(
+    folders: Sequence[Path] | None,
+    benchmark: str | None,
+    tasks: Sequence[str] | None,
+    published: str | None,
+    refresh: bool,
+    exclude: Sequence[str] | None,
+    published_default: str = "MVEB",
+) -> ScoreTable:
+    """With no tasks named: those in `folders` or, for published results alone, `published_default`."""
+    from mveb_sdk.ranking.score_table import chosen_tasks, score_table
+
+    if not (folders or benchmark or tasks):
+        benchmark = published_default
+    _, names = chosen_tasks(benchmark, tasks or ())
+    runs = read_runs(folders, published, refresh, exclude, names or None)
+    return score_table(runs, benchmark, tasks or ())
+
+
+def print_tables(tables: Sequence[Table], form: Format, as_json: bool) -> None:
+    """One table is a JSON array; several are an object of arrays. Notes go where they spoil no data."""
+    from mveb_sdk.report.table import to_csv, to_markdown
+
+    if as_json or form is Format.json:
+        print_json(tables[0].rows if len(tables) == 1 else {table.key: table.rows for table in tables})
+    elif form is Format.csv:
+        print(to_csv(tables), end="")
+    elif form is Format.markdown:
+        print(to_markdown(tables), end="")
+        return
+    for index, table in enumerate(tables):
+        if form is Format.table and not as_json and table.rows:
+            print(end="\n" if index else "")
+            _print_in_terminal(table)
+        for note in table.notes:
+            say(note, style="dim")
+
+
+def _print_in_terminal(table: Table) -> None:
+    columns = [(column, [column.text(row) for row in table.rows]) for column in table.columns]
+    needed = sum(max(map(len, [column.title, *cells])) + 2 for column, cells in columns)
+    too_narrow = sys.stdout.isatty() and needed > shutil.get_terminal_size().columns
+    titles, shown = [], []
+    for column, cells in columns:
+        if not (too_narrow and column.detail):
+            width = max(map(len, [column.title, *cells])) if column.number else 0
+            titles.append(column.title.rjust(width))
+            shown.append([cell.rjust(width) for cell in cells])
+    print_table(titles, zip(*shown, strict=True), table.title)
+    if len(shown) < len(columns):
+        say("A wider terminal, or --format markdown, shows more columns.", style="dim")

@@ -1,0 +1,106 @@
+"""What sound adds: the score with video and audio, less that of the twin task with video alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.ranked_task import RankedTask
+from mveb_sdk.ranking.score_table import ScoreTable
+
+UNLABELLED = "not labelled"
+
+
+@dataclass(frozen=True)
+class PairGain:
+    entrant: Entrant
+    task: RankedTask
+    """The twin with audio."""
+    gain: float
+
+    @property
+    def grounding(self) -> str:
+        grounding = self.task.listed and self.task.listed.grounding
+        return grounding.group if grounding else UNLABELLED
+
+    @property
+    def is_model_labelled(self) -> bool:
+        grounding = self.task.listed and self.task.listed.grounding
+        return grounding is not None and grounding.basis == "model_labelled"
+
+
+@dataclass(frozen=True)
+class GroupGain:
+    name: str
+    gain: float
+    """The mean over its (model, task pair) differences."""
+    by_grounding: dict[str, float]
+    models: int
+    pairs: int
+    model_labelled_pairs: int
+    """Those whose grounding is a language model's judgement, not the paper's."""
+
+
+@dataclass(frozen=True)
+class AudioGain:
+    table: ScoreTable
+    by_grounding: Sequence[GroupGain]
+    by_paradigm: Sequence[GroupGain]
+    by_model: Sequence[GroupGain]
+    by_task: Sequence[GroupGain]
+
+
+def audio_gain(table: ScoreTable) -> AudioGain:
+    table = table.one_run_per_model()
+    by_name = {task.name: task for task in table.tasks}
+    twins = [(task, by_name[name]) for task in table.tasks if (name := _silent_twin(task)) in by_name]
+    gains = [
+        PairGain(entrant, sounding, sounding.score(entrant.run) - silent.score(entrant.run))
+        for entrant in table.entrants
+        for sounding, silent in twins
+        if not sounding.gap(entrant.run) and not silent.gap(entrant.run)
+    ]
+    if not gains:
+        raise UsageError(
+            "No model has both a task with audio and its twin without. Evaluate a model that takes "
+            "audio on both, and name no benchmark that holds only one of them."
+        )
+    used = {gain.entrant for gain in gains}
+    return AudioGain(
+        table.with_entrants(entrant in used for entrant in table.entrants),
+        by_grounding=_grouped(gains, lambda gain: gain.grounding),
+        by_paradigm=_grouped(gains, lambda gain: gain.entrant.paradigm or "undeclared"),
+        by_model=_grouped(gains, lambda gain: gain.entrant.label),
+        by_task=_grouped(gains, lambda gain: gain.task.name),
+    )
+
+
+def _silent_twin(task: RankedTask) -> str:
+    """Empty if there is none."""
+    if task.listed:
+        partner = task.listed.audio_partner
+        return partner.task if partner and partner.this_is == "va" else ""
+    stem, dot, variant = task.name.rpartition(".")  # a folder's tasks end in .va, .t2va or .va2t
+    return f"{stem}.{variant.replace('va', 'v')}" if dot and "va" in variant.split("2") else ""
+
+
+def _grouped(gains: Sequence[PairGain], name_of: Callable[[PairGain], str]) -> list[GroupGain]:
+    groups: dict[str, list[PairGain]] = {}
+    for gain in gains:
+        groups.setdefault(name_of(gain), []).append(gain)
+    summaries = [
+        GroupGain(
+            name,
+            gain=fmean(member.gain for member in members),
+            by_grounding={
+                grounding: fmean(member.gain for member in members if member.grounding == grounding)
+                for grounding in sorted({member.grounding for member in members})
+            },
+            models=len({member.entrant for member in members}),
+            pairs=len({member.task.name for member in members}),
+            model_labelled_pairs=len({member.task.name for member in members if member.is_model_labelled}),
+        )
+        for name, members in groups.items()
+    ]
+    return sorted(summaries, key=lambda group: (-group.gain, group.name))

@@ -1,0 +1,45 @@
+"""The leaderboards that a set of runs calls for, when nobody names one."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.score_table import ScoreTable, score_table
+from mveb_sdk.results.reading import StoredRun
+from mveb_sdk.tasks.catalogue import catalogue
+from mveb_sdk.tasks.lookup import all_benchmarks
+
+POOL = "MVEB+"
+_REST = "Other tasks"
+
+
+def boards(runs: Sequence[StoredRun]) -> list[ScoreTable]:
+    """One for each folder of the user's clips, one for each benchmark that some run completes, and one
+    for the rest of the user's results."""
+    own = [run for run in runs if not run.published]
+    completed = [
+        benchmark
+        for benchmark in all_benchmarks()
+        if benchmark.name != POOL and any(run.results.keys() >= set(benchmark.task_names) for run in runs)
+    ]
+    groups: dict[str, set[str]] = {}
+    for run in own:
+        shown = {task for b in completed if run.results.keys() >= set(b.task_names) for task in b.task_names}
+        for task, result in run.results.items():
+            if task in catalogue():
+                # mteb's runs of a benchmark bring much of the pool along, which the analyses cover.
+                if task not in shown and (result.record or not shown):
+                    groups.setdefault(_REST, set()).add(task)
+            elif not any(task in benchmark.task_names for benchmark in completed):
+                folder, *family_and_variant = task.rsplit(".", 2)
+                groups.setdefault(folder if len(family_and_variant) == 2 else _REST, set()).add(task)
+    tables = [_board(runs, benchmark.name, benchmark.task_names) for benchmark in completed]
+    tables += [_board(runs, name, sorted(tasks)) for name, tasks in sorted(groups.items())]
+    if not tables:
+        raise UsageError("These folders hold no readable result. Run `mveb-sdk evaluate` first.")
+    return sorted(tables, key=lambda table: all(e.run.published for e in table.complete().entrants))
+
+
+def _board(runs: Sequence[StoredRun], name: str, tasks: Collection[str]) -> ScoreTable:
+    present = [run for run in runs if not run.results.keys().isdisjoint(tasks)]
+    return replace(score_table(present, tasks=list(tasks)), name=name)

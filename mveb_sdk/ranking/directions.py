@@ -1,0 +1,40 @@
+"""Whether the retrieval directions rank models alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.score_table import Scores, ScoreTable
+from mveb_sdk.ranking.statistics import FEWEST_MODELS, defined, spearman
+
+DIRECTIONS = ("t2v", "v2t", "t2va", "va2t", "v2a", "a2v", "vt2a", "at2v")
+
+
+@dataclass(frozen=True)
+class DirectionCorrelation:
+    table: ScoreTable
+    directions: Sequence[str]
+    matrix: Scores
+    """Spearman's correlation, over models, between their mean scores in two directions."""
+
+    def between(self, first: str, second: str) -> float | None:
+        return defined(self.matrix[self.directions.index(first), self.directions.index(second)])
+
+
+def direction_correlation(table: ScoreTable) -> DirectionCorrelation:
+    """A model's mean is over the tasks that it has. Pass `table.dense()` to keep only those that all have."""
+    table = table.with_tasks(lambda task: task.family == "retrieval" and task.category in DIRECTIONS)
+    table = table.nearly_complete()
+    shared = {task.category for task in table.dense().tasks}
+    directions = [direction for direction in DIRECTIONS if direction in shared]
+    if len(directions) < 2 or len(table.entrants) < FEWEST_MODELS:
+        raise UsageError(
+            f"Correlating directions needs {FEWEST_MODELS} models with the same retrieval tasks in two "
+            f"directions; here {len(table.entrants)} share {len(directions)}. Add folders or --published."
+        )
+    table = table.with_tasks(lambda task: any(not task.gap(entrant.run) for entrant in table.entrants))
+    categories = np.array([task.category for task in table.tasks])
+    means = np.stack([np.nanmean(table.scores[:, categories == name], axis=1) for name in directions], axis=1)
+    return DirectionCorrelation(table, directions, spearman(means))

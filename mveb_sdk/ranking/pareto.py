@@ -1,0 +1,64 @@
+"""Which models no smaller, or faster, model matches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.score_table import ScoreTable
+
+Cost = Literal["parameters", "time"]
+
+
+@dataclass(frozen=True)
+class Point:
+    entrant: Entrant
+    cost: float
+    """Parameters, or seconds for all tasks."""
+    mean: float
+    group: str
+    """Times compete only with those of the same harness and devices. Empty for parameters."""
+    on_frontier: bool
+
+
+@dataclass(frozen=True)
+class Pareto:
+    table: ScoreTable
+    cost: Cost
+    points: Sequence[Point]
+    """Cheapest first."""
+    without_cost: Sequence[Entrant]
+
+    @property
+    def frontier(self) -> list[Point]:
+        return [point for point in self.points if point.on_frontier]
+
+
+def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
+    table = table.complete()
+    measured, without_cost = [], []
+    for entrant, scores in zip(table.entrants, table.scores, strict=True):
+        amount = entrant.parameters if cost == "parameters" else table.seconds(entrant)
+        if amount:
+            measured.append((entrant, amount, fmean(scores), _timed_by(entrant) if cost == "time" else ""))
+        else:
+            without_cost.append(entrant)
+    if not measured:
+        raise UsageError(
+            f"No model has both every task of {table.name!r} and a record of its {cost}. "
+            "Choose tasks with --benchmark or --task."
+        )
+    points = []
+    for entrant, amount, mean, group in measured:
+        no_worse = {(a, m) for _, a, m, g in measured if g == group and a <= amount and m >= mean}
+        points.append(Point(entrant, amount, mean, group, on_frontier=no_worse == {(amount, mean)}))
+    return Pareto(table, cost, sorted(points, key=lambda point: (point.cost, -point.mean)), without_cost)
+
+
+def _timed_by(entrant: Entrant) -> str:
+    records = entrant.run.records
+    if not records:
+        return "mteb, published" if entrant.run.published else "mteb"
+    return f"mveb-sdk on {', '.join(sorted({device for record in records for device in record.devices}))}"

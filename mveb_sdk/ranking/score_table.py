@@ -1,0 +1,150 @@
+"""Runs by tasks: the input of the leaderboard and of every analysis."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.ranking.entrants import Entrant, entrants_of
+from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
+from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.tasks.lookup import all_tasks, get_benchmark
+
+Scores = NDArray[np.float64]
+
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    name: str
+    entrants: Sequence[Entrant]
+    tasks: Sequence[RankedTask]
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Entrants by tasks, NaN where there is no score that may be ranked."""
+        cells = [
+            [np.nan if task.gap(e.run) else task.score(e.run) for task in self.tasks] for e in self.entrants
+        ]
+        return np.array(cells, dtype=np.float64).reshape(len(self.entrants), len(self.tasks))
+
+    def with_tasks(self, keep: Callable[[RankedTask], bool]) -> ScoreTable:
+        return replace(self, tasks=[task for task in self.tasks if keep(task)])
+
+    def with_entrants(self, keep: Iterable[bool]) -> ScoreTable:
+        return replace(self, entrants=[e for e, kept in zip(self.entrants, keep, strict=True) if kept])
+
+    def complete(self) -> ScoreTable:
+        """Only the entrants that have every task."""
+        return self.with_entrants(~np.isnan(self.scores).any(axis=1))
+
+    def one_run_per_model(self) -> ScoreTable:
+        """Each model's fullest run, so that its experiments do not count as further models."""
+        counts = (~np.isnan(self.scores)).sum(axis=1)
+        by_preference = sorted(
+            zip(self.entrants, counts, strict=True), key=lambda pair: (-pair[1], len(pair[0].run.experiment))
+        )
+        chosen = {(e.run.model, e.run.revision): e for e, count in reversed(by_preference) if count}
+        return self.with_entrants(entrant in chosen.values() for entrant in self.entrants)
+
+    def nearly_complete(self) -> ScoreTable:
+        """The models with nearly as many tasks as the fullest one."""
+        table = self.one_run_per_model()
+        counts = (~np.isnan(table.scores)).sum(axis=1)
+        return table.with_entrants(counts >= _NEARLY_ALL * counts.max(initial=0))
+
+    def dense(self) -> ScoreTable:
+        """The nearly complete models, on the tasks that all of them have."""
+        table = self.nearly_complete()
+        shared = ~np.isnan(table.scores).any(axis=0) & bool(table.entrants)
+        return replace(table, tasks=[task for task, kept in zip(self.tasks, shared, strict=True) if kept])
+
+    def seconds(self, entrant: Entrant) -> float | None:
+        """The recorded time of the tasks that `entrant` has, unless one of them records none."""
+        times = [r.evaluation_time for task in self.tasks if (r := entrant.run.results.get(task.name))]
+        known = [time for time in times if time is not None]
+        return sum(known) if known and len(known) == len(times) else None
+
+    @cached_property
+    def marks(self) -> dict[Entrant, list[str]]:
+        """For each entrant, how its results were made differently from most of the table's."""
+        cells = [
+            (entrant, entrant.run.results[task.name])
+            for entrant in self.entrants
+            for task in self.tasks
+            if not task.gap(entrant.run)
+        ]
+        marks: dict[Entrant, list[str]] = {entrant: [] for entrant in self.entrants}
+        for entrant, results in _unusual(cells, lambda result: result.protocol).items():
+            protocols = " and ".join(sorted({result.protocol for result in results}))
+            marks[entrant].append(f"{protocols} protocol")
+        by_task: dict[str, list[tuple[Entrant, StoredResult]]] = {}
+        for cell in cells:
+            by_task.setdefault(cell[1].task, []).append(cell)
+        other_data: dict[Entrant, list[str]] = {}
+        for name, column in by_task.items():
+            ours = [cell for cell in column if cell[1].record]
+            revisions = _unusual(column, lambda result: result.dataset_revision)
+            versions = _unusual(ours, lambda result: result.record and result.record.task_version)
+            for entrant in revisions | versions:
+                other_data.setdefault(entrant, []).append(name)
+        for entrant, names in other_data.items():
+            marks[entrant].append(f"other data revision: {abridged(names)}")
+        return marks
+
+
+def _unusual(
+    cells: Sequence[tuple[Entrant, StoredResult]], trait: Callable[[StoredResult], Hashable]
+) -> dict[Entrant, list[StoredResult]]:
+    """The results that lack the commonest value of `trait`; all of them if no value is the commonest."""
+    top = Counter(trait(result) for _, result in cells).most_common(2)
+    found: dict[Entrant, list[StoredResult]] = {}
+    if len(top) == 2:
+        for entrant, result in cells:
+            if top[0][1] == top[1][1] or trait(result) != top[0][0]:
+                found.setdefault(entrant, []).append(result)
+    return found
+
+
+def abridged(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names) if rest <= 1 else f"{', '.join(names[:most])} and {rest} more"
+
+
+def score_table(
+    runs: Sequence[StoredRun], benchmark: str | None = None, tasks: Sequence[str] = ()
+) -> ScoreTable:
+    """On `benchmark` and `tasks`. With neither, on the tasks of the user's own runs."""
+    title, names = chosen_tasks(benchmark, tasks)
+    own = [run for run in runs if not run.published]
+    names = names or sorted({task for run in own or runs for task in run.results})
+    present = [run for run in runs if not run.results.keys().isdisjoint(names)]
+    held = {task for run in runs for task in run.results}
+    for name in tasks:
+        if name not in held and name not in all_tasks():
+            raise unknown_name("task", name, {*held, *all_tasks()}, "No result has that name.")
+    if not present:
+        raise UsageError(
+            f"These folders hold no result for {benchmark or abridged(names) or 'any task'}. "
+            "Run `mveb-sdk evaluate` first, or name other folders or tasks."
+        )
+    # A user's model with none of the tasks is still listed, as lacking them all.
+    listed = {run.model for run in present if not run.published}
+    present += [run for run in own if run.model not in listed]
+    return ScoreTable(title, entrants_of(present), ranked_tasks(names, present))
+
+
+def chosen_tasks(benchmark: str | None, tasks: Sequence[str]) -> tuple[str, list[str]]:
+    """A title and the task names."""
+    if benchmark is None:
+        return "Chosen tasks" if tasks else "All tasks", list(dict.fromkeys(tasks))
+    found = get_benchmark(benchmark)
+    names = list(dict.fromkeys([*found.task_names, *tasks]))
+    return found.name if len(names) == len(found.task_names) else f"{found.name} and more", names

@@ -1,0 +1,1 @@
+"""Rankings and analyses as tables, plots and one HTML file."""

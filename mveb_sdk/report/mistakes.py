@@ -1,0 +1,146 @@
+"""The items that a run got most wrong, with frames to look at."""
+
+import base64
+import hashlib
+import io
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+import PIL.Image
+
+from mveb_sdk.encoders import Sampling
+from mveb_sdk.errors import MediaError, StorageError
+from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.image import decode_image
+from mveb_sdk.media.source import Source
+from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.tasks.item import Item
+from mveb_sdk.tasks.problem import Prediction
+
+logger = logging.getLogger(__name__)
+
+_STRIP = Sampling(num_frames=4, display_aspect=True)
+_FRAME_BOX = (144, 108)
+_LONGEST_TEXT = 400
+
+
+@dataclass(frozen=True)
+class Shown:
+    """An item or an answer, ready for the page."""
+
+    text: str | None
+    files: Sequence[str] = ()
+    pictures: Sequence[str] = ()
+    """Data URLs."""
+    missing: bool = False
+    """A clip has moved or changed since the run."""
+
+
+@dataclass(frozen=True)
+class Mistake:
+    item: Shown
+    other: Shown | None
+    expected: Shown
+    predicted: Shown
+
+
+@dataclass(frozen=True)
+class TaskMistakes:
+    worst: Sequence[Mistake]
+    wrong: int
+    items: int
+
+
+@dataclass
+class MistakeFinder:
+    """Decodes each clip once, however many tasks and runs get it wrong."""
+
+    most: int
+    _pictures: dict[Source, str] = field(default_factory=dict)
+
+    def find(self, result: StoredResult) -> TaskMistakes | None:
+        """`None` where the predictions are gone."""
+        path = predictions_path(result.path)
+        if not path.exists():
+            return None
+        try:
+            predictions = [prediction for entry in read_predictions(path) for prediction in entry]
+        except StorageError as error:
+            logger.warning("No mistakes are shown for %s: %s", result.task, error)
+            return None
+        wrong = sorted((p for p in predictions if _is_wrong(p)), key=lambda prediction: prediction.score)
+        worst = [
+            Mistake(
+                self._shown(prediction.item, result.path),
+                prediction.other and self._shown(prediction.other, result.path),
+                self._shown(prediction.expected, result.path),
+                self._shown(prediction.predicted, result.path),
+            )
+            for prediction in _varied(wrong, self.most)
+        ]
+        return TaskMistakes(worst, len(wrong), len(predictions))
+
+    def _shown(self, value: str | Item, result_file: Path) -> Shown:
+        item = Item(text=value) if isinstance(value, str) else value
+        pictures, missing = [], False
+        for source in filter(None, (item.image, item.video)):
+            try:
+                if _is_unchanged(source, result_file):
+                    if source not in self._pictures:
+                        self._pictures[source] = _picture(source, is_video=source is item.video)
+                    pictures.append(self._pictures[source])
+                    continue
+            except (MediaError, OSError):
+                pass
+            missing = True
+        names = dict.fromkeys(_shareable(source.name) for source in item.media.values())
+        files = [f"{name} (sound only)" if item.audio and not item.video else name for name in names]
+        text = item.text if len(item.text or "") <= _LONGEST_TEXT else f"{(item.text or '')[:_LONGEST_TEXT]}…"
+        return Shown(text, files, pictures, missing)
+
+
+def _is_wrong(prediction: Prediction) -> bool:
+    return prediction.score < 1 and prediction.expected != prediction.predicted
+
+
+def _varied(wrong: Sequence[Prediction], most: int) -> list[Prediction]:
+    """The worst first. Among equally bad ones, each expected answer once before any comes again."""
+    seen: dict[tuple[float, str | Item], int] = {}
+    order = []
+    for prediction in wrong:
+        key = (prediction.score, prediction.expected)
+        seen[key] = seen.get(key, 0) + 1
+        order.append((prediction.score, seen[key]))
+    return [wrong[index] for index in sorted(range(len(wrong)), key=order.__getitem__)[:most]]
+
+
+def _shareable(name: str) -> str:
+    return PurePath(name).name if PurePath(name).is_absolute() else name
+
+
+def _is_unchanged(source: Source, result_file: Path) -> bool:
+    """Another clip under the same name must not be shown as the one that the model saw."""
+    if source.digest is None:
+        return source.path.stat().st_mtime <= result_file.stat().st_mtime
+    with source.open() as file:
+        return hashlib.sha256(file.read()).hexdigest() == source.digest
+
+
+def _picture(source: Source, is_video: bool) -> str:
+    if is_video:
+        frames = list(get_decoder("pyav").decode(source, [_STRIP])[0].frames)
+    else:
+        frames = [decode_image(source).pixels]
+    thumbnails = [PIL.Image.fromarray(frame) for frame in frames]
+    for thumbnail in thumbnails:
+        thumbnail.thumbnail(_FRAME_BOX)
+    step = thumbnails[0].width + 2
+    strip = PIL.Image.new("RGB", (step * len(thumbnails) - 2, thumbnails[0].height))
+    for index, thumbnail in enumerate(thumbnails):
+        strip.paste(thumbnail, (step * index, 0))
+    content = io.BytesIO()
+    strip.save(content, "JPEG", quality=75)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

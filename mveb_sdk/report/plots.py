@@ -1,0 +1,172 @@
+"""The analyses' plots: files for `analyze --plot`, and inline SVG for the report."""
+
+import io
+import re
+import warnings
+from math import log10
+from pathlib import Path
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.files import write_atomically
+from mveb_sdk.ranking.audio_gain import AudioGain
+from mveb_sdk.ranking.directions import DirectionCorrelation
+from mveb_sdk.ranking.frames import FrameCurves
+from mveb_sdk.ranking.pareto import Pareto, Point
+from mveb_sdk.report.table import duration, size
+
+Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto
+
+# report.css turns these two into the page's own colours, so that the plots follow dark mode.
+_INK, _RULE = "#1f2430", "#d9dde5"
+_SERIES = ["#3b7ddd", "#e08a1e", "#27a17b", "#c75c9a", "#8b6fd6", "#8a94a6"]
+_WIDTH, _HEIGHT = 4.8, 3.4
+_LONGEST_NAME = 34
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # a name with dollar signs is no formula
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mveb-sdk",
+    "font.size": 9.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], _INK),
+    **dict.fromkeys(["axes.edgecolor", "grid.color", "xtick.color", "ytick.color"], _RULE),
+}
+
+
+def inline_svg(result: Plotted) -> str:
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    text = _rendered(result, format="svg", transparent=True, metadata=no_metadata).decode()
+    return text[text.index("<svg") :]
+
+
+def save_plot(result: Plotted, path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise UsageError(f"Cannot tell the plot's format from {path}. End its name in .png, .svg or .pdf.")
+    write_atomically(path, _rendered(result, format=kind, dpi=200))
+
+
+def _rendered(result: Plotted, **options: Any) -> bytes:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        if options["format"] == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+        axes = figure.add_subplot()
+        match result:
+            case AudioGain():
+                _draw_audio_gain(figure, axes, result)
+            case DirectionCorrelation():
+                _draw_directions(axes, result)
+            case FrameCurves():
+                _draw_frames(figure, axes, result)
+            case Pareto():
+                _draw_pareto(figure, axes, result)
+        content = io.BytesIO()
+        figure.savefig(content, **options)
+    return content.getvalue()
+
+
+def _short(label: str) -> str:
+    """Without the organisation, and cut in the middle, since settings come last."""
+    text = "".join(c if c.isprintable() else " " for c in re.sub(r"^[^/ ]+/", "", label))
+    half = _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half + 1 :]}"
+
+
+def _colour(index: int) -> str:
+    return _SERIES[index % len(_SERIES)]
+
+
+def _legend_below(figure: Figure, handles: list[Any], labels: list[str], columns: int = 1) -> None:
+    figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(labels) // columns))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, handletextpad=0.4)
+
+
+def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
+    """The frontier's points carry numbers, which the legend names: names beside them would collide."""
+    groups = list(dict.fromkeys(point.group for point in result.points))
+    handles, labels = [], []
+    for index, group in enumerate(groups):
+        frontier = [point for point in result.frontier if point.group == group]
+        others = [point for point in result.points if point.group == group and not point.on_frontier]
+        axes.plot(*_coordinates(others), "o", color=_colour(index), alpha=0.35, markersize=5, mew=0)
+        axes.plot(*_coordinates(frontier), color=_colour(index), drawstyle="steps-post", linewidth=1.2)
+        for point in frontier:
+            number = str(len(labels) + 1)
+            handles += axes.plot(*_coordinates([point]), "o", color=_colour(index), markersize=6)
+            labels.append(f"{number}  {_short(point.entrant.label)}")
+            place = (point.cost, 100 * point.mean)
+            axes.annotate(number, place, xytext=(-4, 4), textcoords="offset points", ha="right")
+    axes.set_xscale("log")
+    decades = log10(result.points[-1].cost / result.points[0].cost)
+    steps = (1,) if decades > 2.5 else (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
+    unit = 3600 if result.cost == "time" and result.points[-1].cost > 3600 else 1
+    ticks = LogLocator(subs=steps).tick_values(result.points[0].cost / unit, result.points[-1].cost / unit)
+    axes.margins(0.09, 0.1)
+    low, high = axes.get_xlim()
+    axes.set_xticks([tick * unit for tick in ticks if low <= tick * unit <= high])
+    written = duration if result.cost == "time" else size
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: written(value).replace(".0", "")))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set(xlabel="Time for all tasks" if result.cost == "time" else "Parameters", ylabel="Mean score")
+    axes.grid(linewidth=0.5)
+    _legend_below(figure, handles, labels)
+
+
+def _coordinates(points: list[Point]) -> tuple[list[float], list[float]]:
+    return [point.cost for point in points], [100 * point.mean for point in points]
+
+
+def _draw_audio_gain(figure: Figure, axes: Axes, result: AudioGain) -> None:
+    models = result.by_model
+    groundings = sorted(group.name for group in result.by_grounding)
+    figure.set_figheight(1.0 + 0.22 * len(models))
+    handles = []
+    for index, name in enumerate(groundings):
+        rows = [row for row, model in enumerate(models) if name in model.by_grounding]
+        gains = [100 * models[row].by_grounding[name] for row in rows]
+        handles += axes.plot(gains, rows, "osD"[index], color=_colour(index), markersize=5.5)
+    axes.axvline(0, color=_INK, linewidth=0.8)
+    axes.set_yticks(range(len(models)), [_short(model.name) for model in models])
+    axes.set(ylim=(len(models) - 0.5, -0.5), xlabel="Points gained with audio")
+    axes.margins(x=0.1)
+    axes.grid(axis="y", linewidth=0.5)
+    _legend_below(figure, handles, groundings, columns=len(groundings))
+
+
+def _draw_directions(axes: Axes, result: DirectionCorrelation) -> None:
+    names = result.directions
+    axes.pcolormesh(result.matrix, cmap="RdBu", vmin=-1, vmax=1)
+    for row, first in enumerate(names):
+        for column, second in enumerate(names):
+            if (value := result.between(first, second)) is not None:
+                colour = "white" if abs(value) > 0.6 else "black"
+                axes.text(column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", color=colour)
+    centres = [index + 0.5 for index in range(len(names))]
+    axes.set_xticks(centres, names)
+    axes.set_yticks(centres, names)
+    axes.invert_yaxis()
+
+
+def _draw_frames(figure: Figure, axes: Axes, result: FrameCurves) -> None:
+    if not result.curves:
+        raise UsageError(f"There is no curve to draw: {', '.join(result.fixed)} takes a fixed frame count.")
+    handles = []
+    for index, curve in enumerate(result.curves):
+        counts, means = [point.frames for point in curve.points], [100 * point.mean for point in curve.points]
+        handles += axes.plot(counts, means, "o-", color=_colour(index), markersize=5)
+    axes.set_xscale("log", base=2)
+    counts = sorted({point.frames for curve in result.curves for point in curve.points})
+    axes.set_xticks(counts, map(str, counts))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set(xlabel="Frames per clip", ylabel="Mean score")
+    axes.grid(linewidth=0.5)
+    _legend_below(figure, handles, [_short(curve.label) for curve in result.curves])

@@ -1,0 +1,129 @@
+"""One table for every format. In each of them, a name stays text."""
+
+import csv
+import html
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = Mapping[str, Any]
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#]|:(?=//)|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    title: str
+    number: Callable[[Any], str] | None = None
+    """How a number or an interval is written. `None` for text."""
+    item: str | None = None
+    """The entry to show, where the row holds a mapping under `key`."""
+    absent: str = "-"
+    detail: bool = False
+    """A narrow terminal leaves it out."""
+
+    def value(self, row: Row) -> Any:
+        return row[self.key] if self.item is None else row[self.key].get(self.item)
+
+    def text(self, row: Row) -> str:
+        value = self.value(row)
+        if value is None:
+            return self.absent
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if self.number is None:
+            return "; ".join(value) if isinstance(value, list) else str(value)
+        return " to ".join(map(self.number, value)) if isinstance(value, tuple) else self.number(value)
+
+
+@dataclass(frozen=True)
+class Table:
+    key: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    """JSON values: scores are fractions, an interval is a tuple under a key that ends in `interval`.
+    JSON and CSV give every key of a row, shown in a column or not."""
+    notes: Sequence[str] = ()
+
+
+def percent(value: float) -> str:
+    return f"{100 * value:.1f}"
+
+
+def signed_percent(value: float) -> str:
+    return f"{100 * value:+.1f}"
+
+
+def plain(value: float) -> str:
+    return f"{value:g}"
+
+
+def correlation(value: float) -> str:
+    return f"{value:.2f}"
+
+
+def size(parameters: float) -> str:
+    if parameters >= 1e9:
+        return f"{parameters / 1e9:.1f}B"
+    return f"{parameters / 1e6:.0f}M" if parameters >= 1e6 else f"{parameters:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.1f} s"
+
+
+def to_markdown(tables: Sequence[Table]) -> str:
+    blocks = []
+    for table in tables:
+        lines = [
+            [_markdown_text(column.title) for column in table.columns],
+            ["--:" if column.number else ":--" for column in table.columns],
+            *([_markdown_text(column.text(row)) for column in table.columns] for row in table.rows),
+        ]
+        blocks.append(f"### {_markdown_text(table.title)}")
+        if table.rows:
+            blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
+        blocks += map(_markdown_text, table.notes)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown_text(text: str) -> str:
+    return html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", _CONTROL.sub(" ", text)), quote=False)
+
+
+def to_csv(tables: Sequence[Table]) -> str:
+    """Several tables become one, with a first column that tells them apart."""
+    rows = [
+        dict(_flat({"table": table.key, **row} if len(tables) > 1 else row))
+        for table in tables
+        for row in table.rows
+    ]
+    keys = list(dict.fromkeys(key for row in rows for key in row) or (c.key for c in tables[0].columns))
+    text = io.StringIO()
+    lines = [keys, *([row.get(key) for key in keys] for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows([_csv_cell(cell) for cell in line] for line in lines)
+    return text.getvalue()
+
+
+def _flat(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif not prefix and key.endswith("interval"):
+            yield from zip((f"{key}.low", f"{key}.high"), value or (None, None), strict=True)
+        else:
+            yield prefix + key, "; ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _csv_cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet runs a cell that starts like a formula, and some start a new cell at a semicolon.
+    return re.sub(r"""(^|;)(?=[\s"]*[=+\-@])""", r"\1'", _CONTROL.sub(" ", value))
