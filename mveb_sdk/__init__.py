@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from mveb_sdk.encoders.dispatch import embed
     from mveb_sdk.media.read import read_audio, read_video
     from mveb_sdk.plugins.models import get_model, load_model
-    from mveb_sdk.runner.evaluate import evaluate
+    from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.run import Run, TasksFailedError
     from mveb_sdk.tasks.folder import folder_tasks
     from mveb_sdk.tasks.lookup import get_benchmark, get_tasks
@@ -41,6 +41,7 @@ _IMPORTED_ON_USE = {
     "TasksFailedError": "runner.run",
     "embed": "encoders.dispatch",
     "evaluate": "runner.evaluate",
+    "evaluate_many": "runner.evaluate",
     "folder_tasks": "tasks.folder",
     "get_benchmark": "tasks.lookup",
     "get_model": "plugins.models",
@@ -54,8 +55,9 @@ __all__ = [
     "ALL_CONTEXT", "AudioEncoder", "Clip", "Context", "DamagedMediaWarning", "DataError", "Encoder",
     "Evaluator", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "MediaError", "ModelEntry",
     "ModelError", "ModelSpec", "MvebError", "Parts", "Preprocessor", "Run", "Sampling", "TasksFailedError",
-    "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed", "evaluate", "folder_tasks",
-    "get_benchmark", "get_model", "get_tasks", "hookimpl", "load_model", "read_audio", "read_video",
+    "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed", "evaluate", "evaluate_many",
+    "folder_tasks", "get_benchmark", "get_model", "get_tasks", "hookimpl", "load_model", "read_audio",
+    "read_video",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still catch a misspelt name

@@ -36,6 +36,10 @@ class StorageError(MvebError):
     """A result, report or cache file cannot be read or written."""
 
 
+class DistributedError(MvebError):
+    """Another rank of the run failed or vanished."""
+
+
 class DamagedMediaWarning(UserWarning):
     """A file is cut short or damaged, and only its whole part was used."""
 

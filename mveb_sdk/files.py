@@ -14,6 +14,11 @@ def default_cache_dir() -> Path:
     return Path(os.environ.get("MVEB_CACHE_DIR") or user_cache_path("mveb-sdk"))
 
 
+def data_cache(cache_dir: Path) -> Path:
+    # `cache clear --data` deletes it whole, so its name must not be one that a user's folder has.
+    return cache_dir / "mveb-data-cache"
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step. On failure the old file stays whole."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")

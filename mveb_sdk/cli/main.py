@@ -11,7 +11,7 @@ import typer
 
 from mveb_sdk.cli import commands
 from mveb_sdk.cli.output import MessageHandler, say
-from mveb_sdk.errors import MvebError
+from mveb_sdk.errors import DistributedError, MvebError
 
 
 def _show_version(wanted: bool) -> None:
@@ -30,13 +30,13 @@ def build_app() -> typer.Typer:
     app = typer.Typer(
         callback=_options, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = import_module(f"{commands.__name__}.{module.name}").command
-        name = module.name.replace("_", "-")
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = import_module(f"{commands.__name__}.{found.name}")
+        name = found.name.replace("_", "-")
+        if isinstance(module.command, typer.Typer):
+            app.add_typer(module.command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=getattr(module, "command_class", None))(module.command)
     return app
 
 
@@ -48,6 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
         build_app()(arguments, prog_name="mveb-sdk")
     except MvebError as error:
         say(f"Error: {error}", style="red")
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, DistributedError) else 2)
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)

@@ -42,4 +42,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
 
 class MessageHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
+        is_verbose = record.levelno == logging.DEBUG
+        say(
+            self.format(record) if is_verbose else record.getMessage(),
+            style="yellow" if record.levelno >= logging.WARNING else None,
+        )

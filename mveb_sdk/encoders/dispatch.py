@@ -52,24 +52,29 @@ def _without_gradients() -> Iterator[None]:
         yield
 
 
-def encode_batch(encoder: Encoder, items: Sequence[Parts], context: Context) -> Matrix:
-    """One call of the encoder on prepared items. The shape is checked here, the values by the caller."""
+def call_encoder(encoder: Encoder, items: Sequence[Parts], context: Context) -> Any:
+    """One call on prepared items. What it returns is unchecked, and may still be on a device."""
     first, *others = items[0].modalities
     with _without_gradients():
         if not others and (method := getattr(encoder, f"encode_{first}", None)):
             output = method([getattr(item, first) for item in items], context)
         else:
             output = encoder.encode_joint(items, context)  # type: ignore[attr-defined]
-    return _as_matrix(output, len(items), encoder.spec)
+    return output
 
 
-def _as_matrix(output: Any, rows: int, spec: ModelSpec) -> Matrix:
+def encode_batch(encoder: Encoder, items: Sequence[Parts], context: Context) -> Matrix:
+    return as_matrix(call_encoder(encoder, items, context), len(items), encoder.spec)
+
+
+def as_matrix(output: Any, rows: int, spec: ModelSpec) -> Matrix:
+    """Checks the shape and type of an encoder's output. Its values are the caller's to check."""
     if hasattr(output, "detach"):
         output = output.detach().cpu()
         output = (output.float() if output.element_size() < 4 else output).numpy()
     try:
         array = np.asarray(output)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"{spec.name} returned a {type(output).__name__} that is no array") from error
     if array.dtype.kind not in "fiu":
         raise ModelError(f"{spec.name} returned {type(output).__name__}, not an array of real numbers")

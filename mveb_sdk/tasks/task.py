@@ -58,6 +58,8 @@ class Task(ABC):
     known_issues: Sequence[str] = ()
     clips: int | None = None
     video_seconds: float | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Non-default options that shaped the task. They make its run a named experiment."""
 
     @abstractmethod
     def load(self, protocol: ProtocolName, cache_dir: Path) -> TaskData:

@@ -1,0 +1,150 @@
+"""`mveb-sdk evaluate`."""
+
+import logging
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mveb_sdk.cli.output import JsonFlag
+from mveb_sdk.encoders import DType, ProtocolName
+from mveb_sdk.errors import UsageError
+
+if TYPE_CHECKING:
+    from mveb_sdk.tasks.task import Task
+
+_TASKS, _MODEL, _EXPERIMENT, _SPEED = "Tasks", "Model", "Settings that make a named experiment", "Speed"
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel)
+
+
+def command(
+    model: Annotated[list[str], _option(_MODEL, "A name from `mveb-sdk models`. Repeat it for several.")],
+    benchmark: Annotated[list[str] | None, _option(_TASKS, "Such as MVEB or starter.")] = None,
+    task: Annotated[list[str] | None, _option(_TASKS, "A task's name, or a task file.")] = None,
+    data: Annotated[list[Path] | None, _option(_TASKS, "A folder of clips.")] = None,
+    only: Annotated[list[str] | None, _option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
+    output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
+    column: Annotated[list[str] | None, _option(_TASKS, "With --data: such as label=category.")] = None,
+    template: Annotated[str | None, _option(_TASKS, "With --data: a class's text, with {label}.")] = None,
+    metadata: Annotated[Path | None, _option(_TASKS, "With --data: another metadata file.")] = None,
+    checkpoint: Annotated[str | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
+    trust_remote_code: Annotated[
+        bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
+    ] = False,
+    protocol: Annotated[ProtocolName, _option(_EXPERIMENT, "paper is what published results used.")] = "v1",
+    frames: Annotated[str | None, _option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
+    display_aspect: Annotated[
+        bool, _option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
+    ] = False,
+    decoder: Annotated[str, _option(_EXPERIMENT, "pyav, decord, or a plugin's.")] = "pyav",
+    dtype: Annotated[DType | None, _option(_EXPERIMENT, "Default: the model's.")] = None,
+    limit: Annotated[int | None, _option(_EXPERIMENT, "A trial on about N items; never ranked.")] = None,
+    skip_bad: Annotated[
+        bool, _option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
+    ] = False,
+    device: Annotated[str | None, _option(_SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
+    devices: Annotated[str | None, _option(_SPEED, "One process each, such as 0,1,2,3.")] = None,
+    batch_size: Annotated[int | None, _option(_SPEED, "Default: the model's.")] = None,
+    workers: Annotated[int | None, _option(_SPEED, "Decoding processes. Default: one a core.")] = None,
+    decode_timeout: Annotated[float | None, _option(_SPEED, "Seconds a file may take to decode.")] = None,
+    cache: Annotated[bool, _option(_SPEED, "Store vectors and reuse them.")] = True,
+    cache_dir: Annotated[Path | None, _option(_SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
+    cache_limit_gb: Annotated[float | None, _option(_SPEED, "The most that stored vectors take.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run; download nothing.")
+    ] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
+    from mveb_sdk.cli.run_summary import show_dry_run, show_runs
+    from mveb_sdk.runner.evaluate import evaluate_many
+    from mveb_sdk.runner.run import TasksFailedError
+    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
+
+    counts = _frame_counts(frames)
+    folders = _folder_tasks(data or [], column or [], template, metadata)
+    tasks = _selected(benchmark or [], task or [], folders, only or [])
+    if dry_run:
+        show_dry_run(model, tasks, as_json)
+        return
+    is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    is_leader = not is_torchrun or os.environ["RANK"] == "0"
+    logging.getLogger("mveb_sdk").setLevel("DEBUG" if verbose else "INFO" if is_leader else "WARNING")
+    with ExitStack() as undo:
+        if is_torchrun:
+            from mveb_sdk.runner.launch import torchrun_group
+
+            device = undo.enter_context(torchrun_group(device))
+        try:
+            runs = evaluate_many(
+                list(dict.fromkeys(model)), tasks, frames=counts, output=output, checkpoint=checkpoint,
+                protocol=protocol, display_aspect=display_aspect, decoder=decoder, device=device,
+                devices=[f"cuda:{name}" if name.isdigit() else name for name in _split(devices)],
+                distributed=is_torchrun, dtype=dtype, batch_size=batch_size, workers=workers,
+                decode_timeout=decode_timeout, limit=limit, skip_bad=skip_bad, cache=cache,
+                cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
+                cache_dir=cache_dir, trust_remote_code=trust_remote_code, progress=True,
+            )  # fmt: skip
+        except TasksFailedError as error:
+            runs = error.runs
+    # Only the leader reports failure: torchrun would end it, unheard, if another rank did so first.
+    if is_leader:
+        show_runs(runs, tasks, as_json)
+        raise typer.Exit(int(any(run.failed for run in runs)))
+
+
+def _split(values: str | None) -> list[str]:
+    return (values or "").replace(",", " ").split()
+
+
+def _frame_counts(frames: str | None) -> list[int]:
+    counts = _split(frames)
+    if frames is not None and not (counts and all(count.isdecimal() and int(count) for count in counts)):
+        raise UsageError(f"--frames takes counts from 1 up, such as 1,8,16, not {frames!r}.")
+    return [int(count) for count in counts]
+
+
+def _folder_tasks(
+    folders: list[Path], columns: list[str], template: str | None, metadata: Path | None
+) -> "list[Task]":
+    from mveb_sdk.tasks.folder import folder_tasks
+
+    if wrong := [column for column in columns if "=" not in column]:
+        raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
+    given = {
+        "columns": dict(c.split("=", 1) for c in columns) or None,
+        "template": template,
+        "metadata": metadata,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if options and not folders:
+        raise UsageError("--column, --template and --metadata describe a folder, so they need --data.")
+    distinct = {folder.expanduser().absolute(): folder for folder in folders}
+    return [task for folder in distinct.values() for task in folder_tasks(folder, **options)]
+
+
+def _selected(
+    benchmarks: list[str], names: list[str], folders: "list[Task]", only: list[str]
+) -> "list[Task]":
+    from fnmatch import fnmatchcase
+
+    from mveb_sdk.errors import unknown_name
+    from mveb_sdk.runner.evaluate import resolve_tasks
+
+    if not (benchmarks or names or folders):
+        raise UsageError("Say what to run: --benchmark, --task or --data. Try --benchmark starter.")
+    if benchmarks:
+        from mveb_sdk.tasks.lookup import get_benchmark
+
+        benchmarks = [get_benchmark(name).name for name in benchmarks]
+    tasks = resolve_tasks([*benchmarks, *names, *folders])
+    for pattern in only:
+        if not any(fnmatchcase(task.name, pattern) for task in tasks):
+            raise unknown_name("task or pattern", pattern, [task.name for task in tasks])
+    return [task for task in tasks if not only or any(fnmatchcase(task.name, pattern) for pattern in only)]

@@ -1,0 +1,110 @@
+"""What `evaluate` prints at its end."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mveb_sdk.cli.output import print_json, print_table, say
+from mveb_sdk.plugins.models import get_model
+from mveb_sdk.runner.run import Run, describe_failures
+from mveb_sdk.tasks.task import Task
+
+_SECONDS_WORTH_NAMING = 0.05
+
+
+def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None:
+    for line in describe_failures(runs):
+        say(line, style="red")
+    for issue in dict.fromkeys(i for task in tasks for i in task.known_issues if _ran(task, runs)):
+        say(f"Note: {issue}")
+    _say_cost(runs)
+    for folder in dict.fromkeys(file.parent for run in runs for file in run.files.values()):
+        say(f"Results: {folder}")
+    if as_json:
+        print_json([_described(run) for run in runs])
+        return
+    for run in runs:
+        settings = ", ".join(f"{name}={value}" for name, value in run.experiment.items())
+        title = f"{run.spec.name} ({settings})" if settings else run.spec.name
+        print_table(["Task", "Metric", "Score", "Note"], [_row(run, task) for task in tasks], title)
+
+
+def _ran(task: Task, runs: Sequence[Run]) -> bool:
+    return any(task.name in run.results for run in runs)
+
+
+def _row(run: Run, task: Task) -> list[str | None]:
+    result = run.results.get(task.name)
+    if result is None:
+        note = f"skipped: {run.skipped[task.name]}" if task.name in run.skipped else "failed"
+        return [task.name, task.main_score, None, note]
+    record = result.record
+    counts = {"damaged": record.damaged, "without sound": record.no_audio, "left out": record.left_out}
+    notes = [f"{len(names)} {what}" for what, names in counts.items() if names]
+    if not record.comparable:
+        notes.append("trial, never ranked" if record.limit else "not comparable")
+    return [task.name, task.main_score, f"{100 * result.main_score:6.2f}", ", ".join(notes)]
+
+
+def _described(run: Run) -> dict[str, object]:
+    fields = (
+        "experiment",
+        "scores",
+        "skipped",
+        "failed",
+        "bad_files",
+        "encoded",
+        "reused",
+        "seconds",
+        "limited_by",
+    )
+    files = {task: str(file) for task, file in run.files.items()}
+    return {"model": run.spec.name, **{name: getattr(run, name) for name in fields}, "files": files}
+
+
+def _say_cost(runs: Sequence[Run]) -> None:
+    encoded = sum((Counter(run.encoded) for run in runs), Counter[str]())
+    inputs = ", ".join(f"{count} {mix}" for mix, count in encoded.items()) or "none"
+    say(f"Inputs encoded: {inputs}. From the cache: {sum(run.reused for run in runs)}.")
+    first = runs[0]
+    longest_first = sorted(first.seconds.items(), key=lambda phase: -phase[1])
+    if phases := [
+        f"{name} {seconds:.1f} s" for name, seconds in longest_first if seconds > _SECONDS_WORTH_NAMING
+    ]:
+        limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
+        say(f"Time: {', '.join(phases)}.{limit}")
+
+
+def show_dry_run(models: Sequence[str], tasks: Sequence[Task], as_json: bool) -> None:
+    specs = {name: get_model(name).spec for name in models}
+    plans = {name: [(task, task.skip_reason(spec)) for task in tasks] for name, spec in specs.items()}
+    if as_json:
+        print_json(
+            [
+                {
+                    "model": name,
+                    "name": t.name,
+                    "skipped": skip,
+                    "clips": t.clips,
+                    "video_seconds": t.video_seconds,
+                }
+                for name, plan in plans.items()
+                for t, skip in plan
+            ]
+        )
+        return
+    for name, plan in plans.items():
+        rows = [
+            [
+                t.name,
+                t.clips,
+                t.video_seconds and f"{t.video_seconds / 3600:.1f}",
+                f"skipped: {skip}" if skip else "",
+            ]
+            for t, skip in plan
+        ]
+        running = [task for task, skip in plan if not skip]
+        clips, seconds = sum(t.clips or 0 for t in running), sum(t.video_seconds or 0 for t in running)
+        rows.append(
+            [f"{len(running)} of {len(plan)} tasks", clips, f"{seconds / 3600:.1f}" if seconds else None, ""]
+        )
+        print_table(["Task", "Clips", "Hours", "Note"], rows, name)

@@ -1,0 +1,1 @@
+"""From tasks to results: plan, feed, store and distribution."""

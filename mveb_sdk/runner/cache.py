@@ -1,0 +1,66 @@
+"""Inspecting and clearing the cache folder."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mveb_sdk.errors import StorageError, unknown_name
+from mveb_sdk.files import data_cache
+from mveb_sdk.runner.store import STORE_FILE, connect
+
+
+@dataclass(frozen=True)
+class CachedModel:
+    name: str
+    vectors: int
+    bytes: int
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(connect(folder / STORE_FILE)) as database, database:
+            yield database
+    except (sqlite3.Error, OSError, StorageError) as error:
+        raise StorageError(
+            f"The cache {folder / STORE_FILE} cannot be used: {error}. `mveb-sdk cache clear` starts it anew."
+        ) from None
+
+
+def cached_models(folder: Path) -> list[CachedModel]:
+    if not (folder / STORE_FILE).exists():
+        return []
+    with _opened(folder) as database:
+        query = "SELECT model, count(*), sum(length(data)) FROM vectors GROUP BY model ORDER BY model"
+        return [CachedModel(*row) for row in database.execute(query)]
+
+
+def data_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in data_cache(folder).rglob("*") if file.is_file())
+
+
+def clear_model(folder: Path, model: str) -> None:
+    if model not in (names := [cached.name for cached in cached_models(folder)]):
+        raise unknown_name("cached model", model, names)
+    with _opened(folder) as database:
+        database.execute("DELETE FROM vectors WHERE model = ?", (model,))
+
+
+def clear_data(folder: Path) -> None:
+    try:
+        if data_cache(folder).exists():
+            shutil.rmtree(data_cache(folder))
+    except OSError as error:
+        raise StorageError(f"Cannot remove {data_cache(folder)}: {error}.") from None
+
+
+def clear_vectors(folder: Path) -> None:
+    """Removes the file, so it mends a corrupt one too."""
+    for name in (STORE_FILE, f"{STORE_FILE}-journal"):
+        try:
+            (folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(f"Cannot remove {folder / name}: {error.strerror}.") from None

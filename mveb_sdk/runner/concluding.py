@@ -1,0 +1,155 @@
+"""From a job's vectors to its result."""
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.encoders import ModelSpec
+from mveb_sdk.encoders.dispatch import Matrix, fuse
+from mveb_sdk.errors import DataError, ModelError
+from mveb_sdk.media.decoder import Decoder
+from mveb_sdk.media.source import Source
+from mveb_sdk.results.record import Entry, Record, TaskResult
+from mveb_sdk.runner.decoding import DAMAGED, NO_AUDIO, SILENT
+from mveb_sdk.runner.plan import Job, Side
+from mveb_sdk.runner.settings import Settings
+from mveb_sdk.runner.units import Encoded, Key
+from mveb_sdk.runner.variants import Variant
+from mveb_sdk.tasks.item import Item
+
+_ROUNDING_NOISE = 1e-6
+Vectors = Mapping[Key, Encoded]
+
+
+def conclude(
+    job: Job,
+    variant: Variant,
+    vectors: Vectors,
+    hashed: Mapping[Source, Source],
+    decoder: Decoder,
+    settings: Settings,
+) -> TaskResult:
+    task, subject = job.task, variant.subject
+    started = time.perf_counter()
+    entries = _score(job, subject.spec, vectors)
+    used = [vectors[key] for key in job.needs]
+    # Each vector carries its cost, so the time is that of the task alone, whatever was shared or cached.
+    seconds = {
+        "data": job.load_seconds,
+        "feed": sum(encoded.feed_seconds for encoded in used),
+        "model": sum(encoded.model_seconds for encoded in used),
+        "scoring": time.perf_counter() - started,
+    }
+    counts: dict[str, int] = {}
+    for _, sides in job.problems:
+        for name, side in sides.items():
+            counts[name] = counts.get(name, 0) + len(side.items)
+    damaged, no_audio = _noted_files(job, vectors)
+    record = Record(
+        protocol=settings.protocol,
+        family=task.family,
+        category=task.category,
+        main_score=task.main_score,
+        task_version=task.version,
+        paradigm=subject.spec.paradigm,
+        sampling=variant.sampling,
+        decoder=decoder.name,
+        dtype=subject.dtype,
+        devices=sorted({encoded.device for encoded in used}),
+        batch_size=subject.batch_size,
+        versions={**subject.versions, "decoder": decoder.version},
+        items=counts,
+        seconds=seconds,
+        limit=settings.limit,
+        seed=settings.seed if settings.limit else None,
+        damaged=damaged,
+        no_audio=no_audio,
+        left_out=sorted(job.left_out),
+        comparable=not (settings.limit or job.left_out),
+    )
+    experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
+    revision = job.data.revision or _content_revision(job, hashed)
+    return TaskResult(task.name, subject.spec, experiment, revision, entries, record, sum(seconds.values()))
+
+
+def _score(job: Job, spec: ModelSpec, vectors: Vectors) -> list[Entry]:
+    task, entries = job.task, []
+    for problem, sides in job.problems:
+        matrices = {name: _assemble(side, spec, vectors) for name, side in sides.items()}
+        if len({matrix.shape[1] for matrix in matrices.values()}) > 1:
+            sizes = " and ".join(
+                f"{matrices[name].shape[1]} for {side.items[0]}" for name, side in sides.items()
+            )
+            raise ModelError(f"{spec.name} returned vectors of size {sizes}, which cannot be compared")
+        scored = problem.score(matrices, spec.similarity, task.main_score)
+        score = scored.metrics.get(task.main_score)
+        if not isinstance(score, int | float) or not math.isfinite(score):
+            raise DataError(f"its main score {task.main_score!r} came out as {score}")
+        entries.append(Entry(problem.split, problem.subset, task.subsets[problem.subset], scored))
+    return entries
+
+
+def _assemble(side: Side, spec: ModelSpec, vectors: Vectors) -> Matrix:
+    rows_by_mix: dict[tuple[str, ...], list[int]] = {}
+    for row, item in enumerate(side.items):
+        rows_by_mix.setdefault(item.modalities, []).append(row)
+    blocks = []
+    for mix, rows in rows_by_mix.items():
+        parts = []
+        for position, keys in enumerate(zip(*(side.keys[row] for row in rows), strict=True)):
+            part = _stack([vectors[key].vector[None] for key in keys], spec)
+            is_fused_later = len(side.keys[rows[0]]) > 1
+            # Silence beside a picture rightly gives one vector. Nothing else may.
+            is_excused = is_fused_later and all(SILENT in vectors[key].notes for key in keys)
+            if len(set(keys)) > 1 and len(rows_by_mix) == 1 and not is_excused and _is_constant(part):
+                modality = mix[position] if is_fused_later else "+".join(mix)
+                raise ModelError(
+                    f"{spec.name} returned one and the same vector for all {len(set(keys))} different "
+                    f"{modality} inputs, such as {side.items[rows[0]]}. It may not be reading them"
+                )
+            parts.append(part)
+        blocks.append(fuse(spec, parts))
+    if len(blocks) == 1:
+        return blocks[0]
+    return _stack(blocks, spec)[np.argsort(np.concatenate(list(rows_by_mix.values())))]
+
+
+def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:
+    if len(widths := {block.shape[1] for block in blocks}) > 1:
+        raise ModelError(f"{spec.name} returned vectors of several sizes: {sorted(widths)}")
+    return np.concatenate(blocks)
+
+
+def _is_constant(matrix: Matrix) -> bool:
+    return bool(np.ptp(matrix, axis=0).max() <= _ROUNDING_NOISE * np.abs(matrix[0]).max())
+
+
+def _noted_files(job: Job, vectors: Vectors) -> tuple[list[str], list[str]]:
+    damaged, no_audio = set(), set()
+    for side in job.sides():
+        for item, keys in zip(side.items, side.keys, strict=True):
+            if notes := {note for key in keys for note in vectors[key].notes}:
+                damaged |= {s.name for modality, s in item.media.items() if DAMAGED + modality in notes}
+                no_audio |= {item.audio.name} if item.audio and NO_AUDIO in notes else set()
+    return sorted(damaged), sorted(no_audio)
+
+
+def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
+    """Local data's revision: it moves with any clip, text or answer, but not with file names."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Item):
+            return None
+        if isinstance(value, np.generic):
+            return value.item()
+        return dict(value) if isinstance(value, Mapping) else list(value)
+
+    answers = [[getattr(problem, f.name) for f in fields(problem)] for problem, _ in job.problems]
+    inputs = [[item.text, *(hashed[source].digest for source in item.media.values())] for item in job.items()]
+    return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]

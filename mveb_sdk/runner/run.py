@@ -1,0 +1,65 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mveb_sdk.encoders import ModelSpec
+from mveb_sdk.errors import MvebError
+from mveb_sdk.results.record import TaskResult
+
+_FEED_SHARE_THAT_LIMITS = 0.25
+
+
+@dataclass
+class Run:
+    """One model under one set of settings. Each task is in `results`, `skipped` or `failed`."""
+
+    spec: ModelSpec
+    experiment: Mapping[str, Any]
+    results: dict[str, TaskResult] = field(default_factory=dict, repr=False)
+    skipped: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict, repr=False)
+    bad_files: list[str] = field(default_factory=list)
+    """One message a file, with cause and remedy."""
+    encoded: dict[str, int] = field(default_factory=dict)
+    """How many inputs the model ran on, by their modalities, such as `{"video": 214, "text": 580}`."""
+    reused: int = 0
+    """How many vectors came from the cache."""
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """Time per phase. Runs that were evaluated together share it."""
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {name: result.main_score for name, result in self.results.items()}
+
+    @property
+    def limited_by(self) -> Literal["model", "feed"] | None:
+        """`None` if no model ran."""
+        model, waiting = self.seconds.get("model", 0), self.seconds.get("waiting for the feed", 0)
+        if not model:
+            return None
+        return "feed" if waiting > _FEED_SHARE_THAT_LIMITS * (model + waiting) else "model"
+
+
+def describe_failures(runs: Sequence[Run]) -> list[str]:
+    """One line per cause, naming the tasks that it failed."""
+    tasks_by_cause: dict[str, dict[str, None]] = {}
+    for run in runs:
+        for task, cause in run.failed.items():
+            tasks_by_cause.setdefault(cause, {})[task] = None
+    return [f"{', '.join(tasks)} failed: {cause}" for cause, tasks in tasks_by_cause.items()]
+
+
+class TasksFailedError(MvebError):
+    """Raised once the other tasks are done. Their scores are in `run`, or in `runs` for several."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__(runs)
+        self.runs = list(runs)
+        self.run = self.runs[0]
+
+    def __str__(self) -> str:
+        return "\n".join([*describe_failures(self.runs), *self.run.bad_files])

@@ -1,0 +1,80 @@
+"""The options of a run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from joblib import cpu_count  # unlike os.cpu_count, it honours a container's quota
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from mveb_sdk.encoders import DType, ProtocolName
+from mveb_sdk.encoders.schema import Schema
+from mveb_sdk.files import default_cache_dir
+
+DEFAULT_CACHE_GB = 20.0
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `evaluate`, described in docs/evaluating.md."""
+
+    output: str | Path | None
+    checkpoint: str | Path | None
+    protocol: ProtocolName
+    display_aspect: bool
+    decoder: str
+    device: str | None
+    devices: Sequence[str]
+    distributed: bool
+    dtype: DType | None
+    batch_size: int | None
+    workers: int | None
+    decode_timeout: float | None
+    limit: int | None
+    seed: int
+    skip_bad: bool
+    cache: bool
+    cache_dir: str | Path | None
+    cache_limit_gb: float
+    fingerprint: str | None
+    trust_remote_code: bool
+    progress: bool
+
+
+class Settings(Schema):
+    """`Options`, validated and with their defaults."""
+
+    output: Path | None = None
+    checkpoint: str | Path | None = None
+    protocol: ProtocolName = "v1"
+    display_aspect: bool = False
+    decoder: str = "pyav"
+    device: str | None = None
+    devices: tuple[str, ...] = ()
+    distributed: bool = False
+    dtype: DType | None = None
+    batch_size: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
+    decode_timeout: PositiveFloat | None = None
+    limit: PositiveInt | None = None
+    seed: NonNegativeInt = 42
+    skip_bad: bool = False
+    cache: bool = True
+    cache_dir: Path = Field(default_factory=default_cache_dir)
+    cache_limit_gb: PositiveFloat = DEFAULT_CACHE_GB
+    fingerprint: str | None = Field(default=None, min_length=1)
+    trust_remote_code: bool = False
+    progress: bool = False
+
+    @field_validator("cache_dir", mode="before")
+    @classmethod
+    def _absolute_or_default(cls, folder: str | Path | None) -> Path:
+        return Path(folder or default_cache_dir()).expanduser().absolute()
+
+    @property
+    def worker_count(self) -> int:
+        """By default this process's share of the cores that it may use."""
+        if self.workers is not None:
+            return self.workers
+        ranks_here = len(self.devices) or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return max(1, int(cpu_count()) // ranks_here)

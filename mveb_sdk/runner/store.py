@@ -1,0 +1,139 @@
+"""Vectors and file hashes that outlive a run, in one SQLite file."""
+
+import logging
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.errors import StorageError
+from mveb_sdk.runner.units import Encoded, Key
+
+STORE_FORMAT = 1
+STORE_FILE = "vectors.sqlite"
+_BUSY_SECONDS = 120
+_KEYS_PER_QUERY = 500
+_BYTES_IN_USE = """
+SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+_SCHEMA = f"""
+PRAGMA auto_vacuum = FULL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS vectors (
+    key BLOB PRIMARY KEY, model TEXT NOT NULL, used REAL NOT NULL, checksum INTEGER NOT NULL,
+    dtype TEXT NOT NULL, notes TEXT NOT NULL, device TEXT NOT NULL,
+    model_seconds REAL NOT NULL, feed_seconds REAL NOT NULL, data BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS vectors_by_use ON vectors (used);
+CREATE TABLE IF NOT EXISTS digests (key TEXT PRIMARY KEY, digest TEXT NOT NULL);
+PRAGMA user_version = {STORE_FORMAT};
+COMMIT;
+"""
+
+logger = logging.getLogger(__name__)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    # The rollback journal, unlike WAL, also works on network drives and in read-only folders.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
+    try:
+        (found,) = database.execute("PRAGMA user_version").fetchone()
+        if found > STORE_FORMAT:
+            raise StorageError(f"it has format {found}, which needs a newer mveb-sdk")
+        if found == 0:
+            database.executescript(_SCHEMA)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _checksum(key: Key, dtype: str, notes: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(key + f"{dtype}{notes}".encode()))
+
+
+class Store:
+    """A fault of the cache costs time, never the run. With no folder, it holds nothing."""
+
+    def __init__(self, folder: Path | None, limit_gb: float) -> None:
+        self._path = folder and folder / STORE_FILE
+        self._limit_bytes = limit_gb * 1e9
+        self._database: sqlite3.Connection | None = None
+        self._can_write = True
+        if self._path:
+            with self._surviving_faults():
+                self._database = connect(self._path)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+    def vectors(self, keys: Sequence[Key]) -> dict[Key, Encoded]:
+        found = {}
+        columns = "key, checksum, dtype, notes, data, device, model_seconds, feed_seconds"
+        for key, checksum, dtype, notes, data, *cost in self._rows("vectors", columns, keys):
+            if isinstance(data, bytes) and checksum == _checksum(key, dtype, notes, data):
+                found[key] = Encoded(np.frombuffer(data, dtype), tuple(notes.split()), *cost)
+        now = time.time()
+        self._write("UPDATE vectors SET used = ? WHERE key = ?", [(now, key) for key in found])
+        return found
+
+    def save(self, model: str, vectors: Mapping[Key, Encoded]) -> None:
+        rows = []
+        for key, encoded in vectors.items():
+            dtype, notes, data = encoded.vector.dtype.str, " ".join(encoded.notes), encoded.vector.tobytes()
+            cost = (encoded.device, encoded.model_seconds, encoded.feed_seconds)
+            rows.append(
+                (key, model, time.time(), _checksum(key, dtype, notes, data), dtype, notes, *cost, data)
+            )
+        self._write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def digests(self, places: Sequence[str]) -> dict[str, str]:
+        return dict(self._rows("digests", "key, digest", places))
+
+    def remember_digests(self, digests: Mapping[str, str]) -> None:
+        self._write("INSERT OR REPLACE INTO digests VALUES (?, ?)", list(digests.items()))
+
+    def _rows(self, table: str, columns: str, keys: Sequence[Key | str]) -> Iterator[Any]:
+        if not self._database:
+            return
+        with self._surviving_faults():
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                some = keys[start : start + _KEYS_PER_QUERY]
+                query = f"SELECT {columns} FROM {table} WHERE key IN ({','.join('?' * len(some))})"
+                yield from self._database.execute(query, some).fetchall()
+
+    def _write(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        if self._database and self._can_write and rows:
+            with self._surviving_faults(), self._database as transaction:
+                transaction.executemany(statement, rows)
+                self._trim(transaction)
+
+    def _trim(self, database: sqlite3.Connection) -> None:
+        """Drop the vectors that went unused the longest, and last the hashes, to fit the limit."""
+        for table, age in (("vectors", "used"), ("digests", "rowid")):
+            oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY {age} LIMIT 16)"
+            while database.execute(_BYTES_IN_USE).fetchone()[0] > self._limit_bytes:
+                if not database.execute(oldest).rowcount:
+                    break
+
+    @contextmanager
+    def _surviving_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, StorageError, UnicodeError) as error:
+            if self._can_write:
+                logger.warning(
+                    "The cache %s cannot be used fully (%s), so new vectors are not saved. Scores are not "
+                    "affected. Free some space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
+                    self._path,
+                    error,
+                )
+            self._can_write = False

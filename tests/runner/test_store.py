@@ -1,0 +1,202 @@
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mveb_sdk import ModelEntry, Sampling, evaluate, hookimpl
+from mveb_sdk.media.source import Source
+from mveb_sdk.plugins.registry import registry
+from mveb_sdk.runner import store
+from mveb_sdk.runner.store import STORE_FILE, Store
+from mveb_sdk.runner.units import Encoded
+from support.toy import SPEC, Toy, Tracing, install, retrieval
+
+
+def run_with(task, spec=SPEC, version="1", decoder_version="1", **options):
+    class Plugin:
+        @hookimpl
+        def mveb_models(self):
+            return [ModelEntry(spec, Toy)]
+
+        @hookimpl
+        def mveb_decoders(self):
+            return [Tracing(version=decoder_version), Tracing(name="second")]
+
+    registry.cache_clear()
+    registry().add(Plugin(), "toy", version)
+    return evaluate(spec.name, task, **{"decoder": "tracing", "workers": 0, "device": "cpu", **options})
+
+
+def test_a_repeat_run_neither_loads_the_model_nor_opens_a_clip(toy_clips, toy_trace, monkeypatch):
+    task = retrieval(toy_clips, category="t2va")
+    cold = run_with(task)
+    monkeypatch.setattr(Source, "open", lambda _: pytest.fail("a clip was opened"))
+
+    warm = run_with(task)
+
+    assert (warm.scores, warm.encoded, warm.reused, len(toy_trace("load"))) == (cold.scores, {}, 30, 1)
+    assert warm.results["t2v"].dataset_revision == cold.results["t2v"].dataset_revision
+    assert warm.results["t2v"].record.seconds["model"] == pytest.approx(
+        cold.results["t2v"].record.seconds["model"]
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"spec": SPEC.replace(name="toy/renamed")},
+        {"spec": SPEC.replace(revision="2")},
+        {"spec": SPEC.replace(ignores=())},
+        {"spec": SPEC.replace(sampling=Sampling(fps=8))},
+        {"version": "2"},
+        {"frames": 3},
+        {"protocol": "paper"},
+        {"display_aspect": True},
+        {"decoder": "second"},
+        {"decoder_version": "2"},
+        {"dtype": "bfloat16"},
+        {"cache": False},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_each_part_of_the_key_misses_when_it_changes(toy_clips, toy_trace, change):
+    task = retrieval(toy_clips)
+    run_with(task)
+
+    assert run_with(task, **change).encoded["video"] == 10
+    assert run_with(task).encoded == {}
+
+
+@pytest.mark.parametrize("change", [{"prompt": "Another"}, {"name": "renamed"}, {"family": "qa"}])
+def test_context_misses_unless_it_is_ignored(toy_clips, toy_trace, change):
+    task, sensitive = retrieval(toy_clips), SPEC.replace(ignores=())
+    run_with(task), run_with(task, sensitive)
+
+    assert run_with(replace(task, **change), sensitive).reused == 0
+    assert run_with(replace(task, **change)).encoded == {}
+
+
+def test_audio_settings_miss_only_for_audio(toy_clips, toy_trace):
+    task = retrieval(toy_clips, category="t2va")
+    run_with(task)
+
+    assert run_with(task, SPEC.replace(sampling=SPEC.sampling.replace(audio_rate=8000))).encoded == {
+        "audio": 10
+    }
+
+
+def test_new_content_misses_even_with_the_old_size_and_time(toy_clips, toy_trace):
+    task, path = retrieval(toy_clips), toy_clips[0]
+    before, status = run_with(task), path.stat()
+    path.write_bytes(path.read_bytes().replace(b"x264 - core", b"x264 - CORE"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    after = run_with(task)
+
+    assert after.encoded == {"video": 1}
+    assert after.results["t2v"].dataset_revision != before.results["t2v"].dataset_revision
+
+
+def test_other_weights_in_a_checkpoint_folder_miss(toy_clips, toy_trace, tmp_path):
+    weights = tmp_path / "tuned" / "model.safetensors"
+    weights.parent.mkdir()
+    runs = []
+    for content in (b"first", b"first", b"other"):
+        weights.write_bytes(content)
+        runs.append(run_with(retrieval(toy_clips), checkpoint=weights.parent))
+
+    assert [run.reused for run in runs] == [0, 20, 0]
+    assert runs[0].spec.name == "local/tuned"
+
+
+def test_an_edited_adapter_misses_without_a_new_version(toy_clips, toy_trace, tmp_path, monkeypatch):
+    source = tmp_path / "dev" / "under_development.py"
+    install(source.parent, "mveb-adapter-dev", source.stem)
+    source.write_text(
+        "from mveb_sdk import ModelEntry, hookimpl\nfrom support.toy import SPEC, Toy\n"
+        "mveb_models = hookimpl(lambda: [ModelEntry(SPEC, 'under_development:Toy')])\n"
+    )
+    monkeypatch.syspath_prepend(source.parent)
+    monkeypatch.delitem(sys.modules, source.stem, raising=False)
+    registry.cache_clear()
+    reused = []
+    for edit in ("", "", "# mended\n"):
+        source.write_text(source.read_text() + edit)
+        reused.append(evaluate(SPEC.name, retrieval(toy_clips), workers=0).reused)
+
+    assert reused == [0, 20, 0]
+
+
+def test_unknown_weights_are_never_cached(toy_clips, toy_trace):
+    task = retrieval(toy_clips)
+    live = [evaluate(Toy(), task, workers=0, fingerprint=f).reused for f in (None, None, "a", "a", "b", None)]
+
+    assert live == [0, 0, 0, 20, 0, 0]
+    assert [run_with(task, SPEC.replace(revision=None)).reused for _ in range(2)] == [0, 0]
+
+
+def change_database(path, statement):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(statement)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_bytes(b"not a database" * 100),
+        lambda path: path.write_bytes(path.read_bytes()[:5000]),
+        lambda path: change_database(path, "UPDATE vectors SET data = randomblob(64)"),
+        lambda path: change_database(path, "PRAGMA user_version = 2"),
+        lambda path: (path.unlink(), path.mkdir()),
+    ],
+    ids=["garbage", "cut short", "flipped bits", "newer format", "cannot open"],
+)
+def test_a_spoiled_cache_costs_only_time(toy_clips, toy_trace, tmp_path, spoil):
+    task = retrieval(toy_clips)
+    scores = run_with(task).scores
+    spoil(tmp_path / "cache" / STORE_FILE)
+
+    again = run_with(task)
+
+    assert (again.scores, again.reused) == (scores, 0)
+
+
+@pytest.mark.parametrize("pragma", ["query_only = 1", "max_page_count = 1"], ids=["read-only", "disk full"])
+def test_a_cache_that_takes_no_writes_is_still_read(toy_folder, toy_trace, monkeypatch, caplog, pragma):
+    paths, connect = sorted(toy_folder.glob("*.mp4")), store.connect
+    run_with(retrieval(paths[:3]))
+    monkeypatch.setattr(store, "connect", lambda path: connect(path).execute(f"PRAGMA {pragma}").connection)
+
+    run = run_with(retrieval(paths))
+
+    assert (run.reused, run.scores) == (6, evaluate(Toy(), retrieval(paths), workers=0).scores)
+    assert caplog.text.count("new vectors are not saved") == 1
+
+
+def test_the_size_limit_drops_what_went_unused_longest(tmp_path):
+    def batch(number):
+        return {bytes([number, i]): Encoded(np.ones(2000, np.float32), (), "cpu", 0, 0) for i in range(16)}
+
+    with closing(Store(tmp_path, limit_gb=0.0005)) as limited:
+        for number in range(10):
+            limited.save("model", batch(number))
+            limited.vectors(list(batch(0)))
+
+        assert [len(limited.vectors(list(batch(number)))) for number in (0, 1, 9)] == [16, 0, 16]
+    assert (tmp_path / STORE_FILE).stat().st_size <= 500_000
+
+
+def test_a_format_1_cache_opens(tmp_path):
+    with closing(sqlite3.connect(tmp_path / STORE_FILE)) as database:
+        database.executescript((Path(__file__).parent / "store_format_1.sql").read_text())
+
+    with closing(Store(tmp_path, 1)) as opened:
+        found = opened.vectors([b"key"])[b"key"]
+        assert opened.digests(["place"]) == {"place": "digest"}
+
+    assert (found.vector.tolist(), found.notes, found.device) == ([1.5, -2.0], ("no_audio", "silent"), "cpu")

@@ -1,0 +1,129 @@
+"""A model without weights and tasks on tiny clips, for tests of the runner. Also a plugin."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.source import Source
+from mveb_sdk.tasks.item import Item
+from mveb_sdk.tasks.problems.ranking import RankingProblem
+from mveb_sdk.tasks.task import Task, TaskData
+
+SPEC = ModelSpec(
+    name="toy/hashes",
+    revision="1",
+    modalities={"video", "audio", "text"},
+    sampling=Sampling(num_frames=4),
+    ignores=ALL_CONTEXT,
+    batch_size=4,
+)
+
+
+def vector_of(content):
+    seed = int.from_bytes(hashlib.sha256(content).digest()[:8])
+    return np.random.default_rng(seed).normal(size=16).astype(np.float32)
+
+
+def note(line):
+    """Leaves a trace that a test can read from any process."""
+    if log := os.environ.get("TOY_LOG"):
+        with Path(log).open("a") as file:
+            file.write(f"{line}\n")
+
+
+class Toy:
+    def __init__(self, spec=SPEC, options=None, **changes):
+        self.spec = spec.replace(**changes)
+        self.batches = []
+        note("load")
+
+    def _encode(self, modality, contents, context):
+        self.batches.append((modality, len(contents), context))
+        return np.stack([vector_of(content) for content in contents])
+
+    def seen(self, modality):
+        return sum(size for kind, size, _ in self.batches if kind == modality)
+
+    def encode_text(self, texts, context):
+        return self._encode("text", [text.encode() for text in texts], context)
+
+    def encode_audio(self, waveforms, context):
+        return self._encode("audio", [waveform.samples.tobytes() for waveform in waveforms], context)
+
+    def encode_video(self, clips, context):
+        vectors = self._encode("video", [clip.frames.tobytes() for clip in clips], context)
+        for vector in vectors:
+            note(f"video {os.environ.get('RANK', os.getpid())} {vector[0]}")
+        time.sleep(float(os.environ.get("TOY_SECONDS", 0)))
+        if (
+            (rank := os.environ.get("TOY_DOOMED_RANK"))
+            and rank == os.environ["RANK"]
+            and self.seen("video") > 4
+        ):
+            if os.environ["TOY_DOOM"] == "raise":
+                raise SystemExit("gave up")
+            os._exit(9)
+        return vectors
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """PyAV, noting each decode. It hangs or crashes on files named so."""
+
+    name: str = "tracing"
+    version: str = "1"
+
+    def decode(self, source, samplings):
+        note(f"decode {source.path.name}")
+        if "hang" in source.path.name:
+            time.sleep(600)
+        if "crash" in source.path.name:
+            os._exit(11)
+        return get_decoder("pyav").decode(source, samplings)
+
+
+@hookimpl
+def mveb_models():
+    return [ModelEntry(SPEC, Toy), ModelEntry(SPEC.replace(name="toy/other"), Toy)]
+
+
+@hookimpl
+def mveb_decoders():
+    return [Tracing()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given(Task):
+    problem: object
+
+    def load(self, protocol, cache_dir):
+        return TaskData([self.problem])
+
+
+def retrieval(paths, name="t2v", category="t2v", **fields):
+    """A caption for each clip."""
+    sources = [Source.of(path) for path in paths]
+    problem = RankingProblem(
+        queries={str(i): Item(text=f"caption {i}") for i in range(len(paths))},
+        documents={
+            str(i): Item(video=s, audio=s if "a" in category else None) for i, s in enumerate(sources)
+        },
+        qrels={str(i): {str(i): 1} for i in range(len(paths))},
+    )
+    return Given(
+        name=name, family="retrieval", category=category, main_score="mrr_at_1000", problem=problem, **fields
+    )
+
+
+def install(folder, distribution, module):
+    """Makes `module` discoverable by its entry point, once `folder` is on the path."""
+    info = folder / f"{distribution.replace('-', '_')}-1.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(f"[mveb_sdk]\nplugin = {module}\n")
