@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from mveb_sdk.encoders import ModelSpec
@@ -72,12 +72,14 @@ def _without_numbers(key: str) -> str:
 
 
 def checkpoint_file(options: LoadOptions, name: str) -> Path | None:
-    """A file of the checkpoint, or `None` if it has none. A Hub that cannot be reached is an error."""
+    """A file of the checkpoint, or `None` if it has none. Offline mode takes the cache as complete."""
     if Path(options.checkpoint).is_dir():
         path = Path(options.checkpoint, name)
         return path if path.is_file() else None
     if cached := _cached(options, name):
         return Path(cached) if isinstance(cached, str) else None
+    if is_offline_mode():
+        return None
     try:
         return Path(hf_hub_download(options.checkpoint, name, revision=options.revision))
     except RemoteEntryNotFoundError:
@@ -89,7 +91,7 @@ def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, f
 
     Training often saves the weights alone, and transformers then builds a tokenizer with no vocabulary.
     """
-    if spec.adapted_from and not _holds_any(options, files):
+    if spec.adapted_from and not holds_any(options, files):
         logger.warning("%s has no %s, so that of %s is used.", spec.name, files[0], spec.adapted_from)
         base = get_model(spec.adapted_from).spec
         options = replace(options, checkpoint=base.name, revision=base.revision)
@@ -98,8 +100,8 @@ def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, f
     )
 
 
-def _holds_any(options: LoadOptions, names: Sequence[str]) -> bool:
-    # Cached files first: offline, asking for one that the repository lacks is an error.
+def holds_any(options: LoadOptions, names: Sequence[str]) -> bool:
+    # Cached files first, so that a Hub that cannot be reached is not asked about the others.
     return any(isinstance(_cached(options, name), str) for name in names) or any(
         checkpoint_file(options, name) for name in names
     )

@@ -125,6 +125,23 @@ def edited_copy(folder, target, *, weights=None, without=(), **settings):
     return target
 
 
+def assert_follows_a_lora(name, base, folder, targets):
+    """A LoRA on the checkpoint `base`, saved as peft does, gives the vectors of the model it was saved from."""
+    import torch
+    from peft import LoraConfig, get_peft_model
+
+    encoder = mveb_sdk.load_model(name, base, device="cpu")
+    items = sample_items(encoder.spec, ["video"])
+    untuned = mveb_sdk.embed(encoder, items)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = LoraConfig(r=2, target_modules=targets, init_lora_weights=False)
+        get_peft_model(encoder.model, config).eval().save_pretrained(folder)
+    loaded = mveb_sdk.embed(mveb_sdk.load_model(name, folder, device="cpu"), items)
+    assert_same_vectors(loaded, mveb_sdk.embed(encoder, items), 0.99999)
+    assert cosines(loaded, untuned).max() < 0.999
+
+
 def assert_declared_as_in_mteb(adapter):
     """The specs of an adapter's module agree with mteb's registry."""
     import mteb

@@ -14,18 +14,19 @@ from transformers import (
 
 from mveb_adapter_audio_visual.preprocessing import PeAvPreprocessor
 from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES, load_preprocessing, load_pretrained
+from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
-def _load_model(options: LoadOptions) -> Any:
-    config: Any = PeAudioVideoConfig.from_pretrained(options.checkpoint, revision=options.revision)
+def _load_model(checkpoint: Checkpoint) -> Any:
+    config = checkpoint.config(PeAudioVideoConfig)
     # transformers sizes the frame encoder's output by num_labels, which it leaves at 2.
     vision = config.audio_video_config.video_config.vision_config
     vision.num_labels = vision.num_classes
     # The text encoder is the lower part of a larger ModernBERT, and a file may keep the rest.
     text_layers = [f"{owner}text_model.layers." for owner in ("", "audio_model.", "video_model.")]
-    model = load_pretrained(PeAudioVideoModel, options, spare=text_layers, config=config)
+    model = checkpoint.model(PeAudioVideoModel, spare=text_layers, config=config)
     model.text_model.final_norm = torch.nn.Identity()  # the heads were trained on the state before it
     return model
 
@@ -33,10 +34,11 @@ def _load_model(options: LoadOptions) -> Any:
 class PeAv:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
-        self.model = _load_model(options)
-        self._tokenizer = load_preprocessing(AutoTokenizer, spec, options, TOKENIZER_FILES)
-        video = load_preprocessing(PeVideoVideoProcessor, spec, options, PROCESSOR_FILES)
-        audio = load_preprocessing(PeAudioFeatureExtractor, spec, options, PROCESSOR_FILES)
+        checkpoint = Checkpoint(spec, options)
+        self.model = _load_model(checkpoint)
+        self._tokenizer = checkpoint.preprocessing(AutoTokenizer, TOKENIZER_FILES)
+        video = checkpoint.preprocessing(PeVideoVideoProcessor, PROCESSOR_FILES)
+        audio = checkpoint.preprocessing(PeAudioFeatureExtractor, PROCESSOR_FILES)
         if audio.sampling_rate != spec.sampling.audio_rate:
             raise ModelError(
                 f"{spec.name} takes audio at {audio.sampling_rate} Hz, and this adapter gives it "

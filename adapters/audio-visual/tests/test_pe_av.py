@@ -1,3 +1,4 @@
+import mveb_adapter_audio_visual
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import (
@@ -9,7 +10,6 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-import mveb_adapter_audio_visual
 from mveb_sdk import Context, ModelError, Parts, embed, load_model
 from mveb_sdk.testing import assert_conforms
 from support import adapters
@@ -83,6 +83,10 @@ def test_conforms(encoder):
 
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
+
+
+def test_follows_a_lora(tiny, tmp_path):
+    adapters.assert_follows_a_lora(NAME, tiny, tmp_path, ["q_proj", "v_proj"])
 
 
 def test_text_is_embedded_for_what_it_is_compared_with(encoder):

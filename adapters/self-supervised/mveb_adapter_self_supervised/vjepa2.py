@@ -6,21 +6,22 @@ import torch
 from transformers import VJEPA2Config, VJEPA2ForVideoClassification, VJEPA2Model, VJEPA2VideoProcessor
 
 from mveb_sdk import Clip, Context, LoadOptions, ModelError, ModelSpec, Vectors
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, load_preprocessing, load_pretrained
+from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES
 
 
 class VJepa2:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
-        config = VJEPA2Config.from_pretrained(options.checkpoint, revision=options.revision)
+        checkpoint = Checkpoint(spec, options)
+        config = checkpoint.config(VJEPA2Config)
         self._is_classifier = VJEPA2ForVideoClassification.__name__ in (config.architectures or ())
-        self.model = load_pretrained(
+        self.model = checkpoint.model(
             VJEPA2ForVideoClassification if self._is_classifier else VJEPA2Model,
-            options,
             unused=("predictor.", "vjepa2.predictor.", "classifier."),
         )
-        processor = load_preprocessing(VJEPA2VideoProcessor, spec, options, PROCESSOR_FILES)
+        processor = checkpoint.preprocessing(VJEPA2VideoProcessor, PROCESSOR_FILES)
         self.preprocessor = Resize.like(processor)
         self._normalize = Normalize.like(processor)
         # The model would take any size without complaint, and give its patches the wrong positions.

@@ -1,8 +1,8 @@
+import mveb_adapter_self_supervised
 import numpy as np
 import pytest
 from transformers import VJEPA2Config, VJEPA2ForVideoClassification, VJEPA2Model, VJEPA2VideoProcessor
 
-import mveb_adapter_self_supervised
 from mveb_sdk import ModelError, Parts, Sampling, embed, get_model, load_model, read_video
 from mveb_sdk.testing import assert_conforms
 from support import adapters
@@ -37,6 +37,10 @@ def test_conforms(encoder):
 
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
+
+
+def test_follows_a_lora(tiny, tmp_path):
+    adapters.assert_follows_a_lora(NAME, tiny, tmp_path, ["query", "fc1"])
 
 
 def test_the_frame_count_is_that_of_the_name_or_the_checkpoint(encoder):

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from transformers import AutoImageProcessor, AutoTokenizer, XCLIPModel
 
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES, load_preprocessing, load_pretrained
+from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
 class XClip:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
-        self.model = load_pretrained(XCLIPModel, options)
-        self._tokenizer = load_preprocessing(AutoTokenizer, spec, options, TOKENIZER_FILES)
-        processor = load_preprocessing(AutoImageProcessor, spec, options, PROCESSOR_FILES)
+        checkpoint = Checkpoint(spec, options)
+        self.model = checkpoint.model(XCLIPModel)
+        self._tokenizer = checkpoint.preprocessing(AutoTokenizer, TOKENIZER_FILES)
+        processor = checkpoint.preprocessing(AutoImageProcessor, PROCESSOR_FILES)
         self.preprocessor = Resize.like(processor)
         self._normalize = Normalize.like(processor)
 

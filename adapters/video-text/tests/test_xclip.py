@@ -1,9 +1,9 @@
+import mveb_adapter_video_text
 import numpy as np
 import pytest
 import torch
 from transformers import VideoMAEImageProcessor, XCLIPConfig, XCLIPModel, XCLIPProcessor
 
-import mveb_adapter_video_text
 from mveb_sdk import ModelError, Parts, Sampling, UsageError, embed, get_model, load_model, read_video
 from mveb_sdk.testing import assert_conforms
 from support import adapters
@@ -48,6 +48,10 @@ def test_conforms(encoder):
 
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
+
+
+def test_follows_a_lora(tiny, tmp_path):
+    adapters.assert_follows_a_lora(NAME, tiny, tmp_path, ["q_proj", "fc1"])
 
 
 def test_the_spec_follows_the_checkpoint(encoder):
