@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Image, Modality, ModelSpec, Sampling, Waveform
 from mveb_sdk.errors import UsageError
+from mveb_sdk.media.indices import sample_indices
+from mveb_sdk.media.read import read_audio, read_video
 
 # In each modality the sizes run middle, large, small. Sorting them either way, in this order or the
 # reverse, then needs a true inverse permutation to be undone.
@@ -42,8 +45,10 @@ class Samples:
     """
 
     def __init__(self, spec: ModelSpec, clips: Sequence[str | Path] = ()) -> None:
-        if len(clips) == 1:
-            raise UsageError("The checks compare clips with each other, so give two or three, not one.")
+        if len(clips) not in (0, 2, 3):
+            raise UsageError(
+                f"The checks compare clips with each other. Give two or three, not {len(clips)}."
+            )
         self.varied: dict[Modality, Sequence[Any]] = {"text": _TEXTS}
         self.twin: dict[Modality, Any] = {"text": _TEXT_TWIN}
         if "image" in spec.modalities:
@@ -62,31 +67,32 @@ class Samples:
 
 def _videos(sampling: Sampling, paths: Sequence[str | Path]) -> list[Clip]:
     if paths:
-        from mveb_sdk.media.read import read_video
-
-        return [read_video(path, sampling) for path in paths]
+        clips = [read_video(path, sampling) for path in paths]
+        _require_unlike("video", paths, [clip.frames for clip in clips])
+        return clips
     return [_clip(number, sampling) for number in range(3)]
 
 
 def _sounds(sampling: Sampling, paths: Sequence[str | Path]) -> list[Waveform]:
     rate, cap = sampling.audio_rate, sampling.audio_max_seconds
     if paths:
-        from mveb_sdk.media.read import read_audio
-
-        return [read_audio(path, rate, cap) for path in paths]
+        sounds = [read_audio(path, rate, cap) for path in paths]
+        _require_unlike("audio", paths, [sound.samples for sound in sounds])
+        return sounds
     length = None if cap is None else max(1, int(cap * rate))
     return [Waveform(_voice(number, rate)[:length], rate) for number in range(3)]
+
+
+def _require_unlike(modality: Modality, paths: Sequence[str | Path], arrays: Sequence[NDArray[Any]]) -> None:
+    for (path, array), (other_path, other) in combinations(zip(paths, arrays, strict=True), 2):
+        if np.array_equal(array, other):
+            raise UsageError(f"{path} and {other_path} hold the same {modality}. Give clips that differ.")
 
 
 def _clip(number: int, sampling: Sampling) -> Clip:
     seconds = _SECONDS[number]
     total = int(seconds * _SOURCE_FPS)
-    count = sampling.num_frames or total
-    if sampling.fps:
-        count = min(
-            max(int(seconds * sampling.fps), sampling.min_frames), sampling.max_frames or total, total
-        )
-    indices = tuple(int(index) for index in np.linspace(0, total - 1, count).round())
+    indices = tuple(sample_indices(sampling, total, seconds))
     times = tuple(index / _SOURCE_FPS for index in indices)
     return Clip(_draw(number, times), times, indices, total, _SOURCE_FPS, seconds)
 

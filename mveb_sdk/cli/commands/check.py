@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from itertools import groupby
@@ -39,17 +41,19 @@ def command(
 
     from mveb_sdk.testing import check_model
 
-    outcomes = check_model(
-        model,
-        checkpoint,
-        device=device,
-        dtype=dtype,
-        trust_remote_code=trust_remote_code,
-        clips=clip or (),
-        track=partial(
-            track, description="Checking", console=messages, transient=True, disable=not messages.is_terminal
-        ),
+    progress = partial(
+        track, description="Checking", console=messages, transient=True, disable=not messages.is_terminal
     )
+    with redirect_stdout(sys.stderr):  # an adapter's own prints are no data
+        outcomes = check_model(
+            model,
+            checkpoint,
+            device=device,
+            dtype=dtype,
+            trust_remote_code=trust_remote_code,
+            clips=clip or (),
+            track=progress,
+        )
     if as_json:
         print_json([asdict(outcome) for outcome in outcomes])
     else:

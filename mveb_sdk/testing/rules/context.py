@@ -32,7 +32,7 @@ def _uses_ignored_context(probe: Probe, mix: Mix) -> str | None:
         context = replace(usual, **{name: getattr(other, name) for name in fields})
         return not distance(probe.vector(item), probe.call([item], context)[0]) <= allowed
 
-    for other in _CONTEXTS:
+    for other in _CONTEXTS if len(mix) == 1 else _CONTEXTS[:2]:  # each mix costs the model another clip
         if moves(other, [*ignored]):
             used = [name for name in ignored if moves(other, [name])] or ignored
             return f"The vector changed with {' and '.join(f'context.{name}' for name in used)}"

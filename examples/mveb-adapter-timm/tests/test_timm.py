@@ -1,0 +1,80 @@
+import numpy as np
+import PIL.Image
+import pytest
+import timm
+import torch
+from safetensors.torch import load_file, save_file
+
+from mveb_sdk import Clip, ModelError, Parts, embed, load_model
+from mveb_sdk.testing import parametrize_with_checks
+
+MODEL = "timm/resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return load_model(MODEL, device="cpu")
+
+
+def clip_of(count, height=90, width=130):
+    coarse = np.random.default_rng(0).integers(0, 256, (count, 4, 5, 3), np.uint8)
+    frames = np.stack([PIL.Image.fromarray(frame).resize((width, height)) for frame in coarse])
+    return Clip(frames, tuple(map(float, range(count))), tuple(range(count)), count, 1.0, float(count))
+
+
+def assert_matches_timm(encoder, model, clip):
+    """Against timm's own transform and pooled features, frame by frame."""
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.no_grad():
+        pixels = torch.stack([transform(PIL.Image.fromarray(frame)) for frame in clip.frames])
+        expected = model.eval().forward_head(model.forward_features(pixels), pre_logits=True).mean(dim=0)
+    (vector,) = embed(encoder, [Parts(video=clip)])
+    assert np.linalg.norm(vector - expected.numpy()) < 1e-4 * np.linalg.norm(vector)
+
+
+def saved(folder, architecture, **settings):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = timm.create_model(architecture, pretrained_cfg_overlay=settings)
+    timm.models.save_for_hf(model, folder, safe_serialization=True)
+    return model
+
+
+@parametrize_with_checks(MODEL)
+def test_keeps_the_contract(check, encoder):
+    check(encoder)
+
+
+def test_real_weights_give_timms_own_vectors(encoder):
+    assert_matches_timm(encoder, timm.create_model(f"hf-hub:{MODEL}", pretrained=True), clip_of(2))
+    assert sum(weight.numel() for weight in encoder.model.parameters()) == encoder.spec.n_parameters
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("test_vit", {}),
+        ("test_convnext", {"crop_mode": "squash", "interpolation": "bilinear"}),
+        ("test_convnext", {"crop_mode": "border"}),
+        ("test_resnet", {"input_size": (3, 96, 64)}),
+    ],
+)
+def test_any_other_model_loads_as_a_checkpoint(architecture, settings, tmp_path):
+    model = saved(tmp_path, architecture, **settings)
+    assert_matches_timm(load_model(MODEL, tmp_path, device="cpu"), model, clip_of(70))
+
+
+def test_a_missing_weight_is_an_error(tmp_path):
+    saved(tmp_path, "test_resnet")
+    weights = load_file(tmp_path / "model.safetensors")
+    weights["renamed"] = weights.pop("conv1.0.weight").clone()
+    save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(ModelError, match=r"conv1\.0\.weight"):
+        load_model(MODEL, tmp_path, device="cpu")
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    saved(tmp_path, "test_resnet")
+    (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(ModelError, match=r"lacks model\.safetensors"):
+        load_model(MODEL, tmp_path, device="cpu")

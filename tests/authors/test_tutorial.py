@@ -1,0 +1,56 @@
+"""docs/writing-an-adapter.md: its tutorial runs, and its reference is complete."""
+
+import dataclasses
+import json
+import re
+import zipfile
+from importlib import import_module
+
+import pytest
+
+from mveb_sdk import Context, LoadOptions, ModelSpec
+from mveb_sdk.plugins.hooks import Hooks
+from mveb_sdk.testing.conformance import PURPOSES
+from support.environments import ROOT
+
+PAGE = (ROOT / "docs" / "writing-an-adapter.md").read_text(encoding="utf-8")
+
+
+def as_shell(language, code):
+    """A block is shell commands, or a file whose first line is a comment with its path."""
+    if language == "sh":
+        return code
+    return f"cat > {code.splitlines()[0].removeprefix('# ')} <<'END'\n{code}END\n"
+
+
+def test_the_tutorial_goes_from_an_empty_folder_to_a_wheel(workshop, tmp_path):
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, flags=re.MULTILINE | re.DOTALL)
+    workshop.run("".join(as_shell(*block) for block in blocks), cwd=tmp_path)
+
+    package = tmp_path / "mveb-adapter-colours"
+    (result,) = (package / "out" / "results").rglob("starter.zero-shot.v.json")
+    assert f"scores {json.loads(result.read_text())['scores']['test'][0]['main_score']}," in PAGE
+    with zipfile.ZipFile(package / re.search(r"`(dist/.*\.whl)`", PAGE)[1]) as wheel:
+        assert {"mveb_adapter_colours/encoder.py", "mveb_adapter_colours/py.typed"} < set(wheel.namelist())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        list(ModelSpec.model_fields),
+        [field.name for kind in (Context, LoadOptions) for field in dataclasses.fields(kind)],
+        [name for name in vars(Hooks) if name.startswith("mveb_")],
+        [rule.name for rules in PURPOSES.values() for rule in rules],
+    ],
+    ids=["spec", "context and options", "hooks", "rules"],
+)
+def test_the_reference_names_everything(names):
+    assert [name for name in names if f"`{name}`" not in PAGE] == []
+
+
+def test_what_the_page_offers_from_the_kit_exists():
+    section = PAGE.partition("## The adapter kit")[2].partition("\n## ")[0]
+    rows = [re.findall(r"`(\w+)`", line) for line in section.splitlines() if line.startswith("| `")]
+    assert rows
+    for module, *names in rows:
+        assert set(names) <= set(vars(import_module(f"mveb_sdk.adapter_kit.{module}")))
