@@ -25,10 +25,11 @@ SHAPES: Mapping[Family, tuple[Shape, ...]] = {
 }
 """The shapes that each family can have. The first is its default."""
 
+_PAIR_METRICS = "ap|accuracy|f1|precision|recall"
 _SCORE_NAMES: Mapping[Family, str] = {
     "classification": r"accuracy|(f1|precision|recall|ap)(_weighted)?",
     "clustering": r"v_measure|ami",
-    "pair_classification": r"(max|similarity|cosine|dot|manhattan|euclidean)_(ap|accuracy|f1|precision|recall)",
+    "pair_classification": f"(max|similarity|cosine|dot|manhattan|euclidean)_({_PAIR_METRICS})",
 }
 
 
@@ -53,7 +54,7 @@ class RowsBy(Block):
 class LinkedTable(Block):
     config: str
     id: str = "id"
-    columns: Columns = {}
+    columns: Columns = Field({})
     rows_by: RowsBy | None = None
 
 
@@ -85,8 +86,8 @@ class Definition(Block):
     train_split: str | None = None
     languages: tuple[str, ...] = ("eng-Latn",)
     subsets: Mapping[str, tuple[str, ...]] = {}
-    columns: Columns = {}
-    target_columns: Columns = {}
+    columns: Columns = Field({})
+    target_columns: Columns = Field({})
     steps: tuple[Step, ...] = ()
 
     label: str = "label"

@@ -1,0 +1,107 @@
+"""`mveb-sdk tasks`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
+from mveb_sdk.encoders import FAMILIES, MODALITIES
+from mveb_sdk.errors import unknown_name
+
+if TYPE_CHECKING:
+    from mveb_sdk.tasks.task import Benchmark, Task
+
+Names = list[str] | None
+
+
+def command(
+    benchmark: Annotated[Names, typer.Option(help="Such as mveb, mveb-video or starter.")] = None,
+    task: Annotated[Names, typer.Option(help="A task's name, or a task file.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(help="The tasks that a folder of clips gives.")] = None,
+    family: Annotated[Names, typer.Option(help=f"Any of: {', '.join(FAMILIES)}.")] = None,
+    modality: Annotated[Names, typer.Option(help=f"Tasks that use it: {', '.join(MODALITIES)}.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List tasks, with their size and known issues. Downloads nothing."""
+    from mveb_sdk.plugins.models import get_model
+    from mveb_sdk.tasks.lookup import all_benchmarks, all_tasks, get_benchmark, get_tasks
+
+    families = {_choice("family", name, FAMILIES) for name in family or FAMILIES}
+    modalities = {
+        _choice("modality", name, MODALITIES) for names in modality or [] for name in names.split(",")
+    }
+    spec = get_model(model).spec if model else None
+    if benchmark or task or data:
+        tasks = get_tasks(*(get_benchmark(name).name for name in benchmark or []), *task or [])
+    else:
+        tasks = list(all_tasks().values())
+    for folder in data or []:
+        from mveb_sdk.tasks.folder import folder_tasks
+
+        tasks += folder_tasks(folder)
+    tasks = [
+        each
+        for each in tasks
+        if each.family in families and modalities <= each.modalities and not (spec and each.skip_reason(spec))
+    ]
+    if as_json:
+        benchmarks = all_benchmarks()
+        print_json([_described(each, benchmarks) for each in tasks])
+    elif tasks:
+        _print_tasks(tasks)
+    else:
+        say("No task passes all of these filters.")
+
+
+def _choice(kind: str, name: str, known: tuple[str, ...]) -> str:
+    spelling = name.strip().casefold().replace("-", "_").replace(" ", "_")
+    if spelling not in known:
+        raise unknown_name(kind, name, known, f"There are: {', '.join(known)}.")
+    return spelling
+
+
+def _print_tasks(tasks: "list[Task]") -> None:
+    issues = dict.fromkeys(issue for task in tasks for issue in task.known_issues)
+    marks = {issue: f"[{number}]" for number, issue in enumerate(issues, start=1)}
+    rows = [
+        [
+            " ".join([task.name, *(marks[issue] for issue in task.known_issues)]),
+            task.family,
+            task.category,
+            task.main_score,
+            None if task.clips is None else f"{task.clips:,}",
+            None if task.video_seconds is None else f"{task.video_seconds / 3600:,.1f}",
+        ]
+        for task in tasks
+    ]
+    print_table(["Task", "Family", "Direction", "Main score", "Clips", "Hours"], rows)
+    if marks:
+        print()
+        print_table(["", "Known issue"], [[mark, issue] for issue, mark in marks.items()])
+
+
+def _described(task: "Task", benchmarks: "list[Benchmark]") -> dict[str, Any]:
+    from dataclasses import asdict
+
+    from mveb_sdk.tasks.catalogue import CatalogueTask
+
+    fields = ["name", "family", "category", "main_score", "version", "clips", "video_seconds"]
+    described = {
+        **{name: getattr(task, name) for name in fields},
+        "modalities": [name for name in MODALITIES if name in task.modalities],
+        "benchmarks": [benchmark.name for benchmark in benchmarks if task.name in benchmark.task_names],
+        "known_issues": list(task.known_issues),
+    }
+    if not isinstance(task, CatalogueTask):
+        return described
+    fields = ["source", "task_type", "license", "domains", "languages", "adapted_from", "superseded_by"]
+    return described | {
+        "dataset": task.dataset_id,
+        "revision": task.revision(),
+        **{name: getattr(task, name) for name in fields},
+        "has_paper_variant": task.has_paper_variant,
+        "grounding": task.grounding and task.grounding.model_dump(),
+        "audio_partner": task.audio_partner and asdict(task.audio_partner),
+    }
