@@ -11,7 +11,8 @@ from mveb_sdk.tasks.folder.columns import check_roles
 from mveb_sdk.tasks.folder.contents import DEFAULT_TEMPLATE, AnswerStyle, Contents
 from mveb_sdk.tasks.folder.faults import some
 from mveb_sdk.tasks.folder.layout import folder_table, has_table
-from mveb_sdk.tasks.folder.table import read_table, tidy
+from mveb_sdk.tasks.folder.paths import printable
+from mveb_sdk.tasks.folder.table import read_table
 from mveb_sdk.tasks.folder.variants import allowed_variants, build_problem
 from mveb_sdk.tasks.task import MAIN_SCORES, Task, TaskData
 
@@ -58,30 +59,16 @@ def folder_tasks(
             "answer style", answers, get_args(AnswerStyle), "Use text, letter, from-0 or from-1."
         )
     root = _root(path)
-    name = name or tidy(root.name)
+    name = name or printable(root.name)
     file_column = columns.get("file_name") or "file_name"
-    table = (
-        read_table(_metadata_path(root, metadata), file_column)
-        if metadata
-        else folder_table(root, file_column)
-    )
+    chosen = _metadata_path(root, metadata) if metadata else None
+    table = read_table(chosen, file_column) if chosen else folder_table(root, file_column)
     contents = Contents(root, name, table, columns, template, answers)
 
-    has = {role for role in ("label", "caption", "question") if contents.columns.has(role)}
-    if contents.columns.has("answer") or contents.columns.has("option"):
-        has.add("answer")
-    if has_table(root, "pairs"):
-        has.add("pairs")
-    if _any_sound(contents) if sound is None else sound:
-        has.add("sound")
-    if has <= {"question"}:
-        raise DataError(f"{contents.path}: {_nothing_to_score(contents)}")
-    if has <= {"question", "sound"}:
-        contents.warn(f"only a2v and v2a retrieval can run: {_nothing_to_score(contents)}")
     options = {
         "answers": answers,
         "columns": ",".join(f"{role}={header}" for role, header in sorted(columns.items())),
-        "metadata": metadata and Path(metadata).name != "metadata.csv" and Path(metadata).name,
+        "metadata": chosen and chosen.resolve() != (root / "metadata.csv").resolve() and chosen.name,
         "template": template != DEFAULT_TEMPLATE and template,
     }
     return [
@@ -94,7 +81,7 @@ def folder_tasks(
             settings={key: value for key, value in options.items() if value},
             contents=contents,
         )
-        for suffix, family, category in allowed_variants(has)
+        for suffix, family, category in allowed_variants(_features(contents, sound))
     ]
 
 
@@ -114,6 +101,24 @@ def _root(path: str | Path) -> Path:
 def _metadata_path(root: Path, metadata: str | Path) -> Path:
     given = Path(metadata).expanduser()
     return given if given.exists() and not (root / given).exists() else root / given
+
+
+def _features(contents: Contents, sound: bool | None) -> set[str]:
+    has = {role for role in ("label", "caption", "question") if contents.columns.has(role)}
+    if contents.columns.has("answer") or contents.columns.has("option"):
+        has.add("answer")
+    for role in ("label", "split", "caption"):
+        if contents.columns.is_blank(role):
+            contents.warn(f"the {role} column is blank in every row, so it is not used.")
+    if has_table(contents.root, "pairs"):
+        has.add("pairs")
+    if _any_sound(contents) if sound is None else sound:
+        has.add("sound")
+    if has <= {"question"}:
+        raise DataError(f"{contents.path}: {_nothing_to_score(contents)}")
+    if has <= {"question", "sound"}:
+        contents.warn(f"only a2v and v2a retrieval can run: {_nothing_to_score(contents)}")
+    return has
 
 
 def _nothing_to_score(contents: Contents) -> str:

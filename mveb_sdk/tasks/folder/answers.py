@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from mveb_sdk.tasks.folder.contents import AnswerStyle
 from mveb_sdk.tasks.folder.faults import quoted, refuse, some
-from mveb_sdk.tasks.folder.table import Row
+from mveb_sdk.tasks.folder.table import Row, whole_number
 
-_NUMBER = re.compile(r"(?:option[ _]?)?\(?([0-9]{1,9})(?:[.,]0+|[.)])?", re.IGNORECASE)
-_LETTER = re.compile(r"(?:option[ _]?)?\(?([a-z])[.)]?", re.IGNORECASE | re.ASCII)
+_WRAPPING = re.compile(r"^(?:option[ _]?)?\(?|[.)]$")
 _READ_AS = {"text": "", "letter": "", "from-0": ", counting from 0", "from-1": ", counting from 1"}
 
 
@@ -27,9 +26,10 @@ class Choice:
                 return self.answer
             alike = {option for option in self.options if _folded(option) == _folded(self.answer)}
             return alike.pop() if len(alike) == 1 else None
-        if not (code := (_LETTER if style == "letter" else _NUMBER).fullmatch(self.answer)):
+        index = _letter(self.answer) if style == "letter" else _number(self.answer)
+        if index is None:
             return None
-        index = ord(code[1].lower()) - ord("a") if style == "letter" else int(code[1]) - (style == "from-1")
+        index -= style == "from-1"
         return (self.options[index] or None) if 0 <= index < len(self.options) else None
 
     def as_code(self) -> set[str]:
@@ -61,7 +61,7 @@ def _infer_styles(choices: Sequence[Choice], first_header: int) -> list[AnswerSt
         return ["text"] * len(choices)
     # In a column of codes, an answer that equals an option's text does so by chance. Elsewhere it may not.
     all_codes = all(_is_code(choice.answer) for choice in choices) and 2 * sum(map(bool, texts)) < len(texts)
-    styles: list[AnswerStyle | None] = []
+    styles: list[AnswerStyle | None] = []  # None for a number, until it is known where they start
     faults = []
     for choice, text in zip(choices, texts, strict=True):
         if not all_codes and (not _is_code(choice.answer) or any(map(_is_code, choice.options))):
@@ -69,7 +69,7 @@ def _infer_styles(choices: Sequence[Choice], first_header: int) -> list[AnswerSt
             if text and choice.as_code() - {text}:
                 faults.append(_text_or_code(choice))
         else:
-            styles.append("letter" if _LETTER.fullmatch(choice.answer) else None)
+            styles.append(None if _letter(choice.answer) is None else "letter")
     refuse(faults)
     numbered = [choice for choice, style in zip(choices, styles, strict=True) if style is None]
     counting = _counting(numbered, first_header)
@@ -101,8 +101,18 @@ def _text_or_code(choice: Choice) -> str:
 
 
 def _is_code(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text) or _LETTER.fullmatch(text))
+    return _number(text) is not None or _letter(text) is not None
+
+
+def _number(text: str) -> int | None:
+    return whole_number(_WRAPPING.sub("", text.lower()))
+
+
+def _letter(text: str) -> int | None:
+    """Its place in the alphabet, from 0."""
+    bare = _WRAPPING.sub("", text.lower())
+    return ord(bare) - ord("a") if len(bare) == 1 and "a" <= bare <= "z" else None
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().replace("\u2019", "'").split())

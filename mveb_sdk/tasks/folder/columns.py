@@ -43,9 +43,12 @@ class Columns:
                 )
 
     def has(self, role: str) -> bool:
-        if role == "option" and self._numbered():
-            return True
+        if role == "option" and (numbered := self._numbered()):
+            return not self._filled.isdisjoint(numbered.values())
         return self._key(role) in self._filled or self._misspelt(role) is not None
+
+    def is_blank(self, role: str) -> bool:
+        return self._key(role) in self._headers and not self.has(role)
 
     def texts(self, role: str) -> list[str]:
         """One value a row, "" where it is blank or there is no such column."""
@@ -59,7 +62,8 @@ class Columns:
         """Each row's options, blank ones included, and the number in the first option's header."""
         numbered = self._numbered()
         if not numbered:
-            return self._lists("options") if self._is_plural("option") else self.lists("option"), 0
+            is_plural = self._misspelt("option") == "options"
+            return self._lists("options") if is_plural else self.lists("option"), 0
         first, last = min(numbered), max(numbered)
         lacking = [number for number in range(min(first, 1), last) if number not in numbered]
         stem = self._key("option")
@@ -76,11 +80,7 @@ class Columns:
         return [list(options) for options in zip(*columns, strict=True)], first
 
     def _key(self, role: str) -> str | None:
-        key = column_key(self._renamed.get(role, role))
-        return key if key and (role in self._renamed or key not in self._taken) else None
-
-    def _is_plural(self, role: str) -> bool:
-        return self._misspelt(role) == f"{role}s"
+        return column_key(self._renamed.get(role, role)) or None
 
     def _numbered(self) -> dict[int, str]:
         """Number to key, for `option_0`..., `option_1`... or `option_a`..."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,8 @@ def read_classes(contents: Contents) -> Classes:
     names = sorted(set(labels))
     if len(names) < 2:
         raise DataError(f"{contents.path}: every clip has the label {some(names)}. Two classes are needed.")
+    if lone := [name for name, size in Counter(labels).items() if size == 1]:
+        contents.warn(f"these classes have only one clip, so check their spelling: {some(lone)}.")
     numbers = {name: number for number, name in enumerate(names)}
     return Classes(names, [numbers[label] for label in labels])
 
@@ -65,8 +68,9 @@ def _lookalikes(contents: Contents, labels: Sequence[str]) -> list[str]:
         if other != label:
             row = contents.rows[index]
             faults.append(
-                f"{row}: the label {quoted(label)} differs only in case, spacing or form from {quoted(other)} "
-                f"({contents.rows[first_rows[other]].seen_from(row)}). Spell them alike, or rename one."
+                f"{row}: the label {quoted(label)} differs only in case, spacing or form from "
+                f"{quoted(other)} ({contents.rows[first_rows[other]].seen_from(row)}). "
+                "Spell them alike, or rename one."
             )
     return faults
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mveb_sdk.errors import DataError
 from mveb_sdk.tasks.folder.faults import some
-from mveb_sdk.tasks.folder.paths import file_name_fault, is_stray
+from mveb_sdk.tasks.folder.paths import file_name_fault, is_stray, printable
 from mveb_sdk.tasks.folder.splits import SPLITS
 from mveb_sdk.tasks.folder.table import Row, Table, column_key, read_table, tidy
 
@@ -109,25 +109,33 @@ def _subfolder_table(root: Path) -> Table:
     if classed and len(classed) < len(clips):
         loose = ("/".join(parts) for parts in clips if len(parts) <= depth + 1)
         logger.warning("%s: left out, since they are in no class folder: %s.", root, some(loose))
+    class_depth = depth + (1 if split_level is None else 2)
+    if nested := ["/".join(parts[:-1]) for parts in classed if len(parts) > class_depth + 1]:
+        logger.warning(
+            "%s: a clip's class is its outermost folder, also in %s.", root, some(dict.fromkeys(nested), 3)
+        )
     rows = []
     for parts in classed or clips:
-        levels = [tidy(os.fsencode(part).decode(errors="replace")) for part in parts[depth:-1] if classed]
+        levels = [tidy(printable(part)) for part in parts[depth:-1] if classed]
         cells = {"filename": "/".join(parts)}
         if split_level is not None:
             cells["split"] = levels.pop(split_level)
         if levels:
             cells["label"] = levels[0]
         rows.append(Row(root.joinpath(*parts), None, cells))
-    return Table(root, ["file_name", "label", "split"], rows)
+    return Table(root, list({key: None for row in rows for key in row.cells}), rows)
 
 
 def _split_level(root: Path, folders: Sequence[tuple[str, ...]]) -> int | None:
     """0 for `train/cat/`, 1 for `cat/train/`."""
     distinct = set(folders)
-    for level in (0, 1):
-        splits = {parts for parts in distinct if len(parts) > level and parts[level].casefold() in SPLITS}
-        if splits and splits == distinct:
-            return level
+    in_splits = [
+        {parts for parts in distinct if len(parts) > level and parts[level].casefold() in SPLITS}
+        for level in (0, 1)
+    ]
+    if distinct and distinct in in_splits:
+        return in_splits.index(distinct)
+    for level, splits in enumerate(in_splits):
         if any(len(parts) > 1 for parts in splits):
             others = sorted({"/".join(parts[: level + 1]) for parts in distinct - splits})
             raise DataError(

@@ -11,15 +11,12 @@ from mveb_sdk.tasks.folder.contents import Contents, item
 from mveb_sdk.tasks.folder.faults import quoted, refuse
 from mveb_sdk.tasks.folder.labels import distinct_clips, read_classes
 from mveb_sdk.tasks.folder.layout import find_table
-from mveb_sdk.tasks.folder.table import read_table
+from mveb_sdk.tasks.folder.table import read_table, whole_number
 from mveb_sdk.tasks.problem import Problem
 from mveb_sdk.tasks.problems.pairs import PairProblem
 
 SEED = 42
-_VERDICTS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "true", "yes", "same"), 1),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "false", "no", "different"), 0),
-}
+_VERDICTS = {"true": 1, "yes": 1, "same": 1, "false": 0, "no": 0, "different": 0}
 
 Pair = tuple[Source, Source, int]
 
@@ -44,8 +41,8 @@ def _listed(contents: Contents, path: Path) -> list[Pair]:
     pairs, faults = [], []
     seen: dict[frozenset[Path], tuple[int, int | None]] = {}
     for row, one, other, word in zip(table.rows, left, right, columns.texts("label"), strict=True):
-        label = _VERDICTS.get(word.casefold())
-        if label is None:
+        label = _VERDICTS.get(word.casefold(), whole_number(word))
+        if label is None or label > 1:
             faults.append(
                 f"{row}: the label is {quoted(word)}. Write 1 for a matching pair, and 0 otherwise."
             )

@@ -17,6 +17,11 @@ def is_stray(name: str) -> bool:
     return name.startswith("._") or name.casefold() in _SYSTEM_FILES
 
 
+def printable(name: str) -> str:
+    """A name from the file system as text that can be shown and stored, whatever its bytes."""
+    return _composed(name.encode(errors="surrogateescape").decode(errors="replace"))
+
+
 def file_name_fault(written: str) -> str | None:
     if not written:
         return "the file name is blank. Fill it in, or remove the row."
@@ -26,6 +31,10 @@ def file_name_fault(written: str) -> str | None:
         )
     if "\0" in written:
         return f"{written!r} holds a NUL character, which no file name can."
+    try:
+        os.fsencode(written)
+    except UnicodeEncodeError:
+        return f"{written!r} cannot be a file name in this locale. Set PYTHONUTF8=1."
     return None
 
 
@@ -40,7 +49,7 @@ class Locator:
     def source(self, written: str) -> Source:
         if written not in self._sources:
             name = self._on_disk(written)
-            found = Source(self._root / name, posixpath.join(self._folder_name, _composed(name)))
+            found = Source(self._root / name, printable(posixpath.join(self._folder_name, name)))
             self._sources[written] = self._sources.setdefault(name, found)
         return self._sources[written]
 

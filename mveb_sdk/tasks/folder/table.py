@@ -5,7 +5,6 @@ import io
 import json
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -23,8 +22,8 @@ MAX_LINES_ABOVE_HEADER = 50
 DELIMITERS = ",;\t|"
 _PADDING = " \t\n\r\v\f\xa0\u2007\u202f\u3000\u200b\ufeff"
 
-Cell = str | list[Any] | dict[str, Any]
-"""Only JSON Lines can hold a list or an object."""
+Cell = str | list[Any] | tuple[Any, ...]
+"""Only JSON Lines can hold a list, or an object (the tuple of its pairs)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +62,12 @@ def column_key(header: str) -> str:
 
 def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(_PADDING))
+
+
+def whole_number(text: str) -> int | None:
+    """Also as a spreadsheet may have formatted it: `2.0`, `2,00` or `2.00E+00`."""
+    digits = re.fullmatch(r"(\d{1,9})(?:[.,]0*)?(?:[eE]\+?0+)?", text)
+    return int(digits[1]) if digits else None
 
 
 def read_table(path: str | Path, key: str | None = None) -> Table:
@@ -173,51 +178,43 @@ def _records(path: Path, lines: Iterator[str], delimiter: str, above: int) -> It
         ) from None
 
 
-class _RepeatedKeyError(ValueError):
-    pass
-
-
 def _json_lines(path: Path, text: str) -> Table:
+    if text.lstrip().startswith("["):
+        raise DataError(f"{path}: a JSON array. Write one object on each line, with no brackets or commas.")
+    # Objects arrive as tuples of pairs, which keep a repeated key.
     decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: "", object_pairs_hook=_json_object
+        parse_int=str, parse_float=str, parse_constant=lambda _: "", object_pairs_hook=tuple
     )
     headers: dict[str, str] = {}
+    repeats: dict[str, str] = {}
     rows, faults = [], []
     for number, line in enumerate(text.split("\n"), 1):
         if not (line := line.strip(_PADDING)):
             continue
         try:
             record = decoder.decode(line)
-        except _RepeatedKeyError as error:
-            faults.append(f"{path}, row {number}: the key {error} is there twice. Keep one.")
-            continue
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "nested too deeply"
             faults.append(f"{path}, row {number}: not valid JSON ({cause}). Write one object on each line.")
             continue
-        if not isinstance(record, dict):
+        if not isinstance(record, tuple):
             faults.append(f"{path}, row {number}: not a JSON object. Write one object on each line.")
             continue
-        for header in record:
-            headers.setdefault(column_key(header), header)
-        cells = {column_key(name): cell for name, value in record.items() if (cell := _json_cell(value))}
-        if cells:
-            rows.append(Row(path, number, cells))
+        cells: dict[str, Cell] = {}
+        for header, value in record:
+            key = column_key(header)
+            (repeats if key in cells else headers).setdefault(key, header)
+            cells[key] = _json_cell(value)
+        if filled := {key: cell for key, cell in cells.items() if cell}:
+            rows.append(Row(path, number, filled))
     refuse(faults)
-    return Table(path, list(headers.values()), rows)
-
-
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len({column_key(name) for name, _ in pairs}) < len(pairs):
-        [(key, _)] = Counter(column_key(name) for name, _ in pairs).most_common(1)
-        raise _RepeatedKeyError(next(quoted(name) for name, _ in pairs if column_key(name) == key))
-    return dict(pairs)
+    return Table(path, [*headers.values(), *repeats.values()], rows)
 
 
 def _json_cell(value: Any) -> Cell:
     if isinstance(value, list):
         return [part if isinstance(part, list) else _json_cell(part) for part in value]
-    if isinstance(value, dict):
+    if isinstance(value, tuple):
         return value
     if isinstance(value, bool):
         return str(value).lower()

@@ -1,0 +1,65 @@
+"""Folders of metadata for tests. Their clips need not exist, since tasks only locate them."""
+
+import csv
+import io
+
+import pytest
+
+from mveb_sdk import DataError, folder_tasks
+
+HEADER = ["file_name", "label", "split", "caption", "question", "option_0", "option_1", "option_2", "answer"]
+ROWS = [
+    ["v/a.mp4", "cat", "train", "a cat, asleep", "What is it?", "a cat", "a dog", "a bird", "0"],
+    ["v/café.mp4", "cat", "train", "a toy; in a café", "Who plays?", "a man", "a cat", "nobody", "1"],
+    ["v/c.mp4", "cat", "test", 'a cat says "hi"', "Where is it?", "indoors", "a field", "a road", "2"],
+    ["v/d.mp4", "crêpe", "train", "a pan", "What is cooked?", "a crêpe", "rice", "soup", "0"],
+    ["v/e.mp4", "crêpe", "train", "a grill\nat night", "Who cooks?", "a man", "a woman", "a child", "1"],
+    ["v/f.mp4", "crêpe", "test", "a stall", "What is sold?", "tea", "hats", "food", "2"],
+]
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def edited(column, values):
+    """The sample table with `values`, a map from row index to value, in one column."""
+    rows = [list(row) for row in ROWS]
+    for index, value in values.items():
+        rows[index][HEADER.index(column)] = value
+    return [HEADER, *rows]
+
+
+def write_table(folder, content, name="metadata.csv"):
+    content = as_csv(content) if isinstance(content, list) else content
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def outcomes(folder, protocol="v1", **options):
+    """Each task's problem, or its error's message, by the task's name less the folder's."""
+    found = {}
+    for task in folder_tasks(folder, **options):
+        suffix = ".".join(task.name.split(".")[-2:])
+        try:
+            [found[suffix]] = task.load(protocol, folder).problems
+        except DataError as error:
+            found[suffix] = str(error)
+    return found
+
+
+def failures(folder, **options):
+    return {name: found for name, found in outcomes(folder, **options).items() if isinstance(found, str)}
+
+
+def refusal(folder, **options):
+    with pytest.raises(DataError) as caught:
+        folder_tasks(folder, **options)
+    return str(caught.value)
+
+
+def stems(items):
+    return [item.video.path.stem for item in items]
