@@ -15,7 +15,7 @@ NO_REVISION = "no_revision_available"
 
 _LONGEST_NAME = 200
 _RESERVED = re.compile(r'[<>:"|?*\\/\x00]')
-_UNSAFE = re.compile(rf"{_RESERVED.pattern}|[\x01-\x1f\x7f\ud800-\udfff]|^\.|[. ]\Z")
+_UNSAFE = re.compile(rf"{_RESERVED.pattern}|[\x01-\x1f\x7f\ud800-\udfff]|^\.")
 
 
 def _digest(name: str) -> str:
@@ -33,7 +33,8 @@ def _path_part(name: str) -> str:
 
 
 def model_folder(name: str) -> str:
-    return _path_part(name.replace("/", "__").replace(" ", "_"))
+    folder = _path_part(name.replace("/", "__").replace(" ", "_"))
+    return _disguised(name) if folder == EXPERIMENTS else folder
 
 
 def task_file(task: str) -> str:

@@ -7,7 +7,7 @@ from mveb_sdk.encoders import MODALITIES, ModelSpec
 from mveb_sdk.results.layout import NO_REVISION
 
 # mteb refuses the whole file over a licence that is neither one of these nor a URL.
-_LICENSES = frozenset({
+LICENSES = frozenset({
     "afl-3.0", "apache-2.0", "bsd-3-clause", "cc-by-2.0", "cc-by-3.0", "cc-by-4.0", "cc-by-nc-3.0",
     "cc-by-nc-4.0", "cc-by-nc-nd-4.0", "cc-by-nc-sa-3.0", "cc-by-nc-sa-4.0", "cc-by-nd-2.1-jp",
     "cc-by-nd-4.0", "cc-by-sa-3.0", "cc-by-sa-4.0", "cc0-1.0", "cdla-sharing-1.0", "eupl-1.2", "gemma",
@@ -42,4 +42,4 @@ def model_meta(spec: ModelSpec, experiment: Mapping[str, Any], earlier: Mapping[
 def _license(name: str) -> str | None:
     if name.startswith(("https://", "http://")):
         return name
-    return name.lower() if name.lower() in _LICENSES else None
+    return name.lower() if name.lower() in LICENSES else None

@@ -134,7 +134,10 @@ def _replace_together(files: Mapping[Path, str]) -> None:
     drafts = {path: path.with_name(f".{path.name}.tmp") for path in files}
     try:
         for path, draft in drafts.items():
-            write_atomically(draft, files[path])
+            try:
+                write_atomically(draft, files[path])
+            except StorageError as error:
+                raise StorageError(str(error).replace(draft.name, path.name)) from error
         for path, draft in drafts.items():
             draft.replace(path)
     finally:

@@ -95,6 +95,8 @@ def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
     ):
         metrics[name] = float(per_class.mean())
         metrics[f"{name}_weighted"] = float(np.average(per_class, weights=support))
-    is_binary = np.count_nonzero(support) == 2
-    ap = float(average_precision(guess.astype(np.float64), truth == truth.max())) if is_binary else None
+    ap = None
+    if np.count_nonzero(support) == 2:
+        positive = expected.max()
+        ap = float(average_precision((predicted == positive).astype(np.float64), expected == positive))
     return {**metrics, "ap": ap, "ap_weighted": ap}

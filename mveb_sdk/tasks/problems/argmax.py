@@ -22,8 +22,10 @@ class ArgmaxProblem(Problem):
     """Positions in `class_texts`."""
     class_texts: Sequence[str]
 
-    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+    def __post_init__(self) -> None:
         check_one_each(items=self.items, labels=self.labels)
+
+    def sides(self) -> Mapping[SideName, Sequence[Item]]:
         check_two_classes(range(len(self.class_texts)), "the class texts")
         if not any(0 <= label < len(self.class_texts) for label in self.labels):
             raise DataError("No item is labelled with one of the classes. Check the labels.")

@@ -35,12 +35,14 @@ class ClassificationProblem(Problem):
     n_experiments: int = 10
     n_folds: int = 5
 
+    def __post_init__(self) -> None:
+        check_one_each(items=self.test, labels=self.test_labels)
+        check_one_each(items=self.train or (), labels=self._train_labels)
+
     @cached_property
     def _experiments(self) -> list[Experiment]:
-        check_one_each(items=self.test, labels=self.test_labels)
         if self.train is not None:
             check_two_classes(self.test_labels, "the test split")
-            check_one_each(items=self.train, labels=self._train_labels)
             check_two_classes(self._train_labels, "the training split")
             if set(self._train_labels).isdisjoint(self.test_labels):
                 raise DataError("No class of the test split is in the training split. Check the labels.")

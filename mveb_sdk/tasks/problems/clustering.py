@@ -24,12 +24,14 @@ class ClusteringProblem(Problem):
     """An item labelled -1 is left out."""
     class_names: Sequence[str]
 
+    def __post_init__(self) -> None:
+        check_one_each(items=self.items, labels=self.labels)
+
     @property
     def _labelled(self) -> list[int]:
         return [row for row, label in enumerate(self.labels) if label != -1]
 
     def sides(self) -> Mapping[SideName, Sequence[Item]]:
-        check_one_each(items=self.items, labels=self.labels)
         labels = pick(self.labels, self._labelled)
         check_two_classes(labels, "the data")
         if len(set(labels)) == len(labels):

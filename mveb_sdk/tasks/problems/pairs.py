@@ -25,8 +25,10 @@ class PairProblem(Problem):
     labels: Sequence[int]
     """1 for a match, 0 otherwise."""
 
-    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+    def __post_init__(self) -> None:
         check_one_each(**{"left items": self.left, "right items": self.right, "labels": self.labels})
+
+    def sides(self) -> Mapping[SideName, Sequence[Item]]:
         if others := set(self.labels) - {0, 1}:
             raise DataError(f"A pair is labelled {others.pop()!r}. Use 1 for a match and 0 otherwise.")
         if missing := {0, 1} - set(self.labels):

@@ -1,0 +1,164 @@
+"""Two runs side by side: paired differences per task, and the settings that differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.item_bootstrap import resample
+from mveb_sdk.ranking.item_intervals import (
+    RESAMPLES,
+    check_settings,
+    difference_interval,
+    interval,
+    stored_predictions,
+)
+from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
+from mveb_sdk.tasks.problem import Prediction
+
+_RECORDED_SETTINGS = {"decoder", "dtype", "devices", "batch_size", "limit", "seed"}
+
+
+@dataclass(frozen=True)
+class TaskDifference:
+    task: str
+    a: float | None
+    b: float | None
+    difference: float | None = None
+    """`b - a`. `None` unless both runs scored the same items."""
+    interval: tuple[float, float] | None = None
+    note: str | None = None
+    """Why the difference or its interval is missing."""
+
+    @property
+    def better(self) -> str | None:
+        """`"a"` or `"b"` where the interval leaves out zero."""
+        if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
+            return None
+        return "b" if self.interval[0] > 0 else "a"
+
+
+@dataclass(frozen=True)
+class SettingDifference:
+    name: str
+    a: Any
+    b: Any
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: StoredRun
+    b: StoredRun
+    tasks: Sequence[TaskDifference]
+    settings: Sequence[SettingDifference]
+
+
+def compare(
+    a: StoredRun | str | Path,
+    b: StoredRun | str | Path,
+    *,
+    confidence: float = 0.95,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Comparison:
+    """Each of `a` and `b` is a run, or a folder that holds one."""
+    check_settings(confidence, resamples, seed)
+    first, second = (run if isinstance(run, StoredRun) else _run_in(run) for run in (a, b))
+    shared = sorted(first.results.keys() & second.results.keys())
+    if not shared:
+        raise UsageError(f"{first.folder} and {second.folder} share no task. Evaluate both on the same ones.")
+    tasks = [_difference(first.results[t], second.results[t], confidence, resamples, seed) for t in shared]
+    tasks += [
+        TaskDifference(t, r.score, None, note="only in A")
+        for t, r in first.results.items()
+        if t not in shared
+    ]
+    tasks += [
+        TaskDifference(t, None, r.score, note="only in B")
+        for t, r in second.results.items()
+        if t not in shared
+    ]
+    return Comparison(first, second, tasks, _setting_differences(first, second, shared))
+
+
+def _run_in(folder: str | Path) -> StoredRun:
+    runs = read_results(folder)
+    # A revision's folder holds its experiments too, but names the default run.
+    named = [run for run in runs if run.folder.resolve() == Path(folder).expanduser().resolve()] or runs
+    if len(named) > 1:
+        choices = "".join(f"\n  {run.folder}" for run in named)
+        raise UsageError(f"{folder} holds {len(named)} runs. Name one of their folders:{choices}")
+    return named[0]
+
+
+def _difference(
+    a: StoredResult, b: StoredResult, confidence: float, resamples: int, seed: int
+) -> TaskDifference:
+    rows_a, rows_b = stored_predictions(a), stored_predictions(b)
+    if reason := _mismatch(a, b, rows_a, rows_b):
+        return TaskDifference(a.task, a.score, b.score, note=f"not comparable: {reason}")
+    scores = (a.task, a.score, b.score, b.score - a.score)
+    if not (a.record and b.record and rows_a and rows_b):
+        lacking = " and ".join(name for name, rows in (("A", rows_a), ("B", rows_b)) if not rows)
+        return TaskDifference(*scores, note=f"no interval: no predictions for {lacking}")
+    drawn_a, drawn_b = (
+        resample(a.record, rows_a, resamples, seed),
+        resample(b.record, rows_b, resamples, seed),
+    )
+    if not (drawn_a and drawn_b):
+        return TaskDifference(*scores, note=f"no interval: {a.record.main_score} cannot be resampled here")
+    found = difference_interval(
+        interval(a.score, drawn_a, confidence), drawn_a, interval(b.score, drawn_b, confidence), drawn_b
+    )
+    return TaskDifference(*scores, interval=(found.low, found.high))
+
+
+def _mismatch(
+    a: StoredResult,
+    b: StoredResult,
+    rows_a: list[list[Prediction]] | None,
+    rows_b: list[list[Prediction]] | None,
+) -> str | None:
+    def subset(result: StoredResult) -> object:
+        record = result.record
+        return None if record is None or record.comparable else (record.limit, record.seed, record.left_out)
+
+    def identities(entries: list[list[Prediction]]) -> object:
+        # Not file names: the revision of local data already vouches for its bytes, wherever they lie.
+        return [[(row.id, row.item.text, row.item.modalities) for row in entry] for entry in entries]
+
+    if subset(a) != subset(b):
+        return "--limit or --skip-bad left different items"
+    if a.dataset_revision != b.dataset_revision:
+        return "different data revisions"
+    if list(a.entries) != list(b.entries):
+        return "different splits or subsets"
+    if a.record and b.record and a.record.main_score != b.record.main_score:
+        return "different main scores"
+    if a.record and b.record and a.record.task_version != b.record.task_version:
+        return "different task versions"
+    if rows_a and rows_b and identities(rows_a) != identities(rows_b):
+        return "different items"
+    return None
+
+
+def _setting_differences(a: StoredRun, b: StoredRun, tasks: Sequence[str]) -> list[SettingDifference]:
+    found: list[SettingDifference] = []
+    for task in tasks:
+        # mteb's files record no settings, and what is unknown is no difference.
+        are_recorded = bool(a.results[task].record and b.results[task].record)
+        first, second = (_settings(run, run.results[task], are_recorded) for run in (a, b))
+        for name in first | second:
+            difference = SettingDifference(name, first.get(name), second.get(name))
+            if difference.a != difference.b and difference not in found:
+                found.append(difference)
+    return found
+
+
+def _settings(run: StoredRun, result: StoredResult, with_record: bool) -> dict[str, Any]:
+    settings = {"model": run.model, "revision": run.revision, **run.experiment, "protocol": result.protocol}
+    if with_record and (record := result.record):
+        settings |= record.sampling.model_dump() | record.model_dump(include=_RECORDED_SETTINGS)
+        settings |= {f"{package} version": version for package, version in record.versions.items()}
+    return settings
