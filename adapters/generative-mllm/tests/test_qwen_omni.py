@@ -1,0 +1,111 @@
+import json
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from mveb_sdk import Context, ModelError, Parts, embed, get_model, load_model
+from mveb_sdk.testing import assert_conforms
+from support import qwen
+from support.adapters import (
+    assert_same_vectors,
+    cosines,
+    mixes,
+    reference_vectors,
+    run_starter,
+    sample_clip,
+    sample_items,
+    sample_sound,
+)
+
+NAME = "Qwen/Qwen2.5-Omni-3B"
+THINKER = transformers.Qwen2_5OmniThinkerForConditionalGeneration
+EVERYTHING = ("text", "image", "video", "audio")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return qwen.save_thinker(tmp_path_factory.mktemp("qwen") / "omni-2.5")  # mteb looks for 2.5 in the path
+
+
+@pytest.fixture(scope="module")
+def encoder(folder):
+    return load_model(NAME, folder, dtype="float32")
+
+
+def vector_of(encoder):
+    return embed(encoder, sample_items(encoder.spec, EVERYTHING, count=1))
+
+
+def test_conforms(encoder):
+    assert_conforms(encoder, dtype="float32")
+
+
+@pytest.mark.parametrize("limit", [8, pytest.param(None, marks=pytest.mark.exhaustive)])
+def test_runs_the_starter_suite(folder, limit):
+    run_starter(NAME, folder, limit=limit, dtype="float32")
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("sizes", [(1, 4), pytest.param((2, 3), marks=pytest.mark.exhaustive)], ids=str)
+def test_matches_mteb_in_mixes_of(folder, sizes):
+    from mteb.models.model_implementations.qwen_omni_lm import QwenOmniWrapper
+
+    ours, theirs = load_model(NAME, folder), QwenOmniWrapper(str(folder), None, device="cpu")
+    chosen = [mix for mix in mixes(*EVERYTHING) if len(mix) in sizes]
+    for mix, role in zip(chosen, cycle(("query", "document", None))):
+        items, context = sample_items(ours.spec, mix, count=2), Context(role)
+        assert_same_vectors(embed(ours, items), reference_vectors(theirs, items, context))
+
+
+def test_frames_further_apart_in_time_give_another_vector(encoder):
+    clip = sample_clip(0, encoder.spec.sampling)
+    vectors = embed(encoder, [Parts(video=clip), Parts(video=replace(clip, fps=clip.fps / 4))])
+    assert cosines(vectors[:1], vectors[1:]) < 0.9999
+
+
+def test_sound_too_short_for_a_token_is_still_heard(encoder):
+    vectors = embed(encoder, [Parts(audio=sample_sound(seed, 16000, seconds=0.01)) for seed in (0, 1)])
+    assert np.abs(vectors[0] - vectors[1]).max() > 1e-4
+
+
+def test_a_template_that_drops_the_audio_is_an_error(tmp_path):
+    encoder = load_model(NAME, qwen.save_thinker(tmp_path, media=("image", "video")))
+    with pytest.raises((ModelError, ValueError), match="AUDIO"):  # newer processors notice it first
+        vector_of(encoder)
+
+
+def test_only_the_thinker_of_a_whole_model_is_loaded(folder, encoder, tmp_path):
+    whole = qwen.copy_with_keys(folder, tmp_path / "whole", lambda key: f"thinker.{key}")
+    thinker = json.loads((folder / "config.json").read_text())
+    (whole / "config.json").write_text(json.dumps({"model_type": "qwen2_5_omni", "thinker_config": thinker}))
+    np.testing.assert_array_equal(vector_of(load_model(NAME, whole, dtype="float32")), vector_of(encoder))
+
+
+def test_a_lora_without_a_processor_equals_its_merged_model(folder, encoder, tmp_path):
+    from peft import PeftModel
+
+    lora = qwen.save_lora(tmp_path / "lora", folder, THINKER)
+    merged = PeftModel.from_pretrained(THINKER.from_pretrained(folder).float(), lora).merge_and_unload()
+    for part in (merged, encoder.processor):
+        part.save_pretrained(tmp_path / "merged")
+    random_state = torch.random.get_rng_state()
+    tuned = vector_of(load_model(NAME, lora, dtype="float32"))
+    assert torch.equal(torch.random.get_rng_state(), random_state)
+    expected = vector_of(load_model(NAME, tmp_path / "merged", dtype="float32"))
+    np.testing.assert_allclose(tuned, expected, atol=1e-4)
+    assert cosines(tuned, vector_of(encoder)) < 0.99
+
+
+def test_renamed_weights_are_an_error(folder, tmp_path):
+    renamed = qwen.copy_with_keys(folder, tmp_path / "renamed", lambda key: key.replace("visual", "eyes"))
+    with pytest.raises(ModelError, match=r"does not hold .*visual"):
+        load_model(NAME, renamed)
+
+
+def test_the_models_are_declared_as_published(shared):
+    qwen.assert_declared_as_published(shared, "generative-mllm", count=2)
+    assert get_model(NAME).spec.license.endswith("/LICENSE")

@@ -1,0 +1,21 @@
+"""LCO-Embedding-Omni: the Qwen2.5-Omni thinker, about to sum up its input in one word."""
+
+from transformers import Qwen2_5OmniProcessor, Qwen2_5OmniThinkerForConditionalGeneration
+
+from mveb_sdk import Context, LoadOptions, ModelSpec, Parts
+from mveb_sdk.adapter_kit.chat import LastTokenEncoder, load_chat_model, user_turn
+
+_FRAME_PIXELS = (100_352, 602_112)  # the processor's default, which overrides the checkpoint's size
+
+
+class Lco(LastTokenEncoder):
+    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+        classes = Qwen2_5OmniThinkerForConditionalGeneration, Qwen2_5OmniProcessor
+        loaded = load_chat_model(*classes, spec, options)
+        super().__init__(spec, *loaded, frame_pixels=_FRAME_PIXELS, max_text_tokens=300)
+
+    def prompt(self, item: Parts, context: Context) -> str:
+        subject = next(name for name in ("image", "video", "audio", "text") if name in item.modalities)
+        text = f"{self.as_text(item.text or '')}\nSummarize the above {subject} in one word:"
+        user = user_turn(item, ("video", "audio", "image"), text)
+        return str(self.processor.apply_chat_template([user], add_generation_prompt=True))

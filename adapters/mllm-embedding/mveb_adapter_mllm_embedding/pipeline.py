@@ -1,0 +1,116 @@
+"""Loading a sentence-transformers checkpoint: pinned, whole, and with its own pooling."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer
+from transformers import AutoVideoProcessor, PreTrainedModel
+
+from mveb_sdk import LoadOptions, ModelError
+from mveb_sdk.adapter_kit.chat import has_processor
+from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
+from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+
+_BASE_REVISIONS = {"Tevatron/Qwen2.5-Omni-7B-Thinker": "8876e9bc7e6af2ecbdfb14e0416e2c1105f0f7bb"}
+_NEVER_LOADED = ("*.bin", "*.bin.index.json", "*.pt", "*.pth", "*.onnx*", "*.gguf")  # pickles and exports
+_MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json")
+
+
+def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | None = None) -> Any:
+    """`video_processor` has settings for a video processor that takes the place of the checkpoint's own."""
+    base = lora_base(options, _BASE_REVISIONS)
+    if not any(source and checkpoint_file(source, "modules.json") for source in (options, base)):
+        raise ModelError(
+            f"{options.checkpoint} has no modules.json, so sentence-transformers would guess mean pooling "
+            "and no prompts. Save it with SentenceTransformer.save, or copy modules.json, the numbered "
+            "folders and the two *sentence*.json files from the model that it was tuned from."
+        )
+    trust: dict[str, Any] = {"trust_remote_code": options.trust_remote_code}
+    with _one_folder(options, base) as folder, torch.random.fork_rng(devices=[]):
+        parts = {}
+        if video_processor:
+            parts["video_processor"] = AutoVideoProcessor.from_pretrained(folder, **trust, **video_processor)
+        pipeline: Any = SentenceTransformer(
+            str(folder),
+            device=options.device,
+            model_kwargs={"dtype": getattr(torch, options.dtype)},
+            processor_kwargs=parts,
+            **trust,
+        )
+    require_all_weights((base or options).checkpoint, _left_random(pipeline))
+    require_lora_effect(options.checkpoint, pipeline)
+    if base:
+        apply_lora(pipeline[0].model, options)
+    return pipeline.eval()
+
+
+def _left_random(pipeline: torch.nn.Module) -> set[str]:
+    # sentence-transformers drops the loading report, but transformers marks each weight that it has read.
+    models = (module for module in pipeline.modules() if isinstance(module, PreTrainedModel))
+    unread = {
+        id(weight)
+        for model in models
+        for weight in model.parameters()
+        if not getattr(weight, "_is_hf_initialized", False)
+    }
+    keys = (key for key, weight in pipeline[0].named_parameters() if id(weight) in unread)
+    return {key for key in keys if ".lora_" not in key and ".lm_head." not in key}
+
+
+@contextmanager
+def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path]:
+    """The checkpoint's files, with the base's weights in place of a LoRA's.
+
+    Given a hub id, both sentence-transformers (for a LoRA's base) and some repositories' own code (for
+    all weights) load the newest revision, whichever was asked for.
+    """
+    own = _download(options)
+    with TemporaryDirectory() as parent:
+        folder = Path(parent, own.name)
+        folder.mkdir()
+        if base is None:
+            _mirror(own, folder)
+        else:
+            weights = _download(base)
+            if not (has_processor(options) and (own / "modules.json").is_file()):
+                _mirror(weights, folder, *_MODEL_FILES)
+            _mirror(own, folder, "adapter_*", *_MODEL_FILES)
+            for pattern in _MODEL_FILES:
+                for path in weights.glob(pattern):
+                    _place(path, folder / path.name)
+        if not has_processor(LoadOptions(str(folder))):
+            raise ModelError(
+                f"{options.checkpoint} lacks its processor or tokenizer. SentenceTransformer.save adds them."
+            )
+        yield folder
+
+
+def _download(options: LoadOptions) -> Path:
+    if Path(options.checkpoint).is_dir():
+        return Path(options.checkpoint).resolve()
+    ignored = list(_NEVER_LOADED)
+    return Path(snapshot_download(options.checkpoint, revision=options.revision, ignore_patterns=ignored))
+
+
+def _mirror(source: Path, target: Path, *left_out: str) -> None:
+    for path in source.rglob("*"):
+        relative = path.relative_to(source)
+        patterns = (".*", *_NEVER_LOADED, *left_out)
+        if path.is_file() and not any(fnmatchcase(relative.as_posix(), pattern) for pattern in patterns):
+            _place(path, target / relative)
+
+
+def _place(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    if source.suffix == ".py":  # code finds its siblings next to where a link points
+        shutil.copyfile(source, target)
+    else:
+        target.symlink_to(source)

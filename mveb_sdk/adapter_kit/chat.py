@@ -1,0 +1,130 @@
+"""A multimodal language model as an encoder: one prompt an item, read at its last token."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import PIL.Image
+import torch
+
+from mveb_sdk.adapter_kit.lora import apply_lora, lora_base
+from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
+from mveb_sdk.adapter_kit.user_text import UserText
+from mveb_sdk.adapter_kit.weights import (
+    PROCESSOR_FILES,
+    TOKENIZER_FILES,
+    checkpoint_file,
+    load_preprocessing,
+    load_pretrained,
+)
+from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts
+from mveb_sdk.errors import ModelError
+from mveb_sdk.plugins.hooks import LoadOptions
+
+
+def load_chat_model(
+    model_class: Any,
+    processor_class: Any,
+    spec: ModelSpec,
+    options: LoadOptions,
+    *,
+    base: LoadOptions | None = None,
+    needs_logits: bool = False,
+    merge_lora: bool = False,
+) -> tuple[Any, Any]:
+    """The model and processor of a whole checkpoint, or of a LoRA on `base` or on the base that it names."""
+    base = base or lora_base(options)
+    source = base if base and not has_processor(options) else options
+    processor = load_preprocessing(processor_class, spec, source, TOKENIZER_FILES)
+    model = load_pretrained(model_class, base or options, unused=() if needs_logits else ("lm_head.",))
+    if base:
+        apply_lora(model, options, merge=merge_lora)
+    return model, processor
+
+
+def has_processor(options: LoadOptions) -> bool:
+    """Without its files, transformers builds a tokenizer that has no vocabulary, and does not say so."""
+    return all(
+        any(checkpoint_file(options, name) for name in names) for names in (PROCESSOR_FILES, TOKENIZER_FILES)
+    )
+
+
+def skip_logits(model: Any) -> None:
+    """Make the model's `logits` its final hidden states. Real logits take gigabytes for one video."""
+    if model.get_output_embeddings() is not None:
+        model.set_output_embeddings(torch.nn.Identity())
+
+
+def user_turn(item: Parts, order: Iterable[Modality], text: str) -> Mapping[str, Any]:
+    """A chat message with a placeholder for each of the item's media, in this order, and then the text."""
+    media = [{"type": name, name: ""} for name in order if name in item.modalities]
+    return {"role": "user", "content": [*media, {"type": "text", "text": text}]}
+
+
+def model_inputs(
+    model: Any, processor: Any, spec: ModelSpec, prompts: Sequence[str], items: Sequence[Parts], **video: Any
+) -> Any:
+    """A left-padded batch on the model's device, from items that went through a `PatchGrid`."""
+    arguments: dict[str, Any] = {}
+    if images := [item.image for item in items if item.image]:
+        arguments["images"] = [PIL.Image.fromarray(image.pixels) for image in images]
+    if clips := [item.video for item in items if item.video]:
+        arguments["videos"] = [channels_first(clip.frames).to(model.device) for clip in clips]
+        arguments["videos_kwargs"] = {"do_resize": False, "do_sample_frames": False, **video}
+    if sounds := [item.audio for item in items if item.audio]:
+        arguments["audio"] = [sound.samples for sound in sounds]
+        length = spectrogram_samples(sounds, spec.sampling)
+        arguments["audio_kwargs"] = {"sampling_rate": sounds[0].sample_rate, "max_length": length}
+    layout = {"padding": True, "padding_side": "left"}
+    inputs = processor(text=list(prompts), text_kwargs=layout, return_tensors="pt", **arguments)
+    require_media_tokens(spec, processor, inputs["input_ids"], items[0].modalities)
+    return inputs.to(model.device, dtype=model.dtype)
+
+
+def require_media_tokens(
+    spec: ModelSpec, processor: Any, input_ids: torch.Tensor, modalities: Iterable[Modality]
+) -> None:
+    """A chat template skips the kinds of content it does not know, and the model would not notice."""
+    for name in modalities:
+        token = getattr(processor, f"{name}_token", None)
+        if token and not (input_ids == processor.tokenizer.convert_tokens_to_ids(token)).any(dim=1).all():
+            raise ModelError(f"The chat template of {spec.name} leaves out the {name}: it has no {token}.")
+
+
+class LastTokenEncoder(ABC):
+    """The normalised final state of each prompt's last token. Takes the model's output layer off."""
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        model: Any,
+        processor: Any,
+        *,
+        frame_pixels: tuple[int, int] | None = None,
+        max_text_tokens: int | None = None,
+    ) -> None:
+        self.spec, self.model, self.processor = spec, model, processor
+        self.preprocessor = PatchGrid.like(processor.video_processor, frame_pixels)
+        self.as_text = UserText(processor.tokenizer, max_text_tokens or spec.max_tokens)
+        skip_logits(model)
+
+    @abstractmethod
+    def prompt(self, item: Parts, context: Context) -> str:
+        """With a placeholder for each of the item's media, and its text put through `as_text`."""
+
+    def video_settings(self, item: Parts) -> Mapping[str, Any]:
+        """More of the processor's `videos_kwargs`."""
+        return {}
+
+    def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
+        # A video is thousands of tokens: alone it fills the device, and needs no square padding mask.
+        batches = [[item] for item in items] if items[0].video else [list(items)]
+        states = torch.cat([self._last_states(batch, context) for batch in batches])
+        return torch.nn.functional.normalize(states, dim=-1)
+
+    def _last_states(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
+        prompts = [self.prompt(item, context) for item in items]
+        settings = self.video_settings(items[0])
+        inputs = model_inputs(self.model, self.processor, self.spec, prompts, items, **settings)
+        states: torch.Tensor = self.model(**inputs, use_cache=False).logits
+        return states[:, -1].to(torch.float32, copy=True)  # a view would keep all of the states alive

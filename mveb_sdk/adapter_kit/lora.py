@@ -1,0 +1,86 @@
+"""Checkpoints that are a LoRA: finding the base, and applying all of it or none. Applying needs peft."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+from mveb_sdk.errors import ModelError
+from mveb_sdk.plugins.hooks import LoadOptions
+from mveb_sdk.plugins.registry import registry
+
+# Classes of one architecture, and releases of transformers, differ only in these levels of nesting.
+_WRAPPERS = frozenset({"base_model", "model", "thinker", "language_model"})
+
+
+def lora_base(options: LoadOptions, revisions: Mapping[str, str] | None = None) -> LoadOptions | None:
+    """The options that load the checkpoint's base, or `None` if the checkpoint is no LoRA.
+
+    The base's revision is the one that the LoRA names, or else that in `revisions` or in the registry.
+    """
+    if not (path := checkpoint_file(options, "adapter_config.json")):
+        return None
+    config = json.loads(path.read_bytes())
+    if not (base := config.get("base_model_name_or_path")):
+        raise ModelError(f"{options.checkpoint} names no base. Set base_model_name_or_path in {path.name}.")
+    if Path(base).is_dir():
+        return replace(options, checkpoint=base, revision=None)
+    known = {name: model.value.spec.revision for name, model in registry().models().items()}
+    revision = config.get("revision") or {**known, **(revisions or {})}.get(base)
+    return replace(options, checkpoint=base, revision=revision)
+
+
+def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None:
+    """Put the checkpoint's LoRA into its loaded base.
+
+    Merging is faster, but in half precision it rounds small updates away.
+    """
+    import torch
+    from peft import PeftConfig, PeftModel, set_peft_model_state_dict
+    from safetensors.torch import load_file
+
+    if not (path := checkpoint_file(options, "adapter_model.safetensors")):
+        raise ModelError(
+            f"{options.checkpoint} has no adapter_model.safetensors. A .bin file is a pickle, which is "
+            "never loaded: save the LoRA again with a current peft, and pass that folder as the checkpoint."
+        )
+    modules = {_unwrapped(name): name for name, _ in model.named_modules()}
+    weights = {_renamed(key, modules): value for key, value in load_file(path).items()}
+    with torch.random.fork_rng(devices=[]):  # peft draws initial weights
+        tuned = PeftModel(model, PeftConfig.from_pretrained(str(path.parent)), autocast_adapter_dtype=merge)
+    report = set_peft_model_state_dict(tuned, weights)
+    require_all_weights(options.checkpoint, (key for key in report.missing_keys if ".default." in key))
+    if stray := sorted(report.unexpected_keys):
+        raise ModelError(
+            f"{len(stray)} weights of the LoRA {options.checkpoint} have no place in its base, such as "
+            f"{stray[0]}. Check base_model_name_or_path and target_modules in adapter_config.json."
+        )
+    require_lora_effect(options.checkpoint, model)
+    if merge:
+        tuned.merge_and_unload()
+    model.eval()
+
+
+def require_lora_effect(checkpoint: str, model: Any) -> None:
+    """A LoRA starts with B at zero. If it still is, the base model would be scored under another name."""
+    has_effect: dict[str, bool] = {}
+    for key, weight in model.named_parameters():
+        if adapter := key.partition(".lora_B.")[2].partition(".")[0]:
+            has_effect[adapter] = has_effect.get(adapter) or bool(weight.any())
+    if idle := [adapter for adapter in has_effect if not has_effect[adapter]]:
+        raise ModelError(
+            f"The LoRA {idle[0]!r} of {checkpoint} changes nothing: all of its B matrices are zero. "
+            "Was it saved before training, or were its keys renamed?"
+        )
+
+
+def _unwrapped(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def _renamed(key: str, modules: Mapping[str, str]) -> str:
+    saved = key.partition(".lora_")[0] if ".lora_" in key else key.rpartition(".")[0]
+    module = modules.get(_unwrapped(saved))
+    return f"base_model.model.{module}{key.removeprefix(saved)}" if module else key

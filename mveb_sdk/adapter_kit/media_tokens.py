@@ -1,0 +1,84 @@
+"""Fitting frames and sound to a language model that reads them as tokens, at their own size and length."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mveb_sdk.encoders import Clip, Preprocessor, Sampling, Waveform
+
+if TYPE_CHECKING:
+    import torch
+
+_HOP, _WINDOW = 160, 400  # of Whisper's spectrogram, in samples
+
+
+class AudiblePreprocessor(Preprocessor):
+    """Pads sound that is too short to become a token, and would be left out of the prompt."""
+
+    def audio(self, waveform: Waveform) -> Waveform:
+        lacking = 3 * _HOP - len(waveform.samples)
+        return replace(waveform, samples=np.pad(waveform.samples, (0, lacking))) if lacking > 0 else waveform
+
+
+@dataclass(frozen=True)
+class PatchGrid(AudiblePreprocessor):
+    """Resizes frames to whole tokens within a pixel budget. The processor must then not resize again."""
+
+    step: int
+    """The side of one token, in pixels."""
+    min_pixels: int
+    max_pixels: int
+
+    @classmethod
+    def like(cls, video_processor: Any, pixels: tuple[int, int] | None = None) -> Self:
+        """The grid of a transformers video processor, with its own budget unless one is given."""
+        size = video_processor.size
+        step = video_processor.patch_size * video_processor.merge_size
+        return cls(step, *(pixels or (size["shortest_edge"], size["longest_edge"])))
+
+    def fit(self, height: int, width: int) -> tuple[int, int]:
+        """The nearest size on the grid, scaled as a whole if that is outside the budget."""
+        rows, columns = round(height / self.step), round(width / self.step)
+        pixels = rows * columns * self.step**2
+        if pixels > self.max_pixels:
+            shrink = math.sqrt(height * width / self.max_pixels)
+            rows, columns = (max(1, math.floor(side / shrink / self.step)) for side in (height, width))
+        elif pixels < self.min_pixels:
+            grow = math.sqrt(self.min_pixels / (height * width))
+            rows, columns = (math.ceil(side * grow / self.step) for side in (height, width))
+        return rows * self.step, columns * self.step
+
+    def video(self, clip: Clip) -> Clip:
+        frames = bicubic(channels_first(clip.frames), self.fit(*clip.frames.shape[1:3]))
+        return replace(clip, frames=frames.permute(0, 2, 3, 1).numpy())
+
+
+def channels_first(frames: Any) -> torch.Tensor:
+    """An array of (frames, height, width, 3) as a tensor of (frames, 3, height, width)."""
+    import torch
+
+    return torch.from_numpy(np.require(frames, requirements=["C", "W"])).permute(0, 3, 1, 2)
+
+
+def bicubic(frames: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+    # Pillow would spare the feed's workers the import, but it rounds differently from the processors.
+    from torch.nn.functional import interpolate
+
+    resized: torch.Tensor = interpolate(frames, size, mode="bicubic", antialias=True)
+    return resized
+
+
+def spectrogram_samples(waveforms: Sequence[Waveform], sampling: Sampling) -> int:
+    """The `max_length` at which a Whisper feature extractor gives the same features as at its default.
+
+    That default pads every sound to minutes, only for the model to mask the padding out.
+    """
+    longest = max(len(waveform.samples) for waveform in waveforms)
+    needed = math.ceil((longest + 2 * _WINDOW) / _HOP) * _HOP
+    cap = sampling.audio_max_seconds
+    return needed if cap is None else min(needed, round(cap * sampling.audio_rate))
