@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 import sys
 from collections.abc import Collection, Sequence
@@ -36,7 +37,9 @@ Folders = Annotated[
     typer.Argument(metavar="DIR", help="Output folders, ours or mteb's.", show_default=False),
 ]
 BenchmarkOption = Annotated[str | None, typer.Option("--benchmark", help="A benchmark, such as MVEB.")]
-TaskOption = Annotated[list[str] | None, typer.Option("--task", help="A task's name. Repeatable.")]
+TaskOption = Annotated[
+    list[str] | None, typer.Option("--task", help="A task's name; * matches any text. Repeatable.")
+]
 Published = Annotated[
     str | None,
     typer.Option(
@@ -75,6 +78,7 @@ def read_runs(
 
     if not folders and published is None:
         raise UsageError("Name a folder of results, or pass --published.")
+    logging.getLogger("mveb_sdk").setLevel(logging.INFO)
     runs = read_results(*folders or (), tasks=tasks)
     if published is not None:
         source = PUBLIC_RESULTS if published == _PUBLIC else published
@@ -103,12 +107,13 @@ def read_table(
     published_default: str = "MVEB",
 ) -> ScoreTable:
     """With no tasks named: those in `folders` or, for published results alone, `published_default`."""
-    from mveb_sdk.ranking.score_table import chosen_tasks, score_table
+    from mveb_sdk.ranking.score_table import score_table
+    from mveb_sdk.tasks.lookup import get_benchmark
 
     if not (folders or benchmark or tasks):
         benchmark = published_default
-    _, names = chosen_tasks(benchmark, tasks or ())
-    runs = read_runs(folders, published, refresh, exclude, names or None)
+    only = get_benchmark(benchmark).task_names if benchmark and not tasks else None
+    runs = read_runs(folders, published, refresh, exclude, only)
     return score_table(runs, benchmark, tasks or ())
 
 

@@ -34,7 +34,6 @@ def direction_correlation(table: ScoreTable) -> DirectionCorrelation:
             f"Correlating directions needs {FEWEST_MODELS} models with the same retrieval tasks in two "
             f"directions; here {len(table.entrants)} share {len(directions)}. Add folders or --published."
         )
-    table = table.with_tasks(lambda task: any(not task.gap(entrant.run) for entrant in table.entrants))
     categories = np.array([task.category for task in table.tasks])
     means = np.stack([np.nanmean(table.scores[:, categories == name], axis=1) for name in directions], axis=1)
     return DirectionCorrelation(table, directions, spearman(means))

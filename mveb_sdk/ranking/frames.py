@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import Entrant, with_settings
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import ScoreTable, abridged
 from mveb_sdk.results.reading import StoredResult
 
 _FRAME_SETTINGS = ("num_frames", "fps", "max_frames", "min_frames")
@@ -36,31 +37,42 @@ class FrameCurves:
     """Models whose architecture takes one count only, with that count."""
 
 
+class _Sweep(NamedTuple):
+    label: str
+    revision: str | None
+    protocol: str
+
+
 def frame_curves(table: ScoreTable) -> FrameCurves:
-    """One curve for each set of runs that differ in their frame count alone."""
-    sweeps: dict[tuple[str, str | None, str], dict[int, dict[str, StoredResult]]] = {}
+    """One curve for the runs that differ in frame count alone, over the tasks run at the same counts."""
+    scores: dict[tuple[_Sweep, str, str | None], dict[int, float]] = {}
     for entrant in table.entrants:
         run = entrant.run
-        label = with_settings(
-            run.model, {k: v for k, v in run.experiment.items() if k not in _FRAME_SETTINGS}
-        )
+        settings = {key: value for key, value in run.experiment.items() if key not in _FRAME_SETTINGS}
         for task in table.tasks:
             result = run.results.get(task.name)
             if result and task.entries <= result.entries.keys() and (count := _frames(entrant, result)):
-                sweep = sweeps.setdefault((label, run.revision, result.protocol), {})
-                sweep.setdefault(count, {}).setdefault(task.name, result)
-    drawn = {key: points for key, sweep in sweeps.items() if (points := _points(sweep))}
-    labels = [label for label, _, _ in drawn]
-    curves = [
-        FrameCurve(
-            f"{label} @{(revision or '')[:12]} ({protocol})" if labels.count(label) > 1 else label, points
-        )
-        for (label, revision, protocol), points in drawn.items()
-    ]
+                sweep = _Sweep(with_settings(run.model, settings), run.revision, result.protocol)
+                by_count = scores.setdefault((sweep, task.name, result.dataset_revision), {})
+                by_count.setdefault(count, task.score(run))
+    groups: dict[tuple[_Sweep, tuple[int, ...]], dict[str, dict[int, float]]] = {}
+    for (sweep, name, _), by_count in scores.items():
+        if len(by_count) > 1:
+            groups.setdefault((sweep, tuple(sorted(by_count))), {}).setdefault(name, by_count)
+    curves = []
+    for (sweep, counts), tasks in groups.items():
+        alike = [other for other, _ in groups if other.label == sweep.label]
+        label = sweep.label
+        if len(set(alike)) > 1:
+            label += f" @{(sweep.revision or 'no revision')[:12]}, {sweep.protocol} protocol"
+        if alike.count(sweep) > 1:
+            label += f" on {abridged(list(tasks), 1)}"
+        points = [FramePoint(count, {name: tasks[name][count] for name in tasks}) for count in counts]
+        curves.append(FrameCurve(label, points))
     fixed = {
-        entrant.run.model: entrant.spec.sampling.num_frames
+        entrant.run.model: entrant.spec.sampling.num_frames or 0
         for entrant in table.entrants
-        if entrant.spec and entrant.spec.fixed_frames and entrant.spec.sampling.num_frames
+        if entrant.spec and entrant.spec.fixed_frames and not entrant.run.published
     }
     if not curves and not fixed:
         raise UsageError(
@@ -77,18 +89,3 @@ def _frames(entrant: Entrant, result: StoredResult) -> int | None:
         return entrant.spec.sampling_for(result.protocol).num_frames
     count = settings.get("num_frames")
     return count if isinstance(count, int) else None
-
-
-def _points(sweep: Mapping[int, Mapping[str, StoredResult]]) -> list[FramePoint]:
-    """Empty unless two counts share a task."""
-    # A task run at one count only, such as in a fuller default run, is no part of the sweep.
-    versions = [{(task, r.dataset_revision) for task, r in results.items()} for results in sweep.values()]
-    swept = {
-        count: own
-        for count, own in zip(sweep, versions, strict=True)
-        if any(own & other for other in versions if other is not own)
-    }
-    shared = sorted(task for task, _ in set.intersection(*swept.values())) if swept else []
-    if not shared:
-        return []
-    return [FramePoint(count, {task: sweep[count][task].score for task in shared}) for count in sorted(swept)]

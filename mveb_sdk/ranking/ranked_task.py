@@ -22,6 +22,7 @@ class RankedTask:
     entries: frozenset[tuple[str, str]]
     """The (split, subset) pairs that make up its score."""
     listed: CatalogueTask | None
+    known_issues: Sequence[str]
 
     @property
     def group(self) -> str:
@@ -48,11 +49,17 @@ def ranked_tasks(names: Sequence[str], runs: Sequence[StoredRun]) -> list[Ranked
     for name in names:
         if listed := catalogue().get(name):
             entries = frozenset((listed.definitions["v1"].split, subset) for subset in listed.subsets)
-            tasks.append(RankedTask(name, listed.family, listed.category, entries, listed))
+            tasks.append(
+                RankedTask(name, listed.family, listed.category, entries, listed, listed.known_issues)
+            )
             continue
         results = [run.results[name] for run in runs if name in run.results]
         entries = frozenset(entry for result in results for entry in result.entries)
         facts = next((result.record for result in results if result.record), known.get(name))
         family, category = (facts.family, facts.category) if facts else ("other", None)
-        tasks.append(RankedTask(name, family, category, entries, None))
+        tasks.append(
+            RankedTask(
+                name, family, category, entries, None, known[name].known_issues if name in known else ()
+            )
+        )
     return tasks

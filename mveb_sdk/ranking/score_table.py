@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 import numpy as np
@@ -55,16 +56,18 @@ class ScoreTable:
         return self.with_entrants(entrant in chosen.values() for entrant in self.entrants)
 
     def nearly_complete(self) -> ScoreTable:
-        """The models with nearly as many tasks as the fullest one."""
+        """The models with nearly as many tasks as the fullest one, on the tasks that nearly all have."""
         table = self.one_run_per_model()
         counts = (~np.isnan(table.scores)).sum(axis=1)
-        return table.with_entrants(counts >= _NEARLY_ALL * counts.max(initial=0))
+        return table.with_entrants(counts >= _NEARLY_ALL * counts.max(initial=0))._held_by(_NEARLY_ALL)
 
     def dense(self) -> ScoreTable:
-        """The nearly complete models, on the tasks that all of them have."""
-        table = self.nearly_complete()
-        shared = ~np.isnan(table.scores).any(axis=0) & bool(table.entrants)
-        return replace(table, tasks=[task for task, kept in zip(self.tasks, shared, strict=True) if kept])
+        """The same models, on the tasks that all of them have."""
+        return self.nearly_complete()._held_by(1)
+
+    def _held_by(self, share: float) -> ScoreTable:
+        held = (~np.isnan(self.scores)).sum(axis=0) >= max(1, share * len(self.entrants))
+        return replace(self, tasks=[task for task, kept in zip(self.tasks, held, strict=True) if kept])
 
     def seconds(self, entrant: Entrant) -> float | None:
         """The recorded time of the tasks that `entrant` has, unless one of them records none."""
@@ -121,15 +124,12 @@ def abridged(names: Sequence[str], most: int = 3) -> str:
 def score_table(
     runs: Sequence[StoredRun], benchmark: str | None = None, tasks: Sequence[str] = ()
 ) -> ScoreTable:
-    """On `benchmark` and `tasks`. With neither, on the tasks of the user's own runs."""
-    title, names = chosen_tasks(benchmark, tasks)
+    """On `benchmark` and `tasks`, in which `*` matches any text. With neither, on the user's own tasks."""
     own = [run for run in runs if not run.published]
+    held = {task for run in runs for task in run.results}
+    title, names = _titled(benchmark, [name for task in tasks for name in _matching(task, held)])
     names = names or sorted({task for run in own or runs for task in run.results})
     present = [run for run in runs if not run.results.keys().isdisjoint(names)]
-    held = {task for run in runs for task in run.results}
-    for name in tasks:
-        if name not in held and name not in all_tasks():
-            raise unknown_name("task", name, {*held, *all_tasks()}, "No result has that name.")
     if not present:
         raise UsageError(
             f"These folders hold no result for {benchmark or abridged(names) or 'any task'}. "
@@ -141,7 +141,15 @@ def score_table(
     return ScoreTable(title, entrants_of(present), ranked_tasks(names, present))
 
 
-def chosen_tasks(benchmark: str | None, tasks: Sequence[str]) -> tuple[str, list[str]]:
+def _matching(task: str, held: Set[str]) -> list[str]:
+    if task in held or task in all_tasks():
+        return [task]
+    if matches := sorted(name for name in held if fnmatchcase(name, task)):
+        return matches
+    raise unknown_name("task", task, {*held, *all_tasks()}, "No result has that name.")
+
+
+def _titled(benchmark: str | None, tasks: Sequence[str]) -> tuple[str, list[str]]:
     """A title and the task names."""
     if benchmark is None:
         return "Chosen tasks" if tasks else "All tasks", list(dict.fromkeys(tasks))

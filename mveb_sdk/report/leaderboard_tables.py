@@ -84,7 +84,9 @@ def ranking_table(board: Leaderboard) -> Table:
             if group in groups
         ),
     ]
-    notes = []
+    notes = [
+        issue for issue in table.tasks[0].known_issues if all(issue in t.known_issues for t in table.tasks)
+    ]
     if rows and len(table.tasks) > 1:
         few = " With so few tasks they are rough." if len(table.tasks) < _FEW_TASKS else ""
         notes.append(f"Intervals are over {RESAMPLES:,} resamples of the tasks.{few}")
@@ -104,7 +106,7 @@ def ranking_table(board: Leaderboard) -> Table:
             "indicative. The published results follow the paper's protocol: `evaluate --protocol paper`."
         )
     if not rows:
-        notes = [f"No model has all {len(table.tasks)} tasks. Choose tasks with --benchmark or --task."]
+        notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"
     return Table("leaderboard", title, columns, rows, notes)
 

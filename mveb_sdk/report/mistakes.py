@@ -103,7 +103,10 @@ class MistakeFinder:
 
 
 def _is_wrong(prediction: Prediction) -> bool:
-    return prediction.score < 1 and prediction.expected != prediction.predicted
+    # A query may have several right answers, of which `expected` is only one.
+    if prediction.detail and "rank" in prediction.detail:
+        return bool(prediction.detail["rank"] != 1)
+    return prediction.expected != prediction.predicted
 
 
 def _varied(wrong: Sequence[Prediction], most: int) -> list[Prediction]:

@@ -117,8 +117,8 @@ def _board(scores: ScoreTable) -> _Board:
 
     def frontier(cost: Cost) -> _Panel:
         result = pareto(scores, cost)
-        if len(result.points) < 2:
-            raise UsageError("One model makes no frontier.")
+        if len({point.cost for point in result.points}) < 2:
+            raise UsageError("One cost makes no frontier.")
         return _Panel(f"Score against {cost}", inline_svg(result), [analysis_tables.pareto_table(result)])
 
     return _Board(

@@ -1,5 +1,6 @@
 """The analyses' plots: files for `analyze --plot`, and inline SVG for the report."""
 
+import html
 import io
 import re
 import warnings
@@ -10,15 +11,14 @@ from typing import Any
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import write_atomically
-from mveb_sdk.ranking.audio_gain import AudioGain
+from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain
 from mveb_sdk.ranking.directions import DirectionCorrelation
 from mveb_sdk.ranking.frames import FrameCurves
-from mveb_sdk.ranking.pareto import Pareto, Point
-from mveb_sdk.report.table import duration, size
+from mveb_sdk.ranking.pareto import Pareto
 
 Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto
 
@@ -27,6 +27,10 @@ _INK, _RULE = "#1f2430", "#d9dde5"
 _SERIES = ["#3b7ddd", "#e08a1e", "#27a17b", "#c75c9a", "#8b6fd6", "#8a94a6"]
 _WIDTH, _HEIGHT = 4.8, 3.4
 _LONGEST_NAME = 34
+_UNITS = {
+    "parameters": [(10**9, "B"), (10**6, "M"), (1, "")],
+    "time": [(3600, " h"), (60, " min"), (1, " s")],
+}
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a name with dollar signs is no formula
     "svg.fonttype": "none",
@@ -44,6 +48,9 @@ _STYLE: dict[str, Any] = {
 def inline_svg(result: Plotted) -> str:
     no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     text = _rendered(result, format="svg", transparent=True, metadata=no_metadata).decode()
+    for index, point in enumerate(result.points if isinstance(result, Pareto) else ()):
+        group = f'<g id="point-{index}">'
+        text = text.replace(group, f"<g><title>{html.escape(point.entrant.label)}</title>")
     return text[text.index("<svg") :]
 
 
@@ -96,33 +103,35 @@ def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
     handles, labels = [], []
     for index, group in enumerate(groups):
         frontier = [point for point in result.frontier if point.group == group]
-        others = [point for point in result.points if point.group == group and not point.on_frontier]
-        axes.plot(*_coordinates(others), "o", color=_colour(index), alpha=0.35, markersize=5, mew=0)
-        axes.plot(*_coordinates(frontier), color=_colour(index), drawstyle="steps-post", linewidth=1.2)
-        for point in frontier:
-            number = str(len(labels) + 1)
-            handles += axes.plot(*_coordinates([point]), "o", color=_colour(index), markersize=6)
-            labels.append(f"{number}  {_short(point.entrant.label)}")
-            place = (point.cost, 100 * point.mean)
-            axes.annotate(number, place, xytext=(-4, 4), textcoords="offset points", ha="right")
-    axes.set_xscale("log")
-    decades = log10(result.points[-1].cost / result.points[0].cost)
-    steps = (1,) if decades > 2.5 else (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
-    unit = 3600 if result.cost == "time" and result.points[-1].cost > 3600 else 1
-    ticks = LogLocator(subs=steps).tick_values(result.points[0].cost / unit, result.points[-1].cost / unit)
+        costs, means = [point.cost for point in frontier], [100 * point.mean for point in frontier]
+        axes.plot(costs, means, color=_colour(index), drawstyle="steps-post", linewidth=1.2)
+    for index, point in enumerate(result.points):
+        place = (point.cost, 100 * point.mean)
+        colour, alpha = _colour(groups.index(point.group)), 1 if point.on_frontier else 0.4
+        marker = axes.plot(*place, "o", color=colour, alpha=alpha, markersize=6, mew=0, gid=f"point-{index}")
+        if point.on_frontier:
+            handles += marker
+            labels.append(f"{len(handles)}: {_short(point.entrant.label)}")
+            labels[-1] += f" ({_short(point.group)})" if len(groups) > 1 else ""
+            axes.annotate(str(len(handles)), place, xytext=(-4, 4), textcoords="offset points", ha="right")
     axes.margins(0.09, 0.1)
-    low, high = axes.get_xlim()
-    axes.set_xticks([tick * unit for tick in ticks if low <= tick * unit <= high])
-    written = duration if result.cost == "time" else size
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: written(value).replace(".0", "")))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    _mark_costs(axes, result)
     axes.set(xlabel="Time for all tasks" if result.cost == "time" else "Parameters", ylabel="Mean score")
     axes.grid(linewidth=0.5)
     _legend_below(figure, handles, labels)
 
 
-def _coordinates(points: list[Point]) -> tuple[list[float], list[float]]:
-    return [point.cost for point in points], [100 * point.mean for point in points]
+def _mark_costs(axes: Axes, result: Pareto) -> None:
+    """Round numbers, in the unit that they are written in."""
+    cheapest, dearest = result.points[0].cost, result.points[-1].cost
+    decades = log10(dearest / cheapest)
+    axes.set_xscale("log" if decades > 0.8 else "linear")
+    locator = LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)) if decades > 0.8 else MaxNLocator(5)
+    unit, symbol = next(pair for pair in _UNITS[result.cost] if dearest >= 2 * pair[0] or pair[0] == 1)
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in locator.tick_values(low / unit, high / unit) if low <= tick * unit <= high]
+    axes.set_xticks([tick * unit for tick in ticks], [f"{tick:g}{symbol}" for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def _draw_audio_gain(figure: Figure, axes: Axes, result: AudioGain) -> None:
@@ -139,7 +148,8 @@ def _draw_audio_gain(figure: Figure, axes: Axes, result: AudioGain) -> None:
     axes.set(ylim=(len(models) - 0.5, -0.5), xlabel="Points gained with audio")
     axes.margins(x=0.1)
     axes.grid(axis="y", linewidth=0.5)
-    _legend_below(figure, handles, groundings, columns=len(groundings))
+    if groundings != [UNLABELLED]:
+        _legend_below(figure, handles, groundings, columns=len(groundings))
 
 
 def _draw_directions(axes: Axes, result: DirectionCorrelation) -> None:

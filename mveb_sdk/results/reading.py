@@ -168,12 +168,12 @@ def _run_folders(top: Path) -> Iterator[Path]:
 
 
 def _read_run(folder: Path, files: Collection[str] | None) -> StoredRun:
-    meta = _parse(ModelMeta, folder / META_FILE) or ModelMeta()
     results = {}
     for path in sorted(folder.glob("[!.]*.json")):
         wanted = path.name != META_FILE and (files is None or path.name in files)
         if wanted and (result := _read_result(path)):
             results[result.task] = result
+    meta = _parse(ModelMeta, folder / META_FILE, matters=bool(results)) or ModelMeta()
     base = _revision_folder(folder)
     revision = meta.revision or base.name
     return StoredRun(
@@ -186,14 +186,15 @@ def _read_run(folder: Path, files: Collection[str] | None) -> StoredRun:
     )
 
 
-def _parse(schema: type[_File], path: Path) -> _File | None:
+def _parse(schema: type[_File], path: Path, matters: bool = True) -> _File | None:
     try:
         return schema.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except ValidationError as error:
         reason = explain(error)
     except (OSError, UnicodeDecodeError) as error:
         reason = str(error)
-    logger.warning("Left out %s, which is half-written or of another kind (%s).", path, reason)
+    if matters:
+        logger.warning("Left out %s, which is half-written or of another kind (%s).", path, reason)
     return None
 
 

@@ -62,7 +62,7 @@ def command(
     from mveb_sdk.ranking.frames import frame_curves
     from mveb_sdk.ranking.paradigms import paradigms
     from mveb_sdk.ranking.pareto import pareto
-    from mveb_sdk.ranking.score_table import ScoreTable, chosen_tasks, score_table
+    from mveb_sdk.ranking.score_table import ScoreTable, score_table
     from mveb_sdk.ranking.selection import select_tasks, subset_agreement
     from mveb_sdk.report import analysis_tables as views
     from mveb_sdk.report.leaderboard_tables import contamination_table
@@ -91,8 +91,9 @@ def command(
         case Analysis.select:
             tables = views.selection_tables(select_tasks(table(POOL), threshold))
         case Analysis.subset:
-            _, subset = chosen_tasks(benchmark or (None if task else "MVEB"), task or ())
             runs = shared.read_runs(folders, published, refresh, exclude)
+            chosen = score_table(runs, benchmark or (None if task else "MVEB"), task or ())
+            subset = [each.name for each in chosen.tasks]
             tables = views.agreement_tables(subset_agreement(score_table(runs, pool), subset))
     if plot:
         from mveb_sdk.report.plots import save_plot

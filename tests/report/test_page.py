@@ -1,0 +1,115 @@
+import base64
+import io
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+
+from mveb_sdk import Sampling, read_video
+from mveb_sdk.report.mistakes import MistakeFinder
+from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.reading import read_results
+from mveb_sdk.results.writing import write_result
+from support import problems
+from support.clips import moving_frames, write_clip
+from support.stored import store
+
+GONE = "moved or changed since the run"
+
+
+def report(cli, *arguments):
+    code, out, _ = cli("report", *arguments)
+    assert code == 0
+    return Path(out.splitlines()[-1]).read_text(encoding="utf-8")
+
+
+def test_the_worst_mistake_comes_first_with_its_own_frames(own_run):
+    result = read_results(own_run)[0].results["clips.retrieval.v2t"]
+    (predictions,) = read_predictions(predictions_path(result.path))
+    worst = min(predictions, key=lambda prediction: prediction.score)
+    found = MistakeFinder(2).find(result)
+    assert (len(found.worst), found.items) == (2, 6)
+    assert found.wrong == sum(prediction.detail["rank"] != 1 for prediction in predictions)
+    shown = found.worst[0]
+    assert (shown.expected.text, shown.predicted.text) == (worst.expected.text, worst.predicted.text)
+    strip = np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(shown.item.pictures[0].partition(",")[2]))))
+    last = read_video(worst.item.video, Sampling(num_frames=4)).frames[-1]
+    assert np.corrcoef(strip[:, -64:].mean(axis=2).ravel(), last.mean(axis=2).ravel())[0, 1] > 0.9
+
+
+def test_another_right_answer_at_the_top_is_no_mistake(tmp_path):
+    problem = replace(problems.retrieval([0, 1], 3), qrels={"q0": {"0": 1, "2": 1}, "q1": {"1": 1}})
+    vectors = {"query": np.float32([[1, 2, 3], [3, 1, 2]]), "document": np.eye(3, dtype=np.float32)}
+    write_result(tmp_path, problems.task_result(problem.score(vectors, "cosine", "ndcg_at_10")))
+    found = MistakeFinder(4).find(read_results(tmp_path)[0].results["Toy"])
+    assert [mistake.item.text for mistake in found.worst] == ["caption 1"]
+
+
+def test_the_path_is_printed_last_and_the_page_holds_no_local_path(own_run, tmp_path, cli):
+    assert cli("report", own_run)[1] == f"{own_run / 'report.html'}\n"
+    page = report(cli, own_run, "--output", tmp_path / "new" / "page.html")
+    assert "data:image/jpeg" in page
+    assert GONE not in page
+    assert str(tmp_path) not in page
+    assert page == report(cli, own_run)
+
+
+def test_without_mistakes_no_frame_or_caption_is_shown(own_run, cli):
+    page = report(cli, own_run, "--mistakes", 0)
+    assert "<img" not in page
+    assert 'class="words"' not in page
+
+
+@pytest.mark.parametrize("change", ["moved", "replaced", "emptied"])
+def test_a_clip_that_is_no_longer_the_same_gets_no_frames(own_run, tmp_path, cli, change):
+    for clip in (tmp_path / "clips").glob("*.mp4"):
+        if change == "moved":
+            clip.rename(clip.with_suffix(".old"))
+        elif change == "replaced":
+            write_clip(clip, moving_frames(6, seed=99))
+        else:
+            clip.write_bytes(b"")
+    page = report(cli, own_run)
+    assert GONE in page
+    assert "<img" not in page
+
+
+def test_lost_or_damaged_predictions_cost_only_their_mistakes(own_run, cli):
+    first, second = sorted((own_run / "predictions").rglob("*.jsonl"))
+    first.write_text(first.read_text()[:200])
+    second.unlink()
+    assert report(cli, own_run).count("no predictions to show") == 2
+
+
+def test_a_moved_output_folder_keeps_its_intervals(own_run, tmp_path, cli):
+    moved = shutil.move(own_run, tmp_path / "elsewhere")
+    store(tmp_path / "mteb", "lab/other", {"clips.retrieval.t2v": 0.5})
+    *ours, other = json.loads(cli("leaderboard", moved, tmp_path / "mteb", "--per-task", "--json")[1])
+    assert [row["interval"][0] < row["score"] < row["interval"][1] for row in ours] == [True, True]
+    assert other["interval"] is None
+
+
+def test_a_limited_run_is_shown_but_not_ranked(tmp_path, cli):
+    store(tmp_path, "lab/a", {"t": 0.125}, record={"comparable": False, "limit": 5})
+    page = report(cli, tmp_path)
+    assert 'class="ranking"' not in page
+    assert re.search(r'not ranked</span></span>\s*<span class="score">12.5', page)
+
+
+def test_a_sweep_gets_its_curve(tmp_path, cli):
+    for count in (1, 8):
+        record = {"sampling": {"num_frames": count}}
+        store(tmp_path, "lab/a", {"t": count / 10}, experiment={"num_frames": count}, record=record)
+    assert ">Frames per clip</text>" in report(cli, tmp_path)
+
+
+def test_the_output_cannot_replace_a_file_of_another_kind(tmp_path, cli):
+    result = store(tmp_path, "lab/a", {"t": 0.5}) / "t.json"
+    before = result.read_bytes()
+    assert cli("report", tmp_path, "--output", result)[0] == 2
+    assert result.read_bytes() == before
