@@ -8,6 +8,8 @@ from typing import Any
 
 from mveb_sdk.errors import UsageError
 
+_LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -17,26 +19,40 @@ class Checkpoint:
     hub_revision: str | None
 
     def config(self) -> dict[str, Any]:
-        from huggingface_hub import hf_hub_download
-
-        try:
-            path = (
-                Path(hf_hub_download(self.location, "config.json", revision=self.hub_revision))
-                if self.hub_revision
-                else Path(self.location, "config.json")
-            )
-            return dict(json.loads(path.read_bytes()))
-        except Exception as error:
-            raise UsageError(
-                f"The checkpoint {self.location} has no readable config.json: {error}"
-            ) from error
+        """Its `config.json`, or for a LoRA that of its base."""
+        config = _read_json(self.location, self.hub_revision, "config.json")
+        lora = {} if config else _read_json(self.location, self.hub_revision, _LORA_CONFIG)
+        if base := lora.get(_LORA_BASE):
+            config = _read_json(base, lora.get("revision"), "config.json")
+        if not config:
+            raise UsageError(f"The checkpoint {self.location} has no config.json, nor a base that has one.")
+        return config
 
 
-def find_checkpoint(where: str) -> Checkpoint:
+def _read_json(location: str, revision: str | None, name: str) -> dict[str, Any]:
+    """Empty if the folder or hub repository has no such file."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        is_folder = Path(location).is_dir()
+        path = Path(location, name) if is_folder else Path(hf_hub_download(location, name, revision=revision))
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, EntryNotFoundError):
+        return {}
+    except Exception as error:
+        raise UsageError(f"Cannot read {name} of the checkpoint {location}: {error}") from error
+
+
+def find_checkpoint(where: str, recipe: str) -> Checkpoint:
+    """A folder's revision covers its files and the recipe, so neither can change unseen."""
     folder = Path(where).expanduser()
     if folder.is_dir():
         folder = folder.resolve()
-        return Checkpoint(f"local/{folder.name}", _content_hash(folder), str(folder), None)
+        base = _read_json(str(folder), None, _LORA_CONFIG).get(_LORA_BASE)
+        if base and Path(base).is_dir():
+            recipe = _content_hash(Path(base), recipe)
+        return Checkpoint(f"local/{folder.name}", _content_hash(folder, recipe), str(folder), None)
     from huggingface_hub import snapshot_download
 
     repository, _, revision = where.partition("@")
@@ -51,8 +67,8 @@ def find_checkpoint(where: str) -> Checkpoint:
     return Checkpoint(repository, commit, repository, commit)
 
 
-def _content_hash(folder: Path) -> str:
-    total = hashlib.sha256()
+def _content_hash(folder: Path, recipe: str) -> str:
+    total = hashlib.sha256(recipe.encode())
     for path in sorted(folder.rglob("*")):
         relative = path.relative_to(folder)
         if path.is_file() and not any(part.startswith(".") for part in relative.parts):

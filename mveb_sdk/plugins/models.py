@@ -94,7 +94,9 @@ def get_model(name: str, checkpoint: str | Path | None = None) -> Model:
     entry, plugin = models[name].value, models[name].plugin
     if checkpoint is None:
         return Model(entry.spec, entry, plugin, name, entry.spec.revision)
-    found = find_checkpoint(str(checkpoint))
+    if checkpoint in models and not Path(checkpoint).is_dir():
+        raise UsageError(f"{checkpoint} is a registered model with its own recipe. Use --model {checkpoint}.")
+    found = find_checkpoint(str(checkpoint), name)
     spec = entry.spec.replace(
         name=found.name, revision=found.revision, adapted_from=name, training_datasets=None, license=None,
         release_date=None, n_parameters=None, embed_dim=None,

@@ -40,6 +40,15 @@ def torch_modules(encoders: Sequence[Any]) -> list[Any]:
     return list(found.values())
 
 
+def is_sharded(encoder: Any) -> bool:
+    """Under FSDP or ZeRO-3 a forward pass needs all ranks in step, which evaluation does not keep."""
+    modules = torch_modules([encoder])
+    weights = (weight for module in modules for weight in module.parameters(recurse=False))
+    return any(getattr(module, "_is_fsdp_managed_module", False) for module in modules) or any(
+        hasattr(weight, "ds_id") or type(weight).__name__ == "DTensor" for weight in weights
+    )
+
+
 def _held_by(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.values())

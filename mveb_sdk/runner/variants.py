@@ -16,7 +16,7 @@ from mveb_sdk.encoders import DType, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
 from mveb_sdk.plugins.models import Model, get_model
-from mveb_sdk.runner.live import unwrapped
+from mveb_sdk.runner.live import is_sharded, unwrapped
 from mveb_sdk.runner.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -110,6 +110,8 @@ def _live(model: Encoder, settings: Settings) -> Subject:
         )
     if given := [name for name in ("checkpoint", "device", "devices", "dtype") if getattr(settings, name)]:
         raise UsageError(f"A live model is run as it is, so `{given[0]}` cannot apply. Set it on the model.")
+    if is_sharded(encoder):
+        raise UsageError("The model's weights are sharded across ranks. Evaluate an unsharded copy of it.")
     check_methods(encoder)
     spec = encoder.spec
     identity = settings.fingerprint and json.dumps([spec.name, spec.revision, settings.fingerprint])

@@ -4,7 +4,7 @@ import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -32,6 +32,11 @@ def command(
     column: Annotated[list[str] | None, _option(_TASKS, "With --data: such as label=category.")] = None,
     template: Annotated[str | None, _option(_TASKS, "With --data: a class's text, with {label}.")] = None,
     metadata: Annotated[Path | None, _option(_TASKS, "With --data: another metadata file.")] = None,
+    answers: Annotated[
+        Literal["text", "letter", "from-0", "from-1"] | None,
+        _option(_TASKS, "With --data: how the answer column names an option."),
+    ] = None,
+    sound: Annotated[bool | None, _option(_TASKS, "With --data: make the tasks that need audio.")] = None,
     checkpoint: Annotated[str | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
     trust_remote_code: Annotated[
         bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
@@ -68,7 +73,9 @@ def command(
     from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
 
     counts = _frame_counts(frames)
-    folders = _folder_tasks(data or [], column or [], template, metadata)
+    folders = _folder_tasks(
+        data or [], column or [], template=template, metadata=metadata, answers=answers, sound=sound
+    )
     tasks = _selected(benchmark or [], task or [], folders, only or [])
     if dry_run:
         show_dry_run(model, tasks, as_json)
@@ -110,21 +117,15 @@ def _frame_counts(frames: str | None) -> list[int]:
     return [int(count) for count in counts]
 
 
-def _folder_tasks(
-    folders: list[Path], columns: list[str], template: str | None, metadata: Path | None
-) -> "list[Task]":
+def _folder_tasks(folders: list[Path], columns: list[str], **given: Any) -> "list[Task]":
     from mveb_sdk.tasks.folder import folder_tasks
 
     if wrong := [column for column in columns if "=" not in column]:
         raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
-    given = {
-        "columns": dict(c.split("=", 1) for c in columns) or None,
-        "template": template,
-        "metadata": metadata,
-    }
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    given["columns"] = dict(column.split("=", 1) for column in columns) or None
+    options = {name: value for name, value in given.items() if value is not None}
     if options and not folders:
-        raise UsageError("--column, --template and --metadata describe a folder, so they need --data.")
+        raise UsageError(f"The option for {min(options)} describes a folder, so it needs --data.")
     distinct = {folder.expanduser().absolute(): folder for folder in folders}
     return [task for folder in distinct.values() for task in folder_tasks(folder, **options)]
 
