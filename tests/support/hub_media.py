@@ -71,7 +71,8 @@ def vector(role, instruction, text=None, pixels=None, frames=None, samples=None)
         None if samples is None else round(float(np.abs(samples).max()) * 128),
     ]
     seed = int.from_bytes(hashlib.sha256(repr(seen).encode()).digest()[:8])
-    return np.random.default_rng(seed).standard_normal(16).astype(np.float32)
+    # 64 signs have the norm 8, so cosines are exact, and a tie is a tie in both programs.
+    return np.random.default_rng(seed).choice(np.float32([-1, 1]), 64)
 
 
 class SensitiveEncoder:

@@ -121,8 +121,8 @@ class Definition(Block):
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_family(cls, values: dict[str, Any]) -> dict[str, Any]:
-        family = values.get("family")
-        if not isinstance(family, str) or family not in SHAPES:
+        family = next((name for name in SHAPES if name == values.get("family")), None)
+        if family is None:
             raise ValueError(f"family must be one of {', '.join(SHAPES)}")
         return {"shape": SHAPES[family][0], "main_score": MAIN_SCORES[family], **values}
 

@@ -25,13 +25,14 @@ UNNAMED = ""
 _NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
 _SHARD = re.compile(r"data/(\w[\w.]*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
 _SPLIT_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing", "eval", "evaluation"),
 }
 _GAP = "[-._ 0-9]"
-_IN_FOLDER_NAME = rf"(^|/|{_GAP})(%s)({_GAP}[^/]*)?/"
-_IN_FILE_NAME = rf"(^|/|{_GAP})(%s){_GAP}[^/]*$"
+_STARTS = ("(^|/)", _GAP)
+_IN_FOLDER_NAME = [f"{start}%s{end}" for start in _STARTS for end in ("/", f"{_GAP}[^/]*/")]
+_IN_FILE_NAME = [f"{start}%s{_GAP}[^/]*$" for start in _STARTS]
 
 
 class _SplitFiles(BaseModel):
@@ -154,10 +155,11 @@ def _splits_by_name(files: Sequence[str], folder: str) -> dict[str, list[str]]:
     for name in files:
         if shard := _SHARD.fullmatch(inner[name]):
             splits.setdefault(shard[1], []).append(name)
-    for rule in (_IN_FOLDER_NAME, _IN_FILE_NAME):
-        splits = splits or {
-            split: found
-            for split, words in _SPLIT_WORDS.items()
-            if (found := [name for name in files if re.search(rule % words, inner[name])])
-        }
+    for rules in (_IN_FOLDER_NAME, _IN_FILE_NAME):
+        if splits:
+            break
+        for split, words in _SPLIT_WORDS.items():
+            searches = [re.compile(rule % word).search for word in words for rule in rules]
+            if found := [name for search in searches for name in files if search(inner[name])]:
+                splits[split] = list(dict.fromkeys(found))
     return {split: data_files(found) for split, found in (splits or {UNNAMED: files}).items()}

@@ -1,5 +1,6 @@
 """From a config's and a split's name to a table, touching only that split's files."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -49,9 +50,14 @@ class Dataset:
         splits = config.splits(repository.files)
         stored = self._stored_split(splits, split, title)
         title += f", split {stored}" if stored else ""
+        files = splits[stored]
+        is_typed = not repository.commit and bool(files) and suffix(files[0]) != ".parquet"
+        names = sorted({posixpath.basename(name) for name in files if suffix(name) in TABLE_SUFFIXES})
+        if is_typed and stored == UNNAMED and not config.data_files and len(names) > 1:
+            raise DataError(f"{title} has several tables: {', '.join(names)}. Name one as `dataset`.")
         class_names = repository.card.class_names(config.config_name)
-        table = Table.of(repository, title, self._read(splits[stored], title, key), class_names)
-        table = replace(table, is_typed=not repository.commit and suffix(splits[stored][0]) != ".parquet")
+        table = Table.of(repository, title, self._read(files, title, key), class_names)
+        table = replace(table, is_typed=is_typed)
         if stored == UNNAMED:
             table = self._rows_of_split(table, split)
         if not table.size:

@@ -43,7 +43,8 @@ def clip_split(files: Sequence[str], title: str) -> Split:
 def text_split(repository: Repository, files: Sequence[str], key: str | None) -> Split:
     """`key` is a column that tells a typed table's header from a title above it."""
     rows: list[Row] = []
-    origins, places, layouts = [], [], set()
+    places: list[str] = []
+    origins, layouts = [], set()
     for name, path in zip(files, repository.fetch(files), strict=True):
         found = _published(path, f"{repository.name}/{name}") if repository.commit else _typed(path, key)
         layouts.add(frozenset(column for row in found.values() for column in row))

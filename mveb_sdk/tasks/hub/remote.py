@@ -14,6 +14,7 @@ from huggingface_hub import constants, errors, get_cached_repo_tree, hf_hub_down
 from huggingface_hub.utils.tqdm import tqdm
 
 from mveb_sdk.errors import DataError
+from mveb_sdk.files import data_cache
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.hub.card import CARD_FILES, Card, read_card
 from mveb_sdk.tasks.hub.repository import Repository
@@ -25,13 +26,13 @@ _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 class _NoBar(tqdm):
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"disable": True})
+        super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
 
 class HubRepository(Repository):
     def __init__(self, name: str, revision: str, cache_dir: Path) -> None:
         self.name, self._revision = name, revision
-        folder = cache_dir / "data" / name.replace("/", "--")
+        folder = data_cache(cache_dir) / name.replace("/", "--")
         is_commit = re.fullmatch("[0-9a-f]{40}", revision)
         contents = (recall(folder / revision / "contents.json") if is_commit else None) or self._list(folder)
         self.commit, self.files = contents["commit"], contents["files"]

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.errors import DataError
+from mveb_sdk.files import data_cache
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.folder.paths import Locator, file_name_fault
 from mveb_sdk.tasks.hub.card import TABLE_SUFFIXES, Card, Config, read_card, suffix
+
+_OUTPUT = frozenset({"results", "predictions"})
 
 
 class Repository(ABC):
@@ -43,9 +46,13 @@ class Repository(ABC):
 
 class LocalRepository(Repository):
     def __init__(self, path: Path, cache_dir: Path) -> None:
-        self.name, self.commit, self.cache = str(path), None, cache_dir / "data" / "local"
+        self.name, self.commit, self.cache = str(path), None, data_cache(cache_dir) / "local"
         if path.is_dir():
-            self._root, self.files, self.card = path, _files_below(path), read_card(path, self.name)
+            self._root, self.files, self.card = (
+                path,
+                _files_below(path, cache_dir),
+                read_card(path, self.name),
+            )
         elif suffix(path.name) in TABLE_SUFFIXES:
             self._root, self.files = path.parent, [path.name]
             self.card = Card(configs=[Config(data_files=path.name)])
@@ -57,7 +64,7 @@ class LocalRepository(Repository):
         """Without a card, each table and each subfolder with tables is a config."""
         if self.card.configs:
             return super().configs
-        found = {}
+        found: dict[str, Config] = {}
         for name in self.files:
             if suffix(name) in TABLE_SUFFIXES and not name.startswith((".", "__")):
                 top, nested, _ = name.partition("/")
@@ -88,14 +95,17 @@ class LocalRepository(Repository):
         return found
 
 
-def _files_below(root: Path) -> list[str]:
+def _files_below(root: Path, cache_dir: Path) -> list[str]:
+    """Less what earlier runs wrote there, whose JSON files would pass for tables."""
     found = []
     for folder, subfolders, names in os.walk(root, followlinks=True):
         here = Path(folder)
+        ours = {data_cache(cache_dir).name, *(_OUTPUT if _OUTPUT.issubset(subfolders) else ())}
         subfolders[:] = [
             name
             for name in subfolders
-            if not name.startswith(".") and not here.resolve().is_relative_to((here / name).resolve())
+            if not (name in ours or name.startswith("."))
+            and not here.resolve().is_relative_to((here / name).resolve())  # a link back up
         ]
         found += [(here / name).relative_to(root).as_posix() for name in names]
     return sorted(found)

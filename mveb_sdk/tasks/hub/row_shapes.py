@@ -122,7 +122,8 @@ def choice_rows(dataset: Dataset) -> Problem:
     else:
         columns = [table.optional_texts(name) for name in definition.candidates]
         choices = [[text for text in texts if text] for texts in zip(*columns, strict=True)]
-    documents, candidates, qrels, unanswered = {}, {}, {}, []
+    documents: dict[str, Item] = {}
+    candidates, qrels, unanswered = {}, {}, []
     for row, (texts, answer) in enumerate(zip(choices, table.optional_texts(definition.answer), strict=True)):
         if answer not in texts:
             unanswered.append(row)

@@ -1,4 +1,4 @@
-"""The JSON files under `<cache>/data`. Each can be made again from the data set."""
+"""The JSON files of the data cache. Each can be made again from the data set."""
 
 import json
 from pathlib import Path

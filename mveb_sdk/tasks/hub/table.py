@@ -18,6 +18,7 @@ from mveb_sdk.tasks.item import Item
 logger = logging.getLogger(__name__)
 
 UNLABELLED = "-1"
+_EMPTY = "is empty. Fill it in, or remove the row."
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Table:
 
     def _text(self, name: str, row: int, cell: Any) -> str:
         if cell is None:
-            raise self.fault(name, row, "is empty. Fill it in, or remove the row.")
+            raise self.fault(name, row, _EMPTY)
         if not isinstance(cell, str | int | float):
             kind = "media" if isinstance(cell, Source) else f"a {type(cell).__name__}"
             raise self.fault(name, row, f"holds {kind}, not one text or number. Name another column.")
@@ -153,15 +154,17 @@ class Table:
     def items(self, columns: Mapping[Modality, str]) -> list[Item]:
         for name in columns.values():
             self.column(name)  # before any media is copied
-        parts: dict[str, Sequence[Any]] = {}
-        for modality, name in columns.items():
-            if modality == "text":
-                parts[modality] = self.texts(name)
-            else:
-                parts[modality] = self._media(name, optional=modality == "audio" and len(columns) > 1)
-        return [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
+        parts: dict[str, Sequence[Any]] = {
+            modality: self.texts(name) if modality == "text" else self._media(name, len(columns) > 1)
+            for modality, name in columns.items()
+        }
+        items = [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
+        if Item() in items:
+            raise self.fault(next(iter(columns.values())), items.index(Item()), _EMPTY)
+        return items
 
     def _media(self, name: str, optional: bool) -> list[Source | None]:
+        """As in mteb, a row of several parts may lack one, and is then embedded without it."""
         column, cells = self.column(name), self.cells(name)
         files, empty = {}, []
         for row, cell in enumerate(cells):
@@ -174,10 +177,10 @@ class Table:
             elif not isinstance(reference, Source):
                 raise self.fault(name, row, "holds neither media nor a file's name. Name another column.")
         if empty and (not optional or len(empty) == len(cells)):
-            raise self.fault(name, empty[0], "is empty. Fill it in, or remove the row.")
+            raise self.fault(name, empty[0], _EMPTY)
         if empty:
             first = self.fault(name, empty[0], "is empty.")
-            self.irregular(f"{first} Rows without audio: {len(empty)} of {len(cells)}.")
+            self.irregular(f"{first} Rows that lack it: {len(empty)} of {len(cells)}.")
         for row, source in zip(files, self.repository.sources(list(files.values())), strict=True):
             cells[row] = source
         return cells

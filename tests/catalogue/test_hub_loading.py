@@ -1,0 +1,261 @@
+"""What is fetched, what is kept, and what a user is told when the Hub does not deliver."""
+
+import hashlib
+import io
+import json
+import shutil
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from huggingface_hub import constants, snapshot_download
+from scipy.io import wavfile
+
+from mveb_sdk import DataError, get_tasks
+from mveb_sdk.errors import StorageError
+from mveb_sdk.tasks.hub import parquet
+from support import hub_media
+from support.hub import COMMIT
+from support.hub_repos import class_labels, media, write_repo
+
+CLIPS = [0, 1, 2, 1, 3, 4]
+
+
+def rows(**changes):
+    labels = class_labels(["cat", "dog"], [0, 1, 0, 1, 0, 1])
+    return {"video": media("video", CLIPS), "audio": media("audio", CLIPS), "label": labels, **changes}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(dataset=f"me/pets@{COMMIT}", **keys):
+        values = {"dataset": dataset, "family": "clustering", "category": "v2c", **keys}
+        path = tmp_path / f"task-{threading.get_ident()}.yaml"
+        path.write_text(json.dumps({"tasks": {"Pets": values}}))
+        return get_tasks(path)[0].load("v1", tmp_path / "cache")
+
+    return load
+
+
+@pytest.fixture
+def pets(hub):
+    write_repo(hub.folder("me/pets"), {"default": {"test": rows()}})
+    return hub
+
+
+def content(source):
+    with source.open() as file:
+        return file.read()
+
+
+def videos(data):
+    return [content(item.video) for item in data.problems[0].items]
+
+
+EXPECTED = [hub_media.video(number) for number in CLIPS]
+
+
+def test_only_the_needed_split_is_fetched_and_only_the_needed_column_is_packed(hub, load, tmp_path):
+    configs = {"default": {"train": rows(), "test": rows()}, "other": {"test": rows()}}
+    write_repo(hub.folder("me/pets"), configs)
+    data = load()
+    assert sorted(hub.downloads) == [
+        "me/pets/README.md",
+        "me/pets/data/test-00000-of-00002.parquet",
+        "me/pets/data/test-00001-of-00002.parquet",
+    ]
+    (problem,) = data.problems
+    assert (data.revision, problem.class_names, problem.labels) == (COMMIT, ["cat", "dog"], [0, 1] * 3)
+    assert videos(data) == EXPECTED
+    assert [item.video.digest for item in problem.items] == [hashlib.sha256(v).hexdigest() for v in EXPECTED]
+    (pack,) = (tmp_path / "cache").rglob("*.pack")
+    assert pack.stat().st_size == sum(map(len, set(EXPECTED)))
+
+
+def test_a_warm_load_needs_neither_the_hub_nor_its_cache(pets, load):
+    cold = load()
+    shutil.rmtree(constants.HF_HUB_CACHE)
+    pets.requests.clear()
+    assert load() == cold
+    assert pets.requests == []
+
+
+def test_the_hubs_own_cache_is_enough_offline(pets, load, monkeypatch):
+    snapshot_download("me/pets", repo_type="dataset", revision=COMMIT)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    pets.requests.clear()
+    assert videos(load()) == EXPECTED
+    assert pets.requests == []
+
+
+def test_half_a_split_is_never_scored_offline(pets, load, monkeypatch):
+    snapshot_download("me/pets", repo_type="dataset", revision=COMMIT, ignore_patterns="*00001-of*")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(DataError, match=r"HF_HUB_OFFLINE.*mveb-sdk download"):
+        load()
+
+
+def test_a_branch_is_followed_and_its_commit_recorded(pets, load, monkeypatch):
+    assert load("me/pets@main").revision == COMMIT
+    write_repo(pets.folder("me/pets", "d" * 40), {"default": {"test": rows(video=media("video", [9] * 6))}})
+    moved = load("me/pets@main")
+    assert (moved.revision, videos(moved)) == ("d" * 40, [hub_media.video(9)] * 6)
+    assert videos(load()) == EXPECTED
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert load("me/pets@main") == moved
+
+
+def test_a_gated_data_set_opens_with_the_token(pets, load, monkeypatch):
+    pets.repos["me/pets"].gated_by = "made-up-token"
+    with pytest.raises(DataError, match=f"gated. Accept its terms at {pets.url}/datasets/me/pets.*HF_TOKEN"):
+        load()
+    monkeypatch.setenv("HF_TOKEN", "made-up-token")
+    assert videos(load()) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"dataset": f"me/pest@{COMMIT}"}, "no data set at .*me/pest. Check its name; if it is private"),
+        ({"dataset": f"me/pets@{'e' * 40}"}, "has no revision e{40}"),
+        ({"dataset": "me/pets"}, "owner/name@revision"),
+        ({"config": "cats"}, "no config 'cats'. It has: default"),
+        ({"split": "validation"}, "no split 'validation'. It has: test"),
+        ({"label": "labels"}, "Did you mean 'label'. It has: video, audio, label"),
+        ({"label": "video"}, "row 0: the column 'video' holds media"),
+        ({"columns": {"video": "label"}}, "holds neither media nor a file's name"),
+    ],
+)
+def test_messages(pets, load, keys, message):
+    with pytest.raises(DataError, match=message):
+        load(**keys)
+
+
+def test_an_unreachable_hub(hub, load, monkeypatch):
+    with socket.socket() as deaf:  # bound but not listening, so that the port is ours and refuses
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setattr("time.sleep", lambda _: None)
+        with pytest.raises(DataError, match=r"Cannot fetch me/pets from http://127.0.0.1.*HF_ENDPOINT"):
+            load()
+
+
+def test_a_damaged_shard_is_named(pets, load):
+    shard = pets.folder("me/pets") / "data" / "test-00001-of-00002.parquet"
+    shard.write_bytes(shard.read_bytes()[:-20])
+    with pytest.raises(DataError, match=r"test-00001-of-00002.parquet is no readable Parquet.*Delete"):
+        load()
+
+
+@pytest.mark.parametrize("pattern", ["*.pack", "*.json"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:30])])
+def test_a_damaged_cache_is_made_again(pets, load, tmp_path, pattern, harm):
+    load()
+    for path in list((tmp_path / "cache").rglob(pattern)):
+        harm(path)
+    assert videos(load()) == EXPECTED
+
+
+def test_a_newer_cache_is_refused(pets, load, tmp_path):
+    load()
+    next((tmp_path / "cache").rglob("split.json")).write_text('{"format": 2}')
+    with pytest.raises(StorageError, match="newer mveb-sdk"):
+        load()
+
+
+def test_an_interrupted_pack_leaves_nothing_behind(pets, load, tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(parquet, "_content", interrupt)
+        load()
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.suffix in (".pack", ".tmp")]
+    assert videos(load()) == EXPECTED
+
+
+def test_runs_that_start_together_write_one_pack(pets, load, monkeypatch):
+    written, write = [], parquet._write_pack
+    monkeypatch.setattr(parquet, "_write_pack", lambda *arguments: written.append(1) or write(*arguments))
+    with ThreadPoolExecutor(4) as pool:
+        loads = [pool.submit(load) for _ in range(4)]
+    assert [videos(each.result()) for each in loads] == [EXPECTED] * 4
+    assert len(written) == 1
+
+
+def test_a_row_group_is_not_read_whole(hub, load, monkeypatch):
+    noise = np.random.default_rng(0)
+    table = pa.table({"video": [noise.bytes(200_000) for _ in range(200)], "label": [0, 1] * 100})
+    pq.write_table(table, hub.folder("me/pets") / "test.parquet", write_batch_size=1)
+    held, unwrap = [], parquet._content
+    monkeypatch.setattr(
+        parquet, "_content", lambda cell: held.append(pa.total_allocated_bytes()) or unwrap(cell)
+    )
+    before = pa.total_allocated_bytes()
+    assert videos(load()) == table["video"].to_pylist()
+    assert max(held) - before < table.nbytes / 4
+
+
+def test_a_row_without_audio_keeps_its_video_and_is_reported(hub, load, caplog):
+    write_repo(
+        hub.folder("me/pets"), {"default": {"test": rows(audio=media("audio", [0, 1, None, 3, 4, 5]))}}
+    )
+    items = load(category="va2c").problems[0].items
+    assert [item.modalities for item in items[1:3]] == [("video", "audio"), ("video",)]
+    assert content(items[3].audio) == hub_media.audio(3)
+    assert "Rows that lack it: 1 of 6" in caplog.text
+
+
+def test_audio_that_was_uploaded_decoded(hub, load):
+    sounds = [{"array": [0.25, -0.5 * row], "sampling_rate": 8000} for row in range(2)]
+    pq.write_table(pa.table({"audio": sounds, "label": [0, 1]}), hub.folder("me/pets") / "test.parquet")
+    rate, samples = wavfile.read(io.BytesIO(content(load(category="a2c").problems[0].items[1].audio)))
+    assert (rate, samples.tolist()) == (8000, [0.25, -0.5])
+
+
+def write_clips(folder, names):
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(hub_media.video(number))
+    return [hub_media.video(number) for number in range(len(names))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("test/metadata.csv", "file_name,label\na b.mp4,cat\nb.mp4,dog\n"),
+        ("test.tsv", "video\tlabel\ntest/a b.mp4\tcat\n./test/b.mp4\tdog\n"),
+        ("test.json", '[{"video": "test/a b.mp4", "label": "cat"}, {"video": "test/b.mp4", "label": "dog"}]'),
+        (
+            "data/test.jsonl",
+            '{"video": {"path": "hf://datasets/me/pets@main/test/a b.mp4", "bytes": null}, "label": "cat"}\n'
+            '{"video": {"path": "hf://datasets/me/pets/test/b.mp4", "bytes": null}, "label": "dog"}\n',
+        ),
+    ],
+)
+def test_media_in_files_of_their_own(hub, load, name, text):
+    folder = hub.folder("me/pets")
+    expected = write_clips(folder, ["test/a b.mp4", "test/b.mp4", "test/unused.mp4", "data/train.mp4"])
+    (folder / name).write_text(text)
+    data = load()
+    assert (videos(data), data.problems[0].class_names) == (expected[:2], ["cat", "dog"])
+    assert "me/pets/test/unused.mp4" not in hub.downloads
+
+
+def test_one_folder_a_class(hub, load):
+    expected = write_clips(hub.folder("me/pets"), ["test/cat/1.mp4", "test/dog/1.mp4", "train/cow/1.mp4"])
+    data = load()
+    assert (videos(data), data.problems[0].class_names) == (expected[:2], ["cat", "dog"])
+
+
+def test_hub_data_cannot_name_a_file_of_this_machine(hub, load, tmp_path):
+    write_clips(tmp_path, ["private.mp4"])
+    cells = [{"bytes": None, "path": str(tmp_path / "private.mp4")}] * 2
+    pq.write_table(pa.table({"video": cells, "label": [0, 1]}), hub.folder("me/pets") / "test.parquet")
+    with pytest.raises(DataError, match="not one of its files"):
+        load()
