@@ -1,5 +1,6 @@
 """A file's sound as mono samples at the model's rate."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
@@ -23,8 +24,9 @@ def decode_audio(source: Source, sample_rate: int, max_seconds: float | None) ->
     cap = None if max_seconds is None else max(1, int(min(max_seconds, 2**32) * sample_rate))
     with open_media(source) as media:
         stream = media.audio()
-        stated = _stated_seconds(media, stream)
-        limits.check_audio_length(source.name, min(stated, max_seconds or stated))
+        may_be_too_long = not 0 < (media.container.duration or 0) / av.time_base <= limits.MAX_AUDIO_SECONDS
+        if may_be_too_long and (max_seconds or math.inf) > limits.MAX_AUDIO_SECONDS:
+            _check_packet_durations(source)
         kept = bytearray()  # grows in place, where joining blocks would hold the track twice
         for block in _resampled(media, stream, sample_rate):
             kept += block.data
@@ -47,10 +49,14 @@ def _check_rate(name: str, rate: int) -> None:
         )
 
 
-def _stated_seconds(media: Media, stream: av.AudioStream) -> float:
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    return (media.container.duration or 0) / av.time_base
+def _check_packet_durations(source: Source) -> None:
+    """Far cheaper than decoding, and truer than a header, which counts late starts and clock jumps."""
+    with open_media(source) as media:
+        stream, ticks = media.audio(), 0
+        tick = float(stream.time_base or 0)
+        for packet in media.packets(stream):
+            ticks += packet.duration or 0
+            limits.check_audio_length(source.name, ticks * tick)
 
 
 def _resampled(media: Media, stream: av.AudioStream, sample_rate: int) -> Iterator[Samples]:
@@ -60,6 +66,8 @@ def _resampled(media: Media, stream: av.AudioStream, sample_rate: int) -> Iterat
 
 
 def _frames(media: Media, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+    if stream.codec_context.name == "flac":
+        stream.codec_context.options = {"err_detect": "crccheck+explode"}
     for packet in chain(media.packets(stream), [None]):
         try:
             yield from stream.codec_context.decode(packet)
@@ -72,7 +80,7 @@ def _mono_blocks(frames: Iterable[av.AudioFrame]) -> Iterator[tuple[int, Samples
     for (rate, _, _), run in groupby(
         frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
     ):
-        to_float = av.AudioResampler("flt", frame_size=_BLOCK_SAMPLES)
+        to_float = av.AudioResampler("flt", frame_size=_BLOCK_SAMPLES, threads=1)
         for frame in chain(run, [None]):
             for block in to_float.resample(frame):
                 channels = block.to_ndarray().reshape(block.samples, -1).T

@@ -18,9 +18,8 @@ LEAF: Final = 4
 
 Reader = Callable[[bytes], int]
 
-# H.264 and HEVC escape runs of zeros, so inside a slice this is a hole in the file.
-_HOLE = bytes(16)
-_SUSPECT_HOLE = bytes(256)
+# H.264 and HEVC escape runs of zeros. Other codecs do not, but their entropy coders leave only short ones.
+_NAL_HOLE, _HOLE = bytes(16), bytes(64)
 _H264_IDR, _H264_PARAMETER_SETS = 5, (7, 8)
 _HEVC_IDR, _HEVC_CRA, _HEVC_PARAMETER_SETS, _HEVC_ENDS = (19, 20), 21, (32, 33, 34), (36, 37)
 _AV1_SEQUENCE_HEADER, _AV1_FRAME = 1, (3, 6)
@@ -40,12 +39,11 @@ class NalReader:
             start = position + self._length_bytes
             position = start + int.from_bytes(data[position:start])
             if not start < position <= size:
-                return UNUSUAL
+                return BROKEN if data.startswith(_NAL_HOLE) else UNUSUAL
             unit = data[start] >> 1 if self._hevc else data[start] & 0x1F
             if unit < 32 if self._hevc else unit in (1, _H264_IDR):
-                hole = data.find(_HOLE, start, position)
-                if hole >= 0:
-                    return BROKEN if data[hole:position].strip(b"\0") else UNUSUAL
+                if data.find(_NAL_HOLE, start, position) >= 0:
+                    return _hole_or_padding(data[start:position], _NAL_HOLE)
                 found = self._hevc_slice(data[start : start + 3]) if self._hevc else _h264_slice(data[start])
                 if kind not in (None, found):
                     return UNUSUAL
@@ -72,20 +70,28 @@ class NalReader:
         return ENTRY if unit == _HEVC_CRA or (unit in _HEVC_IDR and not drops_earlier_frames) else UNUSUAL
 
 
+def _hole_or_padding(data: bytes, hole: bytes = _HOLE) -> int:
+    return BROKEN if not data.strip(b"\0") or hole in data.rstrip(b"\0") else UNUSUAL
+
+
 def _h264_slice(header: int) -> int:
     # Containers also call a recovery point a key frame, but only an IDR promises exact pixels.
     return ENTRY if header & 0x1F == _H264_IDR else REFERENCE if header & 0x60 else LEAF
 
 
 def _vp8(data: bytes) -> int:
+    if _HOLE in data:
+        return _hole_or_padding(data)
     shown, first_partition = data[0] & 0x10, int.from_bytes(data[:3], "little") >> 5
-    if not shown or not 0 < first_partition < len(data) or _SUSPECT_HOLE in data:
+    if not shown or not 0 < first_partition < len(data):
         return UNUSUAL
     return REFERENCE if data[0] & 1 else ENTRY
 
 
 def _vp9(data: bytes) -> int:
-    if data[0] >> 6 != 2 or data[0] & 0x30 == 0x30 or _SUSPECT_HOLE in data:
+    if _HOLE in data:
+        return _hole_or_padding(data)
+    if data[0] >> 6 != 2 or data[0] & 0x30 == 0x30:
         return UNUSUAL
     repeats, predicted, shown = data[0] & 8, data[0] & 4, data[0] & 2
     ends_with_shown_frame = data[-1] >> 5 == 6  # a superframe
@@ -99,19 +105,21 @@ def _av1(data: bytes) -> int:
     while position < size:
         header, length = data[position], 0
         if header & 0x87 != 2:  # anything but a sized unit of the base layer
-            return UNUSUAL
+            return UNUSUAL if header else BROKEN
         position += 1
         for digit, byte in enumerate(data[position : position + 8]):
             position += 1
             length |= (byte & 0x7F) << 7 * digit
             if byte < 0x80:
                 break
+        if header >> 3 in _AV1_FRAME and data.find(_HOLE, position, position + length) >= 0:
+            return _hole_or_padding(data[position : position + length])
         has_sequence_header |= header >> 3 == _AV1_SEQUENCE_HEADER
         if header >> 3 in _AV1_FRAME and kind == UNUSUAL and position < size:
             is_shown_key_frame = data[position] >> 4 == 1
             kind = ENTRY if has_sequence_header and is_shown_key_frame else REFERENCE
         position += length
-    return kind if position == size and _SUSPECT_HOLE not in data else UNUSUAL
+    return kind if position == size else UNUSUAL
 
 
 def packet_reader(codec: str, extradata: bytes | None) -> Reader | None:

@@ -18,6 +18,7 @@ from mveb_sdk.media import limits
 from mveb_sdk.media.ffmpeg_log import Log, captured_log
 from mveb_sdk.media.signatures import HEAD_BYTES, is_image, is_mp4, refuse_non_media
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.transport_stream import has_lost_packets
 from mveb_sdk.media.truncation import is_cut_short
 
 S = TypeVar("S", bound=Stream)
@@ -33,9 +34,9 @@ _CONFINED = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
 _BOUNDED = {"max_pixels": str(limits.MAX_FRAME_PIXELS)}
 _NO_TRIAL_DECODING = {"codec_whitelist": "none", "probesize": "32"}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
-_STATE_THEIR_DURATION = ("matroska,webm", "flv", "flac", "mp3", "mxf")
+_STATE_THEIR_DURATION = ("matroska,webm", "flv", "ogg", "flac", "mp3", "mxf")
 _INDEX_EVERY_FRAME = ("mov", "avi")
-_DURATION_SLACK = 0.25
+_DURATION_SLACK = 0.1
 _NEEDS_SOUND = "Use a file with sound, or a task without audio."
 
 
@@ -57,27 +58,32 @@ class Media:
     """An open file, and the first sign of damage met while reading it."""
 
     name: str
+    file: BinaryIO
     container: InputContainer
     log: Log
     cut_short: bool | None
     damage: str | None = None
 
+    def moving_pictures(self) -> list[av.VideoStream]:
+        """The video streams that are not cover art or thumbnails."""
+        return [stream for stream in self.container.streams.video if not stream.disposition & _PICTURES]
+
     def video(self) -> av.VideoStream:
-        streams = [stream for stream in self.container.streams.video if not stream.disposition & _PICTURES]
+        streams = self.moving_pictures()
         if not streams:
             held = "only audio" if self.container.streams.audio else "nothing playable"
             cause = "is truncated" if self.cut_short else f"holds {held}"
             raise MediaError(f"{self.name}: no video stream; the file {cause}. Replace it or leave it out.")
-        stream = self._main(streams)
+        stream = self._opened(max(streams, key=lambda s: (s.frames != 1, _is_default(s), _pixels(s))))
         self.check_logged_size()
         limits.check_frame_size(self.name, stream.width, stream.height)
-        stream.codec_context.options = {**_BOUNDED, "err_detect": "crccheck"}
+        stream.codec_context.options = dict(_BOUNDED)
         return stream
 
     def audio(self) -> av.AudioStream:
         if not self.container.streams.audio:
             raise NoAudioError(f"{self.name}: the file has no audio track. {_NEEDS_SOUND}")
-        return self._main(list(self.container.streams.audio))
+        return self._opened(max(self.container.streams.audio, key=_is_default))
 
     def nothing_decoded(self, stream: Stream) -> MediaError:
         self.check_logged_size()
@@ -89,8 +95,7 @@ class Media:
             return NoAudioError(f"{self.name}: the file has no audio; its track is empty. {_NEEDS_SOUND}")
         return MediaError(f"{self.name}: no video; its track has no frames. Replace it or leave it out.")
 
-    def _main(self, streams: list[S]) -> S:
-        stream = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
+    def _opened(self, stream: S) -> S:
         if stream.codec_context is None:
             raise MediaError(f"{self.name}: its {stream.type} codec has no decoder. Convert it to MP4.")
         stream.codec_context.thread_count = 1
@@ -101,23 +106,26 @@ class Media:
         timed = self.cut_short is None and self.container.format.name in _STATE_THEIR_DURATION
         for other in self.container.streams:
             other.discard = Discard.default if timed or other is stream else Discard.all
-        count, end = 0, 0.0
+        count, end, longest_step = 0, 0.0, 0.0
         try:
             for packet in self.container.demux() if timed else self.container.demux(stream):
-                if timed and packet.pts is not None:
-                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if timed and (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                    reached = float((start + (packet.duration or 0)) * packet.time_base)
+                    end, longest_step = max(end, reached), max(longest_step, reached - end if count else 0)
                 if packet.size and packet.stream_index == stream.index:
                     count += 1
                     if not (packet.is_corrupt and self.cut_short and stream.type == "video"):
                         yield packet
         except av.FFmpegError as error:
             self.note(f"reading stopped early ({error.strerror})")
-        if timed and self._ends_early(end):
+        if timed and self._ends_early(end + 2 * longest_step):
             self.cut_short = True
         if stream.type == "video" and self.container.format.name.startswith(_INDEX_EVERY_FRAME):
             index = stream.index_entries
             if count < len(index) and (missing := sum(entry.size > 0 for entry in index) - count) > 0:
                 self.note(f"{missing} of its frames are missing")
+        if self.container.format.name == "mpegts" and has_lost_packets(self.file, stream.id):
+            self.note("some of its packets are lost")
         for error_text in self.logged_errors(self.container.format.name):
             self.note(error_text)
 
@@ -142,6 +150,14 @@ class Media:
         return CUT_SHORT if self.cut_short else self.damage
 
 
+def _is_default(stream: Stream) -> bool:
+    return bool(stream.disposition & Disposition.default)
+
+
+def _pixels(stream: av.VideoStream) -> int:
+    return stream.width * stream.height if stream.codec_context else 0
+
+
 @contextmanager
 def open_media(source: Source, *, trust_header: bool = False) -> Iterator[Media]:
     """With `trust_header`, an MP4 is opened without decoding its first frames to learn about it."""
@@ -159,7 +175,7 @@ def open_media(source: Source, *, trust_header: bool = False) -> Iterator[Media]
                 position = file.tell()
                 cut_short = is_cut_short(file, head, container.format.name)
                 file.seek(position)
-                yield Media(source.name, container, log, cut_short)
+                yield Media(source.name, file, container, log, cut_short)
         except MemoryError:
             raise MediaError(f"{source.name}: out of memory. Sample less of it, or scale it down.") from None
         except (av.FFmpegError, OSError) as error:

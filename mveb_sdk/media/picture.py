@@ -38,6 +38,8 @@ class Converter:
         self._graph_input: tuple[object, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
+        # Only the matrix and the range are applied, and the scaler refuses tags that it does not know.
+        frame.color_trc = frame.color_primaries = _UNSPECIFIED
         if frame.colorspace not in _KNOWN_MATRICES:
             frame.colorspace = _UNSPECIFIED
         graph_input = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range

@@ -61,11 +61,14 @@ def resample(blocks: Iterable[Samples], source_rate: int, target_rate: int) -> I
     lowpass = _filter(source_rate, target_rate)
     step = max(1, _SAMPLES_PER_STEP // max(lowpass.inputs, lowpass.outputs)) * lowpass.inputs
     pending = np.zeros(lowpass.margin, np.float32)
+    taken = given = 0
     for block in blocks:
+        taken += len(block)
         pending = np.concatenate([pending, block])
         while len(pending) >= step + 2 * lowpass.margin:
             yield lowpass.apply(pending[: step + 2 * lowpass.margin])
             pending = pending[step:]
-    left = len(pending) - lowpass.margin
+            given += step // lowpass.inputs * lowpass.outputs
     rest = lowpass.apply(np.pad(pending, (0, lowpass.margin + lowpass.inputs)))
-    yield rest[: math.ceil(left * lowpass.outputs / lowpass.inputs)]
+    length = math.ceil(np.float32(taken * lowpass.outputs / lowpass.inputs))  # torchaudio's rounding
+    yield rest[: max(0, length - given)]

@@ -18,6 +18,8 @@ class Scan:
 
     pts: NDArray[np.float64]
     kinds: NDArray[np.uint8]
+    key_frames: NDArray[np.bool_]
+    """As the container flags them."""
     shown: NDArray[np.intp]
     """The packets that no edit list hides, in the order of their timestamps."""
     timeline: Timeline
@@ -28,17 +30,18 @@ class Scan:
 def scan_packets(media: Media, stream: av.VideoStream) -> Scan:
     codec = stream.codec_context
     read = packet_reader(codec.codec.canonical_name, codec.extradata)
-    stamps, kinds, hidden = Stamps(), bytearray(), []
+    stamps, kinds, key_frames, hidden = Stamps(), bytearray(), bytearray(), bytearray()
     for position, packet in enumerate(media.packets(stream)):
         limits.check_stream_frames(media.name, position + 1)
         stamps.add(packet.pts, packet.duration)
-        kinds.append(read(bytes(packet)) if read and not packet.has_sidedata("new_extradata") else UNUSUAL)
-        if packet.is_discard:
-            hidden.append(position)
+        reconfigures = packet.is_keyframe and packet.has_sidedata("new_extradata")
+        kinds.append(UNUSUAL if reconfigures or read is None else read(bytes(packet)))
+        key_frames.append(packet.is_keyframe)
+        hidden.append(packet.is_discard)
     if BROKEN in kinds:
         media.note("a frame has a hole of zeros")
     pts = np.array(stamps.starts)
-    shown = np.delete(np.arange(len(pts)), hidden)
+    shown = np.flatnonzero(~np.frombuffer(hidden, bool))
     if not len(shown):
         raise media.nothing_decoded(stream)
     shown = shown[pts[shown].argsort(kind="stable")]
@@ -47,5 +50,10 @@ def scan_packets(media: Media, stream: av.VideoStream) -> Scan:
     top_leaf = LEAF + (read.top_layer if isinstance(read, NalReader) else 0)
     layered[(layered >= LEAF) & (layered < top_leaf)] = REFERENCE
     return Scan(
-        pts, layered.clip(max=LEAF), shown, stamps.timeline(stream, shown), stamps.lengths[shown[-1]] > 0
+        pts,
+        layered.clip(max=LEAF),
+        np.frombuffer(key_frames, bool),
+        shown,
+        stamps.timeline(stream, shown),
+        stamps.lengths[shown[-1]] > 0,
     )

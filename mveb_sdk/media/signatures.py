@@ -38,5 +38,11 @@ def is_mp4(head: bytes) -> bool:
     return head[4:8] in _ISO_BOXES
 
 
+def has_binary_signature(head: bytes) -> bool:
+    """Whether the file opens as MP4, Matroska, AVI or FLV do, and with no text before its first zero."""
+    is_known = is_mp4(head) or head.startswith((b"\x1a\x45\xdf\xa3", b"RIFF", b"FLV"))
+    return is_known and 0 <= head.find(0) < 128
+
+
 def is_image(head: bytes) -> bool:
     return _IMAGE.match(head) is not None

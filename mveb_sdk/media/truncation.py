@@ -5,6 +5,7 @@ import struct
 from typing import BinaryIO
 
 from mveb_sdk.media.signatures import is_mp4
+from mveb_sdk.media.transport_stream import ends_inside_packet
 
 _EBML, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf11")
@@ -15,12 +16,14 @@ _UNKNOWN_RIFF_SIZES = (range(0x7FFF_0000, 0x8000_1000), range(0xFFFF_0000, 0x1_0
 
 
 def is_cut_short(file: BinaryIO, head: bytes, format_name: str) -> bool | None:
-    """`None` where the file does not state its length."""
+    """`None` where the structure does not settle it."""
     size = file.seek(0, io.SEEK_END)
     if format_name == "mpegts":
-        return _ends_inside_ts_packet(_tail(file, size, 1024))
+        return ends_inside_packet(head, size)
     if format_name == "ogg":
-        return not _ends_with_last_ogg_page(_tail(file, size, _LONGEST_OGG_PAGE))
+        return None if _ends_with_last_ogg_page(_tail(file, size, _LONGEST_OGG_PAGE)) else True
+    if format_name == "avi":
+        return _ends_inside_avi(file, size)
     if format_name == "mpeg":
         return _ends_inside_pes_packet(_tail(file, size, 2**16 + 6))
     if format_name == "gif":
@@ -43,7 +46,7 @@ def _stated_size(head: bytes) -> int | None:
         size = int.from_bytes(head[at : at + length]) & unknown
         return None if size == unknown else at + length + size
     if head.startswith((b"RIFF", b"FORM")):
-        size = int.from_bytes(head[4:8], "little" if head.startswith(b"RIFF") else "big")
+        size = int.from_bytes(head[4:8], "big" if head.startswith(b"FORM") else "little")
         # The size leaves out these first 8 bytes, but many writers count them.
         return None if any(size in sizes for sizes in _UNKNOWN_RIFF_SIZES) else size
     if head.startswith(b"FLV") and len(field := head.partition(_FLV_FILE_SIZE)[2][:8]) == 8:
@@ -54,7 +57,7 @@ def _stated_size(head: bytes) -> int | None:
     return None
 
 
-def _ends_inside_box(file: BinaryIO, size: int) -> bool | None:
+def _ends_inside_box(file: BinaryIO, size: int) -> bool:
     position, kind, fragmented = 0, b"", False
     while position + 8 <= size:
         file.seek(position)
@@ -62,20 +65,31 @@ def _ends_inside_box(file: BinaryIO, size: int) -> bool | None:
         length, kind = int.from_bytes(header[:4]), header[4:8]
         if length == 1:
             length = int.from_bytes(header[8:])
+        elif length == 0 and kind == b"mdat":
+            length = size - position
         if length < 8:
-            return None
+            break
         position += length
         fragmented |= kind == b"moof"
+    if fragmented:
+        return position != size or kind == b"moof"
     # Cameras append trailers that are not boxes, so only a box that holds media counts.
-    return (
-        kind == b"moof"
-        or (position > size and kind in (b"mdat", b"moov"))
-        or (fragmented and position < size)
-    )
+    return position > size and kind in (b"mdat", b"moov")
 
 
-def _ends_inside_ts_packet(tail: bytes) -> bool:
-    return not any(tail[-last::-step][:4] == b"GGGG" for last, step in ((188, 188), (188, 192), (204, 204)))
+def _ends_inside_avi(file: BinaryIO, size: int) -> bool:
+    position = end = 0
+    while position + 8 <= size:
+        file.seek(position)
+        header = file.read(8)
+        if header.startswith(b"RIFF"):  # a large file is a row of these
+            end = position + (_stated_size(header) or 0)
+            position += 12
+        elif not any(header):  # a download that reserved its full size and then stopped
+            return position < end
+        else:
+            position += 8 + (int.from_bytes(header[4:], "little") + 1) // 2 * 2
+    return size < end
 
 
 def _ends_inside_pes_packet(tail: bytes) -> bool | None:

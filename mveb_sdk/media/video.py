@@ -38,7 +38,7 @@ def decode_video(source: Source, samplings: Sequence[Sampling], every_frame: boo
 def _decode_every_frame(source: Source, selection: Selection) -> tuple[Timeline, str | None]:
     with open_media(source) as media:
         stream, stamps = media.video(), Stamps()
-        for index, frame in enumerate(_frames(media, stream)):
+        for index, frame in enumerate(decoded_frames(media, stream)):
             limits.check_stream_frames(source.name, index + 1)
             stamps.add(frame.pts, frame.duration)
             if index in selection.wanted:
@@ -48,13 +48,12 @@ def _decode_every_frame(source: Source, selection: Selection) -> tuple[Timeline,
         return stamps.timeline(stream), media.verdict()
 
 
-def _frames(media: Media, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+def decoded_frames(media: Media, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
     """Frames that decode with errors are kept, as a player keeps them; the torn one at a cut is not."""
     for packet in chain(media.packets(stream), [None]):
         try:
             frames = stream.codec_context.decode(packet)
         except av.FFmpegError as error:
-            media.check_logged_size()
             media.note(f"a frame does not decode ({error.strerror})")
             continue
         for frame in frames:
@@ -62,3 +61,8 @@ def _frames(media: Media, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
                 media.note("a frame decodes with errors")
             if not (frame.is_corrupt and media.cut_short):
                 yield frame
+    media.check_logged_size()
+    if stream.codec_context.name == "mjpeg":  # it tells of broken pictures in the log alone
+        for text in media.logged_errors("mjpeg"):
+            if text.startswith("error"):
+                media.note("a frame decodes with errors")

@@ -1,0 +1,65 @@
+"""`mveb-sdk inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mveb_sdk.cli.output import JsonFlag, print_json, print_table
+from mveb_sdk.encoders import Sampling
+from mveb_sdk.errors import UsageError
+
+_DEFAULT_FRAMES = 8
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A video or audio file.")],
+    model: Annotated[str | None, typer.Option(help="Sample as this model does.")] = None,
+    frames: Annotated[int | None, typer.Option(help=f"Sample this many frames ({_DEFAULT_FRAMES}).")] = None,
+    fps: Annotated[float | None, typer.Option(help="Sample this many frames a second.")] = None,
+    display_aspect: Annotated[
+        bool, typer.Option("--display-aspect", help="Stretch non-square pixels.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(help="The contact sheet (./<file name>.frames.png).", metavar="PNG")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print what a media file holds, and save a contact sheet of the frames that a model would get.
+
+    Exits with 1 if the file is damaged.
+    """
+    from mveb_sdk.files import write_atomically
+    from mveb_sdk.media.contact_sheet import contact_sheet
+    from mveb_sdk.media.source import Source
+    from mveb_sdk.media.summary import summarise
+
+    sampling = _sampling(model, frames, fps)
+    sampling = sampling.replace(display_aspect=display_aspect or sampling.display_aspect)
+    sheet = output or Path(f"{file.name}.frames.png")
+    if sheet.exists() and file.exists() and sheet.samefile(file):
+        raise UsageError(f"--output {sheet} is the file to inspect. Name another.")
+    if sheet.suffix.lower() != ".png":
+        raise UsageError(f"--output {sheet} must end in .png.")
+    facts, clip = summarise(Source.of(file), sampling)
+    if clip:
+        write_atomically(sheet, contact_sheet(clip))
+        facts["contact sheet"] = str(sheet)
+    if as_json:
+        print_json({"file": str(file), **facts})
+    else:
+        print_table(["file", str(file)], facts.items())
+    if "damage" in facts:
+        raise typer.Exit(1)
+
+
+def _sampling(model: str | None, frames: int | None, fps: float | None) -> Sampling:
+    from mveb_sdk.plugins.models import get_model
+
+    if sum(choice is not None for choice in (model, frames, fps)) > 1:
+        raise UsageError("Give only one of --model, --frames and --fps.")
+    if model is not None:
+        return get_model(model).spec.sampling
+    if fps is not None:
+        return Sampling(fps=fps)
+    return Sampling(num_frames=_DEFAULT_FRAMES if frames is None else frames)
