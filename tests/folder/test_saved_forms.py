@@ -217,6 +217,11 @@ def test_too_many_lines_are_refused(tmp_path):
     assert "limit of 2,000,000 lines" in refusal(tmp_path)
 
 
+def test_an_overlong_line_is_refused(tmp_path):
+    write_table(tmp_path, "file_name,label\n" + "," * (table.MAX_LINE_LENGTH + 1))
+    assert "row 2: longer than the limit of 1,000,000 characters" in refusal(tmp_path)
+
+
 def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "metadata.csv")
     assert "no such file" in refusal(tmp_path)

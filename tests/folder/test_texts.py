@@ -107,6 +107,7 @@ def test_answers_count_as_options_headed_from_1_do(tmp_path):
         ([(COLOURS, "0"), (COLOURS, "red"), (COUNTS, "2")], "row 4: the answer '2' is an option's text"),
         ([(COLOURS, "red"), (COLOURS, "pink")], "row 3: the answer 'pink' matches no option"),
         ([(COLOURS, "red"), (["4", "5", "6"], "0")], "row 3: the answer '0' matches no option"),
+        ([(COLOURS, "red"), (COLOURS, "3")], "row 3: the answer '3' matches no option"),
         ([(COLOURS, "A"), (COLOURS, "D")], "row 3: the answer 'D' matches no option"),
         ([(COLOURS, "0"), (COLOURS, "-1")], "row 3: the answer '-1' matches no option"),
         ([(["x", "", "y"], "B")], "row 2: the answer 'B' matches no option"),

@@ -73,6 +73,8 @@ def _infer_styles(choices: Sequence[Choice], first_header: int) -> list[AnswerSt
     refuse(faults)
     numbered = [choice for choice, style in zip(choices, styles, strict=True) if style is None]
     counting = _counting(numbered, first_header)
+    if not all_codes and not first_header:  # among texts, a 3 for three options is likelier a wrong text
+        counting = "from-0"
     return [style or counting for style in styles]
 
 

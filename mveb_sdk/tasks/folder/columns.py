@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from string import ascii_lowercase
+from typing import Any
 
 from mveb_sdk.errors import DataError, unknown_name
 from mveb_sdk.tasks.folder.faults import quoted, refuse, some
@@ -122,7 +123,7 @@ class Columns:
         return [row.cells.get(key, "") for row in self.table.rows]
 
     def _lists(self, key: str | None) -> list[list[str]]:
-        lists = [cell if isinstance(cell, list) else [cell] for cell in self._cells(key)]
+        lists: list[list[Any]] = [cell if isinstance(cell, list) else [cell] for cell in self._cells(key)]
         refuse([
             f"{row}: {key!r} holds an object or nested lists. Give text."
             for row, values in zip(self.table.rows, lists, strict=True)

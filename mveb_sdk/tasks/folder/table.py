@@ -18,6 +18,7 @@ from mveb_sdk.tasks.folder.faults import quoted, refuse, some
 
 MAX_BYTES = 128 * 2**20
 MAX_LINES = 2_000_000
+MAX_LINE_LENGTH = 1_000_000
 MAX_LINES_ABOVE_HEADER = 50
 DELIMITERS = ",;\t|"
 _PADDING = " \t\n\r\v\f\xa0\u2007\u202f\u3000\u200b\ufeff"
@@ -102,6 +103,9 @@ def _read_text(path: Path) -> str:
         raise _not_text(path, text.count("\n", 0, text.index("\0")))
     if text.count("\n") > MAX_LINES:
         raise DataError(f"{path}: longer than the limit of {MAX_LINES:,} lines. Split the data set.")
+    for number, line in enumerate(text.split("\n"), 1):
+        if len(line) > MAX_LINE_LENGTH:
+            raise DataError(f"{path}, row {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters.")
     if not text.strip():
         raise DataError(f"{path}: the file is empty.")
     if text.startswith("version https://git-lfs"):
@@ -126,9 +130,9 @@ def _no_key(path: Path, key: str, found: Sequence[str]) -> DataError:
 def _delimited(path: Path, text: str, key: str | None) -> Table:
     lines = io.StringIO(text)
     header_line, delimiter, headers = _find_header(path, lines, key)
+    while not headers[-1]:
+        headers.pop()
     keys = [column_key(header) for header in headers]
-    while not headers[len(keys) - 1]:
-        keys.pop()
     rows, faults = [], []
     for number, values in _records(path, lines, delimiter, header_line):
         if any(values[len(keys) :]):
@@ -136,7 +140,7 @@ def _delimited(path: Path, text: str, key: str | None) -> Table:
                 f"{path}, row {number}: more cells than the header's {len(keys)}. "
                 f"Put double quotes around a value that holds {delimiter!r}."
             )
-        elif any(values) and values[: len(keys)] != headers[: len(keys)]:  # joined files repeat the header
+        elif any(values) and values[: len(keys)] != headers:  # joined files repeat the header
             cells = {name: value for name, value in zip(keys, values, strict=False) if name and value}
             rows.append(Row(path, number, cells))
     refuse(faults)

@@ -16,7 +16,7 @@ FPS = 8
 SAMPLE_RATE = 16000
 _TRAVEL = 64
 _ARM = 0.33
-_OUTLINES = {
+_OUTLINES: dict[str, list[tuple[float, float]]] = {
     "square": [(-0.9, -0.9), (0.9, -0.9), (0.9, 0.9), (-0.9, 0.9)],
     "triangle": [(0, -1), (1, 1), (-1, 1)],
     "cross": [
