@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ADAPTERS := $(wildcard adapters/*)
+EXAMPLES := $(wildcard examples/mveb-adapter-*)
+PROJECTS := pyproject.toml $(addsuffix /pyproject.toml,$(ADAPTERS) $(EXAMPLES))
+INSTALL := $(BIN)/python -m pip install --quiet
+# One thread each, since the tests already run on all cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: setup demo test test-oracle test-exhaustive lint bench
+
+setup: .venv/.setup
+
+demo: setup
+	$(BIN)/mveb-sdk evaluate --model microsoft/xclip-base-patch32 --benchmark starter --output out
+	@$(BIN)/mveb-sdk report out --output out/report.html
+
+test: .venv/.dev
+	$(PYTEST) -m "not oracle and not exhaustive"
+
+# These three run mteb, whose video path needs a system FFmpeg.
+test-oracle: .venv/.oracle
+	$(PYTEST) -m "oracle and not exhaustive"
+
+test-exhaustive: .venv/.old-oracles
+	$(PYTEST) -m exhaustive
+
+bench: .venv/.oracle
+	$(BIN)/python -m benchmarks $(ONLY)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy mveb_sdk $(wildcard adapters/*/mveb_adapter_* examples/*/mveb_adapter_*) examples/training
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.setup: $(PROJECTS) | $(BIN)/python
+	@echo "Installing into .venv; torch takes a few minutes."
+	$(INSTALL) -e . $(addprefix -e ,$(ADAPTERS))
+	touch $@
+
+.venv/.dev: .venv/.setup
+	$(INSTALL) -e ".[dev]" $(addprefix -e ,$(EXAMPLES))
+	touch $@
+
+.venv/.oracle: .venv/.dev
+	$(INSTALL) -e ".[oracle]"
+	touch $@
+
+.venv/.old-oracles: .venv/.oracle
+	$(INSTALL) --no-deps --upgrade --target .venv/mteb-2.15.4 mteb==2.15.4
+	touch $@

@@ -1,0 +1,74 @@
+"""One task with X-CLIP's forward pass removed: decoding, preprocessing and the harness around them."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from benchmarks.footage import footage
+from benchmarks.harness import KINETICS, MODEL, imports_done, in_fresh_process, timed
+from mveb_sdk import Sampling, evaluate, folder_tasks, load_model
+from mveb_sdk.tasks.task import Task
+
+FRAME_COUNTS = (8, 64)
+MTEB_SETTINGS = ((8, 1), (8, 2), (2, 2))
+"""(batch_size, num_proc). The fastest counts."""
+Case = tuple[Path, int]
+
+
+def _task(folder: Path) -> list[Task]:
+    return [task for task in folder_tasks(folder, sound=False) if task.family == "zero_shot"]
+
+
+def _remove_forward(model: Any) -> None:
+    def corner(values: Any) -> Any:
+        return SimpleNamespace(pooler_output=values.flatten(1)[:, :6].float())
+
+    model.get_video_features = lambda pixel_values: corner(pixel_values)
+    model.get_text_features = lambda input_ids, **_: corner(input_ids)
+
+
+def _theirs(cases: list[Case]) -> list[dict[str, float]]:
+    from benchmarks import mteb_side
+
+    model, results = mteb_side.load_model(), []
+    _remove_forward(model.model)
+    mteb_side.run(model, _task(footage(2, 64, 1)), 8, 1)  # what mteb imports on first use
+    for folder, model.num_frames in cases:
+        results.append(
+            {
+                f"batch_size={batch_size}, num_proc={num_proc}": mteb_side.run(
+                    model, _task(folder), batch_size, num_proc
+                )[0]
+                for batch_size, num_proc in MTEB_SETTINGS
+            }
+        )
+    return results
+
+
+def _ours(cases: list[Case]) -> list[dict[str, float]]:
+    encoder: Any = load_model(MODEL, device="cpu")
+    _remove_forward(encoder.model)
+
+    def seconds(folder: Path, frames: int) -> float:
+        encoder.spec = encoder.spec.replace(sampling=Sampling(num_frames=frames))
+        encoder.model.config.vision_config.num_frames = frames
+        return timed(evaluate, encoder, _task(folder))[0]
+
+    with imports_done():
+        seconds(footage(2, 64, 1), 8)
+        results = [{"ours": seconds(*case)} for case in cases]
+    return [{**r, "ours_with_worker_imports": seconds(*case)} for r, case in zip(results, cases, strict=True)]
+
+
+def measure() -> dict[str, Any]:
+    folders = {
+        "120 Kinetics clips, 10 s, 256 high": KINETICS,
+        "24 clips, 10 s, 720 high": footage(24, 720, 10),
+        "24 clips, 150 s, 256 high": footage(24, 256, 150),
+    }
+    cases = {f"{name}, {n} frames": (folder, n) for name, folder in folders.items() for n in FRAME_COUNTS}
+    ours, theirs = (in_fresh_process(side, list(cases.values())) for side in (_ours, _theirs))
+    return {
+        name: {**own, "mteb": other, "times_mteb": min(other.values()) / own["ours"]}
+        for name, own, other in zip(cases, ours, theirs, strict=True)
+    }

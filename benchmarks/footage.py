@@ -1,0 +1,39 @@
+"""Folders of H.264 clips of other sizes and lengths, made from the Kinetics clips and kept in the cache."""
+
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import av
+
+from benchmarks.harness import KINETICS
+from mveb_sdk.files import default_cache_dir
+
+FPS = 30
+
+
+def _frames(paths: list[Path]) -> Iterator[av.VideoFrame]:
+    for path in cycle(paths):
+        with av.open(str(path)) as container:
+            yield from container.decode(video=0)
+
+
+def footage(clips: int, height: int, seconds: int) -> Path:
+    folder = default_cache_dir() / "benchmark-footage" / f"{clips}x{seconds}s-{height}p"
+    if (folder / "metadata.csv").exists():
+        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    frames = _frames(sorted((KINETICS / "videos").glob("*.mp4")))
+    for number in range(clips):
+        with av.open(str(folder / f"{number}.mp4"), "w") as container:
+            stream = container.add_stream("libx264", FPS, options={"preset": "veryfast"})
+            stream.height, stream.width, stream.thread_type = height, height * 16 // 9 // 2 * 2, "FRAME"
+            for index, frame in enumerate(islice(frames, seconds * FPS)):
+                planes = frame.reformat(stream.width, height, "yuv420p").to_ndarray()
+                fresh = av.VideoFrame.from_ndarray(planes, "yuv420p")  # without the source's frame type
+                fresh.pts = index
+                container.mux(stream.encode(fresh))
+            container.mux(stream.encode())
+    rows = [f"{number}.mp4,class {number % 2}" for number in range(clips)]
+    (folder / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    return folder

@@ -1,0 +1,48 @@
+"""Time and memory of one task on ten times the clips, with an encoder that costs nothing."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.footage import footage
+from benchmarks.harness import imports_done, in_fresh_process, peak_bytes, timed
+from mveb_sdk import ModelSpec, Sampling, evaluate, folder_tasks
+
+CLIPS = 1000
+DIMENSIONS = 2048
+
+
+class Noise:
+    spec = ModelSpec(name="benchmark/noise", modalities={"video", "text"}, sampling=Sampling(num_frames=8))
+    _generator = np.random.default_rng(0)
+
+    def encode_video(self, inputs: list[Any], context: object) -> Any:
+        return self._generator.random((len(inputs), DIMENSIONS), np.float32)
+
+    encode_text = encode_video
+
+
+def _run(clips: int) -> dict[str, float]:
+    video = (footage(2, 64, 1) / "0.mp4").read_bytes()
+    with tempfile.TemporaryDirectory() as scratch, imports_done():
+        for number in range(clips):
+            path = Path(scratch, "clips", f"class {number % 10}", f"{number}.mp4")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(video + (12).to_bytes(4) + b"free" + number.to_bytes(4))  # so that all differ
+        tasks = [
+            task for task in folder_tasks(Path(scratch, "clips"), sound=False) if task.family == "zero_shot"
+        ]
+        seconds, run = timed(evaluate, Noise(), tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
+    return {"clips": run.encoded["video"], "seconds": seconds, "peak_mb": peak_bytes() / 1e6}
+
+
+def measure() -> dict[str, Any]:
+    small, large = (in_fresh_process(_run, clips) for clips in (CLIPS, 10 * CLIPS))
+    return {
+        "runs": [small, large],
+        "time_ratio": large["seconds"] / small["seconds"],
+        "memory_growth_mb": large["peak_mb"] - small["peak_mb"],
+        "vector_growth_mb": 9 * CLIPS * DIMENSIONS * 4 / 1e6,
+    }
