@@ -125,8 +125,23 @@ def edited_copy(folder, target, *, weights=None, without=(), **settings):
     return target
 
 
+def offline_hub(monkeypatch, cache, repositories):
+    """Makes the Hub's client see only `{(id, commit): {file name: path}}`, as if downloaded earlier."""
+    for (name, commit), files in repositories.items():
+        snapshot = cache / f"models--{name.replace('/', '--')}" / "snapshots" / commit
+        snapshot.mkdir(parents=True)
+        for file, source in files.items():
+            (snapshot / file).symlink_to(source)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+def files_of(folder):
+    return {path.name: path for path in folder.iterdir()}
+
+
 def assert_follows_a_lora(name, base, folder, targets):
-    """A LoRA on the checkpoint `base`, saved as peft does, gives the vectors of the model it was saved from."""
+    """A LoRA on the checkpoint `base`, saved as peft does, gives the vectors that it gave live."""
     import torch
     from peft import LoraConfig, get_peft_model
 

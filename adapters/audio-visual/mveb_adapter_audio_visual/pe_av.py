@@ -16,6 +16,7 @@ from mveb_adapter_audio_visual.preprocessing import PeAvPreprocessor
 from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
+from mveb_sdk.adapter_kit.text_tower import tokenize
 from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
@@ -51,7 +52,8 @@ class PeAv:
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors:
         model = self.model
         media = tuple(name for name in items[0].modalities if name != "text")
-        text = self._text_states(items) if items[0].text is not None else None
+        texts = [item.text for item in items if item.text is not None]
+        text = self._text_states(texts) if texts else None
         if not media:
             return _unit(self._text_head(context)(text))
         states = encode_by_shape(items, _lengths, self._media_states)
@@ -72,17 +74,9 @@ class PeAv:
             return self.model.audio_model.text_audio_head
         return self.model.text_audio_video_head
 
-    def _text_states(self, items: Sequence[Parts]) -> torch.Tensor:
-        tokens = self._tokenizer(
-            [item.text for item in items],
-            padding=True,
-            padding_side="right",
-            truncation=True,
-            max_length=self.spec.max_tokens,
-            return_tensors="pt",
-        ).to(self.model.device)
-        output = self.model.text_model(input_ids=tokens.input_ids, attention_mask=tokens.attention_mask)
-        states: torch.Tensor = output.last_hidden_state[:, 0]
+    def _text_states(self, texts: list[str]) -> torch.Tensor:
+        tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)
+        states: torch.Tensor = self.model.text_model(**tokens).last_hidden_state[:, 0]
         return states
 
     def _media_states(self, items: list[Parts]) -> torch.Tensor:

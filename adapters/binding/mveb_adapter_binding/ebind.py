@@ -15,6 +15,7 @@ from mveb_adapter_binding.vision_text import text_tower, vision_tower
 from mveb_adapter_binding.weights import backbone_file, read_weights, required_file
 from mveb_sdk import Clip, Context, Image, LoadOptions, ModelSpec, Vectors, Waveform
 from mveb_sdk.adapter_kit.frames import Normalize, to_device
+from mveb_sdk.adapter_kit.text_tower import tokenize
 from mveb_sdk.adapter_kit.weights import require_all_weights
 
 # Neither eBind's repositories nor the backbone's hold a tokenizer. This one is the standard CLIP vocabulary.
@@ -48,17 +49,9 @@ class EBind:
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         cleaned = [html.unescape(html.unescape(ftfy.fix_text(text))) for text in texts]
-        # Padding comes after the token that is read, and attention is causal, so it needs no mask.
-        tokens = self._tokenizer(
-            cleaned,
-            split_special_tokens=True,
-            padding=True,
-            truncation=True,
-            max_length=self._max_tokens,
-            return_tensors="pt",
-        )
+        tokens = tokenize(self._tokenizer, cleaned, self._max_tokens, self._device)
         with self._autocast():
-            return _unit(self.model["text"](tokens.input_ids.to(self._device)).text_embeds)
+            return _unit(self.model["text"](**tokens).text_embeds)
 
     def encode_image(self, images: Sequence[Image], context: Context) -> Vectors:
         return self._pooled_frames([image.pixels[None] for image in images])

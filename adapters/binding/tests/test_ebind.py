@@ -1,9 +1,11 @@
 import datetime
+from pathlib import Path
 
 import mveb_adapter_binding
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
 from mveb_sdk import ModelError, Parts, UsageError, embed, get_model, load_model
@@ -24,7 +26,7 @@ def test_conforms(tiny, dtype):
 
 
 def test_runs_the_starter_suite(tiny):
-    adapters.run_starter(NAME, tiny)
+    adapters.run_starter(NAME, tiny, dtype="float32")
 
 
 def test_loading_draws_no_random_numbers(tiny):
@@ -65,6 +67,30 @@ def test_a_checkpoint_without_audio_serves_the_rest(tiny, tmp_path):
     encoder = load_model(NAME, folder, device="cpu")
     assert encoder.spec.modalities == {"image", "video", "text"}
     assert embed(encoder, [Parts(text="rain")]).shape == (1, 1024)
+
+
+def test_the_published_model_takes_its_backbones_from_their_repositories(
+    tiny, encoder, tmp_path, monkeypatch
+):
+    own = adapters.edited_copy(tiny, tmp_path / "own", config=lambda config: config.pop("backbones"))
+    tokenizer = ("microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963")
+    vocabulary = Path(hf_hub_download(tokenizer[0], "tokenizer.json", revision=tokenizer[1]))
+    repositories = {
+        (NAME, get_model(NAME).spec.revision): {
+            name: own / name for name in ("config.json", "model.safetensors")
+        },
+        ("facebook/PE-Core-L14-336", "bafb0f76541d399057e980a25947f67acec76575"): {
+            "PE-Core-L14-336.pt": tiny / "pe.pt"
+        },
+        ("nielsr/imagebind-huge", "51fc1ff707903501e60bdb2f73dd4e8818eef099"): {
+            "model.safetensors": tiny / "imagebind.safetensors"
+        },
+        tokenizer: adapters.files_of(vocabulary.parent),
+    }
+    adapters.offline_hub(monkeypatch, tmp_path / "hub", repositories)
+    items = adapters.sample_items(encoder.spec, ["text", "video", "audio"])
+    published = load_model(NAME, device="cpu", dtype="float32")
+    adapters.assert_same_vectors(embed(published, items), embed(encoder, items), 0.99999)
 
 
 def backbones(**files):

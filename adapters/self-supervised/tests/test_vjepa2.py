@@ -65,6 +65,16 @@ def test_the_predictor_may_lack_but_not_the_encoder(tiny, encoder, tmp_path):
         load_model(NAME, adapters.edited_copy(tiny, tmp_path / "cut", weights=without("encoder.layer.1.")))
 
 
+@pytest.mark.parametrize("is_registered", [True, False])
+def test_loads_a_hub_id_offline(tiny, encoder, tmp_path, monkeypatch, is_registered):
+    name = "facebook/vjepa2-vitl-fpc16-256-ssv2"
+    repository = (name, get_model(name).spec.revision) if is_registered else ("someone/tuned", "1" * 40)
+    adapters.offline_hub(monkeypatch, tmp_path, {repository: adapters.files_of(tiny)})
+    loaded = load_model(name, None if is_registered else "@".join(repository), device="cpu")
+    items = adapters.sample_items(encoder.spec, ["video"])
+    adapters.assert_same_vectors(embed(loaded, items), embed(encoder, items), 0.99999)
+
+
 def test_a_processor_of_another_size_is_refused(tiny, tmp_path):
     VJEPA2VideoProcessor(crop_size=64).save_pretrained(adapters.edited_copy(tiny, tmp_path))
     with pytest.raises(ModelError, match=r"crop_size 32 .* crops to \(64, 64\)"):

@@ -7,6 +7,7 @@ from transformers import AutoImageProcessor, AutoTokenizer, XCLIPModel
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
+from mveb_sdk.adapter_kit.text_tower import tokenize
 from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
@@ -21,15 +22,8 @@ class XClip:
         self._normalize = Normalize.like(processor)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
-        tokens = self._tokenizer(
-            list(texts),
-            padding=True,
-            padding_side="right",
-            truncation=True,
-            max_length=self.spec.max_tokens,
-            return_tensors="pt",
-        )
-        vectors: Vectors = self.model.get_text_features(**tokens.to(self.model.device)).pooler_output
+        tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)
+        vectors: Vectors = self.model.get_text_features(**tokens).pooler_output
         return vectors
 
     def encode_video(self, clips: Sequence[Clip], context: Context) -> Vectors:

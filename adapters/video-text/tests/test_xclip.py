@@ -63,6 +63,11 @@ def test_another_frame_count_is_refused(encoder):
         embed(encoder, [Parts(video=adapters.sample_clip(0, Sampling(num_frames=8)))])
 
 
+def test_text_after_a_spelt_out_end_token_is_read(encoder):
+    dog, cat = (embed(encoder, [Parts(text=f"a <|endoftext|> {word}")]) for word in ("dog", "cat"))
+    assert adapters.cosines(dog, cat) < 0.9999
+
+
 def test_encoding_leaves_the_model_whole(encoder):
     pixels = torch.linspace(-1, 1, 4 * 3 * 32 * 32).view(4, 3, 32, 32)
     before = load_model(NAME, encoder.model.name_or_path, device="cpu").model.vision_model(pixels)
