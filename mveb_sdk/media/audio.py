@@ -68,11 +68,18 @@ def _resampled(media: Media, stream: av.AudioStream, sample_rate: int) -> Iterat
 def _frames(media: Media, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
     if stream.codec_context.name == "flac":
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
+    # Healthy MP3 often starts with part of a frame or ends with a tag, and neither decodes.
+    ragged_ends = stream.codec_context.codec.canonical_name == "mp3"
+    started = failed = False
     for packet in chain(media.packets(stream), [None]):
         try:
-            yield from stream.codec_context.decode(packet)
-        except av.FFmpegError as error:
-            media.note(f"some audio does not decode ({error.strerror})")
+            frames = stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            failed, frames = started or not ragged_ends, []
+        if failed and (frames or not ragged_ends):
+            media.note("some audio does not decode")
+        started |= bool(frames)
+        yield from frames
 
 
 def _mono_blocks(frames: Iterable[av.AudioFrame]) -> Iterator[tuple[int, Samples]]:

@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, BinaryIO, TypeVar
 
 import av
@@ -16,7 +17,7 @@ from av.stream import Discard, Disposition, Stream
 from mveb_sdk.errors import MediaError, NoAudioError
 from mveb_sdk.media import limits
 from mveb_sdk.media.ffmpeg_log import Log, captured_log
-from mveb_sdk.media.signatures import HEAD_BYTES, is_image, is_mp4, refuse_non_media
+from mveb_sdk.media.signatures import HEAD_BYTES, POINTS_ELSEWHERE, is_image, is_mp4, refuse_non_media
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.transport_stream import has_lost_packets
 from mveb_sdk.media.truncation import is_cut_short
@@ -36,6 +37,8 @@ _NO_TRIAL_DECODING = {"codec_whitelist": "none", "probesize": "32"}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _STATE_THEIR_DURATION = ("matroska,webm", "flv", "ogg", "flac", "mp3", "mxf")
 _INDEX_EVERY_FRAME = ("mov", "avi")
+_LOG_WHAT_THEY_SKIP = ("matroska", "flv", "ogg", "asf")  # the others also log errors about mere tags
+_BYTE_READER = ""
 _DURATION_SLACK = 0.1
 _NEEDS_SOUND = "Use a file with sound, or a task without audio."
 
@@ -87,6 +90,8 @@ class Media:
 
     def nothing_decoded(self, stream: Stream) -> MediaError:
         self.check_logged_size()
+        if any("external track" in text for _, _, text in self.log):
+            return MediaError(f"{self.name}: this movie {POINTS_ELSEWHERE}")
         if damage := self.verdict():
             return MediaError(
                 f"{self.name}: {damage}, and no {stream.type} is left. Copy or download it again."
@@ -108,7 +113,7 @@ class Media:
             other.discard = Discard.default if timed or other is stream else Discard.all
         count, end, longest_step = 0, 0.0, 0.0
         try:
-            for packet in self.container.demux() if timed else self.container.demux(stream):
+            for packet in until_end(self.container.demux() if timed else self.container.demux(stream)):
                 if timed and (start := packet.dts if packet.pts is None else packet.pts) is not None:
                     reached = float((start + (packet.duration or 0)) * packet.time_base)
                     end, longest_step = max(end, reached), max(longest_step, reached - end if count else 0)
@@ -120,14 +125,19 @@ class Media:
             self.note(f"reading stopped early ({error.strerror})")
         if timed and self._ends_early(end + 2 * longest_step):
             self.cut_short = True
-        if stream.type == "video" and self.container.format.name.startswith(_INDEX_EVERY_FRAME):
+        self._note_losses(stream, count)
+
+    def _note_losses(self, stream: Stream, count: int) -> None:
+        format_name = self.container.format.name
+        if stream.type == "video" and format_name.startswith(_INDEX_EVERY_FRAME):
             index = stream.index_entries
             if count < len(index) and (missing := sum(entry.size > 0 for entry in index) - count) > 0:
                 self.note(f"{missing} of its frames are missing")
-        if self.container.format.name == "mpegts" and has_lost_packets(self.file, stream.id):
+        if format_name == "mpegts" and has_lost_packets(self.file, stream.id):
             self.note("some of its packets are lost")
-        for error_text in self.logged_errors(self.container.format.name):
-            self.note(error_text)
+        if format_name.startswith(_LOG_WHAT_THEY_SKIP):
+            for error_text in self.logged_errors(format_name) + self.logged_errors(_BYTE_READER):
+                self.note(error_text)
 
     def _ends_early(self, end: float) -> bool:
         if any("Estimating duration" in text for _, _, text in self.log):
@@ -148,6 +158,11 @@ class Media:
 
     def verdict(self) -> str | None:
         return CUT_SHORT if self.cut_short else self.damage
+
+
+def until_end(packets: Iterator[av.Packet[S]]) -> Iterator[av.Packet[S]]:
+    """Stops before PyAV's closing dummy packets, which it fails to make if a stream appeared midway."""
+    return takewhile(lambda packet: packet.size or packet.pos is not None or packet.dts is not None, packets)
 
 
 def _is_default(stream: Stream) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import decord
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Sampling
 from mveb_sdk.errors import MediaError
@@ -21,7 +22,7 @@ from mveb_sdk.media.signatures import HEAD_BYTES, has_binary_signature
 from mveb_sdk.media.source import Source
 
 _MISREAD_CODECS = {"hevc": "HEVC video", "av1": "AV1 video"}
-_MOST_MEAN_DIFFERENCE = 4
+_TOLERANCE = 4
 """Of 255. The two libraries round colours differently, by less than this."""
 
 
@@ -79,9 +80,11 @@ def _replace_frames(source: Source, reader: decord.VideoReader, clip: Clip, stre
         if stretch:
             pixels = np.asarray(PIL.Image.fromarray(pixels).resize((width, height)))
         ours = clip.frames[rows[0]]
-        if (
-            pixels.shape != ours.shape
-            or np.abs(pixels.astype(np.int16) - ours).mean() > _MOST_MEAN_DIFFERENCE
-        ):
+        if pixels.shape != ours.shape or abs(_thumbnail(pixels) - _thumbnail(ours)).mean() > _TOLERANCE:
             raise _refusal(source, f"gives another picture than a player for frame {index}")
         clip.frames[rows] = pixels
+
+
+def _thumbnail(pixels: Pixels) -> NDArray[np.int16]:
+    """Small, because the two libraries interpolate colour differently at sharp edges."""
+    return np.asarray(PIL.Image.fromarray(pixels).resize((16, 16), PIL.Image.Resampling.BOX), np.int16)

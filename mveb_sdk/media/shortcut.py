@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.media.bitstream import ENTRY, LEAF, REFERENCE
-from mveb_sdk.media.container import Media
+from mveb_sdk.media.container import Media, until_end
 from mveb_sdk.media.scan import Scan
 from mveb_sdk.media.selection import Selection
 
@@ -94,7 +94,7 @@ class _Packets:
     def at(self, positions: NDArray[np.intp]) -> Iterator[av.Packet[av.VideoStream]]:
         if self._next is None or positions[0] - self._next > _PACKETS_WORTH_A_SEEK:
             self._container.seek(int(self._pts[positions[0]]), stream=self._stream)
-            self._demuxed = self._container.demux(self._stream)
+            self._demuxed = until_end(self._container.demux(self._stream))
         for pts in self._pts[positions].tolist():
             for packet in self._demuxed:
                 if packet.pts == pts:

@@ -5,6 +5,7 @@ import re
 from mveb_sdk.errors import MediaError
 
 HEAD_BYTES = 4096
+POINTS_ELSEWHERE = "points to other files, which are never opened. Use the media file itself."
 _TEXT_START = rb"(\xef\xbb\xbf)?\s*"
 _AGAIN = "The download probably failed; fetch the file again."
 _NOT_MEDIA = {
@@ -15,7 +16,7 @@ _NOT_MEDIA = {
     rb"/annex/objects/|(\.\./)*\.git/annex/": "this is a git-annex pointer. Run `git annex get` on it.",
     _TEXT_START
     + rb"(#EXTM3U|ffconcat |file\s+\S|\[playlist\]|v=0\s|<asx|(<[?!].*)?<(MPD|smil|playlist)\b)": (
-        "this is a playlist that points to other files, which are never opened. Use the media file itself."
+        f"this is a playlist that {POINTS_ELSEWHERE}"
     ),
     _TEXT_START + rb"(<[?!].*)?<(!doctype html|html|head|body|script|meta|title|div|h1)\b": (
         f"this is an HTML page, not media. {_AGAIN}"

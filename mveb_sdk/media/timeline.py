@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 _ASSUMED_FPS = 25
 _MOST_REORDERING = 16
+_MOST_BUFFERED = 3
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,16 @@ class Stamps:
         starts, lengths = np.array(self.starts)[chosen], np.array(self.lengths)[chosen]
         lengths[lengths <= 0] = float(1 / (stream.guessed_rate or _ASSUMED_FPS) / stream.time_base)
         order = starts.argsort(kind="stable")
-        if not np.isnan(starts).any() and np.abs(order - np.arange(len(order))).max() <= _MOST_REORDERING:
+        displacement = np.abs(order - np.arange(len(order))).max()
+        if not np.isnan(starts).any() and displacement <= _MOST_REORDERING:
             starts, lengths = starts[order], lengths[order]
         steps = np.diff(starts)
         if np.isnan(starts[0]) or not (steps > 0).all():
             steps = np.where(steps > 0, steps, lengths[:-1])
             starts = np.cumsum([np.nan_to_num(starts[0]), *steps])
+        end = float(starts[-1] + lengths[-1])
+        # Stamps out of order only count an AVI's chunks, of which Xvid leaves a few empty while it buffers.
+        if displacement and 0 < end - starts[0] - lengths.sum() <= _MOST_BUFFERED * lengths[0]:
+            starts = end - lengths[::-1].cumsum()[::-1]
         ticks, per_second = stream.time_base.as_integer_ratio()
-        return Timeline(starts * ticks / per_second, float(starts[-1] + lengths[-1]) * ticks / per_second)
+        return Timeline(starts * ticks / per_second, end * ticks / per_second)

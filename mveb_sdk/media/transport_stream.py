@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SYNC = 0x47
+_DISCONTINUITY, _RANDOM_ACCESS = 0x80, 0x40
 _PACKET_BYTES = (188, 192, 204)
 _PACKETS_PER_READ = 2**14
 
@@ -39,8 +40,9 @@ def has_lost_packets(file: BinaryIO, stream_id: int) -> bool:
         ours = np.concatenate([last, headers[(ids == stream_id) & has_payload]])
         counters, after = ours[:, 3] & 0x0F, ours[1:]
         skips = np.diff(counters) & 0x0F > 1
-        announced = (after[:, 3] & 0x20 > 0) & (after[:, 4] > 0) & (after[:, 5] & 0x80 > 0)
-        starts_joined_file = (after[:, 1] & 0x40 > 0) & (counters[1:] == 0)
+        flags = np.where((after[:, 3] & 0x20 > 0) & (after[:, 4] > 0), after[:, 5], 0)
+        announced = flags & _DISCONTINUITY > 0
+        starts_joined_file = (flags & _RANDOM_ACCESS > 0) & (counters[1:] == 0)
         if (skips & ~announced & ~starts_joined_file).any():
             return True
         last = ours[-1:]

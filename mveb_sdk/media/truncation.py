@@ -11,6 +11,7 @@ _EBML, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b2758e66cf11"), bytes.fromhex("a1dcab8c47a9cf11")
 _FLV_FILE_SIZE = b"\x00\x08filesize\x00"
 _LONGEST_OGG_PAGE = 65307
+_MORE_THAN_A_SECTOR = 2400  # a Video CD ends with one empty sector
 # Programs that write to a pipe cannot go back to fill in a size, and leave one of these.
 _UNKNOWN_RIFF_SIZES = (range(0x7FFF_0000, 0x8000_1000), range(0xFFFF_0000, 0x1_0000_0000))
 
@@ -93,6 +94,8 @@ def _ends_inside_avi(file: BinaryIO, size: int) -> bool:
 
 
 def _ends_inside_pes_packet(tail: bytes) -> bool | None:
+    if not any(tail[-_MORE_THAN_A_SECTOR:]):
+        return True
     at = max(tail.rfind(b"\x00\x00\x01" + bytes([stream])) for stream in (0xBD, 0xBE, 0xC0, 0xE0))
     return None if at < 0 else at + 6 + int.from_bytes(tail[at + 4 : at + 6]) > len(tail)
 
