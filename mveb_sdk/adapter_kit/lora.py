@@ -50,7 +50,7 @@ def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None
     weights = {_renamed(key, modules): value for key, value in load_file(path).items()}
     with torch.random.fork_rng(devices=[]):  # peft draws initial weights
         tuned = PeftModel(model, PeftConfig.from_pretrained(str(path.parent)), autocast_adapter_dtype=merge)
-    report = set_peft_model_state_dict(tuned, weights)
+    report: Any = set_peft_model_state_dict(tuned, weights)
     require_all_weights(options.checkpoint, (key for key in report.missing_keys if ".default." in key))
     if stray := sorted(report.unexpected_keys):
         raise ModelError(

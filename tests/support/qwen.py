@@ -129,6 +129,7 @@ def save_qwen2_vl(folder):
         pad_token_id=tokenizer.pad_token_id,
         sequence_bias=[[[marker], 2.5]],
         no_repeat_ngram_size=2,
+        min_new_tokens=5,
     ).save_pretrained(folder)
     return folder
 

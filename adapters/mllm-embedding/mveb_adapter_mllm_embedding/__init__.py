@@ -29,7 +29,7 @@ _THINKER = _TWO_A_SECOND.replace(audio_max_seconds=300)
 
 def _entry(name: str, loader: str, **declared: Any) -> ModelEntry:
     revision, n_parameters, embed_dim = _CHECKPOINTS[name]
-    usual = {
+    usual: dict[str, Any] = {
         "modalities": _WITHOUT_AUDIO | {"audio"},
         "sampling_paper": _TWO_A_SECOND,
         "ignores": ALL_CONTEXT,

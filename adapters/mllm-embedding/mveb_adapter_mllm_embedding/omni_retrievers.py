@@ -1,7 +1,7 @@
 """e5-omni, OmniEmbed and nemotron: the Qwen2.5-Omni thinker, with a prompt for queries and for documents."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -13,7 +13,7 @@ _FRAME_PIXELS = (6_272, 50_176)
 
 
 class OmniRetriever(MessageEncoder):
-    max_tokens_of_text_alone = 512
+    max_tokens_of_text_alone: ClassVar[int | None] = 512
 
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         super().__init__(spec, options)

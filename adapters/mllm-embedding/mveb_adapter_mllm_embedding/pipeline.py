@@ -51,7 +51,7 @@ def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | Non
     return pipeline.eval()
 
 
-def _left_random(pipeline: torch.nn.Module) -> set[str]:
+def _left_random(pipeline: Any) -> set[str]:
     # sentence-transformers drops the loading report, but transformers marks each weight that it has read.
     models = (module for module in pipeline.modules() if isinstance(module, PreTrainedModel))
     unread = {

@@ -9,6 +9,7 @@ from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 
 from mveb_sdk import Context, Image, Parts, Sampling, embed
 from mveb_sdk.encoders import FAMILIES
+from mveb_sdk.tasks.catalogue import catalogue
 from mveb_sdk.tasks.task import DEFAULT_INSTRUCTIONS
 from support.adapters import (
     assert_same_vectors,
@@ -117,7 +118,9 @@ def test_vlm2vec_has_the_same_instruction_for_each_task(pair):
     from mteb.models.model_implementations import vlm2vec_models as theirs
 
     spec = pair("vlm2vec")[0].spec
-    for task in (*theirs._VLM2VEC2_TASK_PROMPTS, *theirs._VLM2VEC2_VIDEO_CLS_INSTRUCTIONS):
+    instructed = {*theirs._VLM2VEC2_TASK_PROMPTS, *theirs._VLM2VEC2_VIDEO_CLS_INSTRUCTIONS} & set(catalogue())
+    assert len(instructed) == 15
+    for task in (*sorted(instructed), "MSRVTTA2V"):
         roles = ("query", "document") if "T2V" in task else ("document", "query")
         for modality, role in zip(("text", "video"), roles, strict=True):
             role = role if task in theirs._VLM2VEC2_TASK_PROMPTS else None

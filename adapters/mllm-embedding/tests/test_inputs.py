@@ -63,9 +63,11 @@ def test_jina_gets_text_audio_and_channels_last_frames_in_that_order(folders):
     assert (text, audio.shape, video.shape, video.dtype) == (item.text, (32000,), (32, 72, 96, 3), np.uint8)
 
 
-def test_ume_r1_is_read_where_it_reads_its_last_embedding_token(folders):
+@pytest.mark.parametrize("writes_it", [True, False])
+def test_ume_r1_is_read_at_its_last_embedding_token_or_else_at_its_end(folders, writes_it):
     encoder = load("ume", folders["ume"])
     marker = encoder.processor.tokenizer.convert_tokens_to_ids("<gen_emb>")
+    encoder.model.generation_config.sequence_bias = [[[marker], 3.0 if writes_it else -100.0]]
     generate, runs = encoder.model.generate, []
 
     def recording(**arguments):
@@ -73,15 +75,13 @@ def test_ume_r1_is_read_where_it_reads_its_last_embedding_token(folders):
         return runs[-1].sequences
 
     encoder.model.generate = recording
-    vectors = embed(encoder, [Parts(text=f"text number {number}") for number in range(12)])
-    marked = 0
+    vectors = embed(encoder, [Parts(text=f"text number {number}") for number in range(3)])
     for vector, run in zip(vectors, runs, strict=True):
         written = run.sequences[0, -len(run.hidden_states) :].tolist()
-        step = len(written) - written[::-1].index(marker) if marker in written else -1
-        marked += 0 < step < len(written) - 1
+        assert (marker in written) == writes_it
+        step = len(written) - written[::-1].index(marker) if writes_it else -1
         state = run.hidden_states[step][-1][0, -1]
         np.testing.assert_allclose(vector, state / state.norm(), atol=1e-6)
-    assert 0 < marked < len(runs)
 
 
 @given(st.integers(20, 3000), st.integers(20, 3000), st.sampled_from([(6272, 50176), (100352, 602112)]))
