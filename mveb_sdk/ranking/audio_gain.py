@@ -21,12 +21,12 @@ class PairGain:
 
     @property
     def grounding(self) -> str:
-        grounding = self.task.listed and self.task.listed.grounding
+        grounding = self.task.listed.grounding if self.task.listed else None
         return grounding.group if grounding else UNLABELLED
 
     @property
     def is_model_labelled(self) -> bool:
-        grounding = self.task.listed and self.task.listed.grounding
+        grounding = self.task.listed.grounding if self.task.listed else None
         return grounding is not None and grounding.basis == "model_labelled"
 
 

@@ -37,7 +37,11 @@ def boards(runs: Sequence[StoredRun]) -> list[ScoreTable]:
     tables += [_board(runs, name, sorted(tasks)) for name, tasks in sorted(groups.items())]
     if not tables:
         raise UsageError("These folders hold no readable result. Run `mveb-sdk evaluate` first.")
-    return sorted(tables, key=lambda table: all(e.run.published for e in table.complete().entrants))
+    return sorted(tables, key=_is_of_others)
+
+
+def _is_of_others(table: ScoreTable) -> bool:
+    return all(entrant.run.published for entrant in table.complete().entrants or table.entrants)
 
 
 def _board(runs: Sequence[StoredRun], name: str, tasks: Collection[str]) -> ScoreTable:

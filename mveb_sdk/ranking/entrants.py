@@ -72,7 +72,7 @@ def _inherited(
     if own is None:
         return None
     names, visited = set(own), set()
-    while parent in lineage and parent not in visited:
+    while parent and parent in lineage and parent not in visited:
         visited.add(parent)
         declared, parent = lineage[parent]
         if declared is None:

@@ -44,7 +44,7 @@ class ScoreTable:
 
     def complete(self) -> ScoreTable:
         """Only the entrants that have every task."""
-        return self.with_entrants(~np.isnan(self.scores).any(axis=1))
+        return self.with_entrants(not np.isnan(row).any() for row in self.scores)
 
     def one_run_per_model(self) -> ScoreTable:
         """Each model's fullest run, so that its experiments do not count as further models."""

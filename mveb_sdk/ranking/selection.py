@@ -112,8 +112,8 @@ def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
         if keep:
             kept.append(index)
             covered |= _coverage(task)
-        like = (None, None) if nearest is None else (table.tasks[nearest].name, float(row[nearest]))
-        decisions.append(Decision(task, keep, reason, *like, seconds[index]))
+        like, alike = (None, None) if nearest is None else (table.tasks[nearest].name, float(row[nearest]))
+        decisions.append(Decision(task, keep, reason, like, alike, seconds[index]))
     if not kept:
         raise UsageError("The models score the same on every task, so no task tells them apart.")
     compared = pool.with_entrants(entrant in table.entrants for entrant in pool.entrants)

@@ -102,8 +102,8 @@ def ranking_table(board: Leaderboard) -> Table:
     if any(row.marks for row in board.rows):
         columns.append(Column("marks", "Differs in"))
         notes.append(
-            "Rows with an entry under 'Differs in' were not made like the others, so their ranks are only "
-            "indicative. The published results follow the paper's protocol: `evaluate --protocol paper`."
+            "A row that differs was not made like the others, so its rank is only indicative. To compare "
+            "with the paper's models, evaluate with --protocol paper."
         )
     if not rows:
         notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]

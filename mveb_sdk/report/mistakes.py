@@ -75,7 +75,7 @@ class MistakeFinder:
         worst = [
             Mistake(
                 self._shown(prediction.item, result.path),
-                prediction.other and self._shown(prediction.other, result.path),
+                self._shown(prediction.other, result.path) if prediction.other else None,
                 self._shown(prediction.expected, result.path),
                 self._shown(prediction.predicted, result.path),
             )

@@ -107,7 +107,7 @@ def to_csv(tables: Sequence[Table]) -> str:
     ]
     keys = list(dict.fromkeys(key for row in rows for key in row) or (c.key for c in tables[0].columns))
     text = io.StringIO()
-    lines = [keys, *([row.get(key) for key in keys] for row in rows)]
+    lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)]
     csv.writer(text, lineterminator="\n").writerows([_csv_cell(cell) for cell in line] for line in lines)
     return text.getvalue()
 

@@ -93,7 +93,7 @@ class _TaskFile(BaseModel):
     dataset_revision: str | None = None
     evaluation_time: FiniteFloat | None = None
     mteb_version: str | None = None
-    record: dict[str, Any] | None = Field(None, alias=RECORD_KEY)
+    record: dict[str, Any] | None = Field(None, validation_alias=RECORD_KEY)
 
 
 _File = TypeVar("_File", ModelMeta, _TaskFile)

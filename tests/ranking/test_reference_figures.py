@@ -179,4 +179,6 @@ def test_the_zero_shot_percentage_is_mtebs(runs, benchmark):
 
     names = list(get_benchmark(benchmark).task_names)
     ours = {audit.entrant.label: audit.zero_shot for audit in contamination(score_table(runs, benchmark))}
-    assert ours == {run.model: mteb.get_model_meta(run.model).zero_shot_percentage(names) for run in runs}
+    theirs = {run.model: mteb.get_model_meta(run.model).zero_shot_percentage(names) for run in runs}
+    # mteb lists no training task for this model; the paper and our adapter count that as undisclosed.
+    assert ours == theirs | {"VLM2Vec/VLM2Vec-V2.0": None}

@@ -17,7 +17,7 @@ from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.writing import write_result
 from support import problems
 from support.clips import moving_frames, write_clip
-from support.stored import store
+from support.stored import store, store_grid
 
 GONE = "moved or changed since the run"
 
@@ -99,6 +99,12 @@ def test_a_limited_run_is_shown_but_not_ranked(tmp_path, cli):
     page = report(cli, tmp_path)
     assert 'class="ranking"' not in page
     assert re.search(r'not ranked</span></span>\s*<span class="score">12.5', page)
+
+
+def test_a_row_of_another_protocol_is_marked(tmp_path, cli):
+    store_grid(tmp_path, {"a": [0.5], "b": [0.4]}, mteb_version="2.13.1")
+    store(tmp_path, "mine", {"t0": 0.6}, record={})
+    assert "differs</span> mine: v1 protocol." in report(cli, tmp_path)
 
 
 def test_a_sweep_gets_its_curve(tmp_path, cli):
