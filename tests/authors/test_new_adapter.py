@@ -35,7 +35,13 @@ def test_the_package_installs_evaluates_and_passes_its_own_checks_untouched(work
 
     package = tmp_path / "mveb-adapter-my-lab"
     assert "24 passed" in workshop.run("pytest", cwd=package).stdout
-    workshop.run("mypy --strict .", cwd=package)
+    # Reading torch would be most of mypy's time, and the package meets only its Tensor, inside `Vectors`.
+    (tmp_path / "stubs").mkdir()
+    (tmp_path / "stubs" / "torch.pyi").write_text(
+        "from typing import Any\nclass Tensor: ...\ndef __getattr__(name: str) -> Any: ...\n"
+    )
+    done = workshop.run("mypy --strict .", cwd=package, MYPYPATH=str(tmp_path / "stubs"))
+    assert "no issues found in 3 source files" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["my-lab", "X", "3d", "class", "My_Lab.v2", "w" * 40])

@@ -5,6 +5,7 @@ import numpy as np
 from mveb_sdk import ALL_CONTEXT, ModelSpec, Sampling
 
 SIZE = 32
+_PROJECTION = np.random.default_rng(0).normal(size=(1000, SIZE)) / 10
 
 
 def noise(text):
@@ -15,7 +16,7 @@ def pooled(values):
     """A fixed random projection of a thousand evenly spaced values."""
     picked = values.ravel()[np.linspace(0, values.size - 1, 1000).astype(int)]
     scaled = picked / 255 - 0.5 if values.dtype == np.uint8 else picked + 0.01
-    return scaled @ np.random.default_rng(0).normal(size=(1000, SIZE)) / 10
+    return scaled @ _PROJECTION
 
 
 class Sound:

@@ -11,9 +11,10 @@ import venv
 from importlib.metadata import distribution
 from pathlib import Path
 
-import av
 import numpy as np
 from packaging.requirements import Requirement
+
+from support.clips import write_clip
 
 ROOT = Path(__file__).parents[2]
 
@@ -102,16 +103,9 @@ class Environment:
 
 def write_colour_clips(folder):
     """A folder of three one-colour clips with captions, which gives two retrieval tasks."""
-    folder.mkdir()
     colours = {"red": (255, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 255)}
     for name, colour in colours.items():
-        with av.open(folder / f"{name}.mp4", "w") as container:
-            stream = container.add_stream("mpeg4", rate=8, width=64, height=64)
-            for _ in range(8):
-                container.mux(
-                    stream.encode(av.VideoFrame.from_ndarray(np.full((64, 64, 3), colour, np.uint8)))
-                )
-            container.mux(stream.encode())
+        write_clip(folder / f"{name}.mp4", np.full((8, 64, 64, 3), colour, np.uint8))
     rows = [f"{name}.mp4,a plain {name} screen" for name in colours]
     (folder / "metadata.csv").write_text("\n".join(["file_name,caption", *rows]))
     return folder
