@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from scipy.special import entr
 
 from mveb_sdk.results.record import Record
@@ -16,7 +15,7 @@ from mveb_sdk.tasks.problem import Prediction
 
 Values = NDArray[np.floating[Any]]
 Statistic = Callable[[Values, np.random.Generator], Values]
-"""From (resamples, items) weights to one score for each resample."""
+"""From (resamples, items) weights to one score for each resample, up to a constant."""
 
 _BLOCK = 50
 """Resamples held in memory at once."""
@@ -132,33 +131,33 @@ def _average_precision(rows: Sequence[Prediction], function: str) -> Statistic:
 
 
 def _v_measure(rows: Sequence[Prediction]) -> Statistic:
+    """Less its observed value, from each item's influence by the jackknife.
+
+    Reweighting the table of classes and clusters would understate the variance, as its cells are small.
+    """
     labels = _column(rows, "label")
-    tallies = [
-        [_tally(keys, draws) for keys in (labels, clusters, zip(labels, clusters, strict=True))]
-        for clusters, draws in zip(
-            zip(*_column(rows, "clusters"), strict=True), np.transpose(_column(rows, "draws")), strict=True
-        )
-    ]
+    labelled = _entropies_without_each(labels)
+    without_each = []
+    for clusters in zip(*_column(rows, "clusters"), strict=True):
+        joint = _entropies_without_each(zip(labels, clusters, strict=True))
+        apart = np.maximum(labelled + _entropies_without_each(clusters), 1e-12)
+        without_each.append(2 * (1 - joint / apart))
+    runs = np.mean(without_each, axis=1)
+    influence = (runs[:, None] - without_each) * np.sqrt(1 - 1 / len(rows))
+    run_terms = (runs - runs.mean()) / np.sqrt(len(runs) * (len(runs) - 1))
 
     def statistic(weights: Values, generator: np.random.Generator) -> Values:
-        by_item = np.ascontiguousarray(weights.T)
-        labelled, clustered, joint = np.transpose(
-            [[_entropy(tally @ by_item) for tally in run] for run in tallies], (1, 0, 2)
-        )
-        runs = 2 * (1 - joint / (labelled + clustered))
-        # The k-means runs are a sample too.
-        mean: Values = np.average(runs, axis=0, weights=generator.standard_exponential(runs.shape))
-        return mean
+        # One run for each resample. Their mean would seem steadier than it is, since other clips would
+        # move the clusters of all runs together.
+        by_items = np.vecdot(weights - 1, influence[np.arange(len(weights)) % len(runs)])
+        deviations: Values = by_items + generator.standard_normal((len(weights), len(runs))) @ run_terms
+        return deviations
 
     return statistic
 
 
-def _tally(keys: Iterable[Hashable], draws: Values) -> Any:
-    """The matrix that sums items' weights by key."""
-    numbers, count = _numbered(keys)
-    return csr_array((draws.astype(np.float64), (numbers, np.arange(len(draws)))), shape=(count, len(draws)))
-
-
-def _entropy(counts: Values) -> Values:
-    entropy: Values = entr(counts / counts.sum(axis=0)).sum(axis=0)
-    return entropy
+def _entropies_without_each(keys: Iterable[Hashable]) -> Values:
+    numbers, _ = _numbered(keys)
+    counts, others = np.bincount(numbers), len(numbers) - 1
+    entropies: Values = entr(counts / others).sum() - entr(counts / others) + entr((counts - 1) / others)
+    return entropies[numbers]

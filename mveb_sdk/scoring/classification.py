@@ -76,8 +76,9 @@ def score_classification(
             probe.fit(train[experiment.train], train_labels[experiment.train])
         predicted.append(probe.predict(test[experiment.test]))
         scores.append(_metrics(test_labels[experiment.test], predicted[-1]))
-    columns: dict[str, list[Any]] = {name: [each[name] for each in scores] for name in scores[0]}
-    means = {name: None if None in values else float(np.mean(values)) for name, values in columns.items()}
+    # A small fold may hold just two classes, and so have an average precision that the others lack.
+    columns = {name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]}
+    means = {name: float(np.mean(values)) if values else None for name, values in columns.items()}
     return {"scores_per_experiment": scores, **means}, predicted
 
 

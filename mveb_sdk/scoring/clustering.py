@@ -19,8 +19,6 @@ class Clustered:
     metrics: dict[str, Any]
     clusters: Rows
     """(runs, rows): each row's cluster in each run."""
-    draws: Rows
-    """(runs, rows): how often each run drew each row."""
 
 
 def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
@@ -28,7 +26,7 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
     from sklearn.metrics import adjusted_mutual_info_score, v_measure_score
 
     generator = random.Random(SEED)
-    clusters, draws, v_measures, amis = [], [], [], []
+    clusters, v_measures, amis = [], [], []
     for _ in range(_RUNS):
         sample = np.array(generator.choices(range(len(labels)), k=_DRAWS))
         k_means = MiniBatchKMeans(
@@ -36,7 +34,6 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
         )
         # The sample repeats rows, so assigning each row once gives its clusters for less.
         clusters.append(k_means.fit(vectors[sample]).predict(vectors))
-        draws.append(np.bincount(sample, minlength=len(labels)))
         v_measures.append(float(v_measure_score(labels[sample], clusters[-1][sample])))
         amis.append(float(adjusted_mutual_info_score(labels[sample], clusters[-1][sample])))
     metrics = {
@@ -47,7 +44,7 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
         "ami": float(np.mean(amis)),
         "ami_std": float(np.std(amis)),
     }
-    return Clustered(metrics, np.array(clusters, dtype=np.intp), np.array(draws))
+    return Clustered(metrics, np.array(clusters, dtype=np.intp))
 
 
 def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:

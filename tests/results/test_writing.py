@@ -98,7 +98,8 @@ def test_format_1_still_opens():
 
 AWKWARD_NAMES = [
     "..", ".", "../../../../up", "/absolute", "..\\..\\up", "C:x", "a\0b", "a\nb", ".hidden", "\udcff",
-    "動" * 150, "x" * 300, "x" * 301, "a/b", "a_b", "a:b", "model_meta", "Model_Meta", "experiments", "results",
+    "動" * 150, "x" * 300, "x" * 301, "a/b", "a_b", "a:b", "model_meta", "Model_Meta", "experiments",
+    "results",
 ]  # fmt: skip
 
 

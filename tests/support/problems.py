@@ -1,5 +1,6 @@
 """Small problems over made-up clips, with seeded vectors, and results to hold their scores."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from mveb_sdk.tasks.problems.ranking import RankingProblem
 SPEC = ModelSpec(name="lab/toy", modalities={"video", "text"}, revision="1")
 
 
+@cache
 def clip(name):
     return Item(video=Source(Path(f"/clips/{name}.mp4"), f"{name}.mp4"))
 

@@ -44,7 +44,7 @@ class ClusteringProblem(Problem):
         clustered = score_clustering(vectors["test"], labels)
         check_main_score(main_score, clustered.metrics)
         majorities, purities = cluster_majorities(clustered.clusters, labels)
-        clusters, draws = clustered.clusters.T.tolist(), clustered.draws.T.tolist()
+        clusters = clustered.clusters.T.tolist()
         predictions = [
             Prediction(
                 id=str(row),
@@ -52,7 +52,7 @@ class ClusteringProblem(Problem):
                 expected=class_name(self.class_names, self.labels[row]),
                 predicted=class_name(self.class_names, int(majorities[nth])),
                 score=float(purities[nth]),
-                detail={"label": int(labels[nth]), "clusters": clusters[nth], "draws": draws[nth]},
+                detail={"label": int(labels[nth]), "clusters": clusters[nth]},
             )
             for nth, row in enumerate(rows)
         ]
