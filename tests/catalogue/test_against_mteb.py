@@ -22,6 +22,7 @@ OTHER_SHAPES_AND_STEPS = [
     "EVVERetrieval",
     "FoleyBenchA2VRetrieval",
     "LombardGridA2VRetrieval",
+    "OmniWikiV2TRetrieval",
     "StanfordI2VRetrieval",
     "VCDBCoreRetrieval",
     "VELOCITIPairClassification",
@@ -57,15 +58,15 @@ def mteb_scores(tasks, folder, version):
     assert finished.returncode == 0, finished.stderr[-4000:]
     written = json.loads(output.read_text())
     assert written["version"] == version
-    return written["scores"]
+    return written["scores"], written["errors"]
 
 
 def compare(hub, folder, tasks, protocol, version):
     publish(hub, tasks, protocol)
     run = evaluate(SensitiveEncoder(), tasks, protocol=protocol, cache_dir=folder / "cache", workers=0)
-    reference = mteb_scores(tasks, folder, version)
+    reference, errors = mteb_scores(tasks, folder, version)
     ours, theirs = {}, {}
-    for task in tasks:
+    for task in (task for task in tasks if task.name not in errors):
         entries = {entry.subset: entry.scored.metrics for entry in run.results[task.name].entries}
         assert entries.keys() == reference[task.name].keys()
         for subset, expected in reference[task.name].items():
@@ -78,7 +79,8 @@ def compare(hub, folder, tasks, protocol, version):
                     theirs[task.name, subset, key] = expected[key]
     worst = max(abs(ours[key] - theirs[key]) for key in ours)
     print(f"{len(tasks)} tasks against mteb {version}: largest difference {worst:.1e}")
-    assert ours == pytest.approx(theirs, abs=1e-5)
+    differing = {key: (ours[key], theirs[key]) for key in ours if not abs(ours[key] - theirs[key]) <= 1e-5}
+    assert not (differing or errors), json.dumps([str(differing), errors], indent=1)
 
 
 def test_small_benchmarks_and_each_shape_and_step(hub, tmp_path):

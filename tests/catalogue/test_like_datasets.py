@@ -40,23 +40,31 @@ def write_card(folder, **header):
     (folder / "README.md").write_text(f"---\n{yaml.safe_dump(header)}---\n")
 
 
+def named(name, **keys):
+    return {"config_name": name, **keys}
+
+
 @pytest.mark.parametrize(
     ("files", "configs", "config"),
     [
-        ("data/test-00001-of-00002 data/test-00000-of-00002 data/extra_set-00000-of-00001-ab test", None, None),
+        ("data/test-00001-of-00002 data/test-00000-of-00002 data/b_c-00000-of-00001-ab test", None, None),
         ("train/a test/b test/deep/a my_dev/a other/test contest/a", None, None),
         ("train-1 x/my.test eval2 latest val_b", None, None),
         ("b a x/c .hidden/d __MACOSX/e ._f", None, None),
-        ("a/test b/test", [{"config_name": "a", "data_dir": "a"}, {"config_name": "b", "data_dir": "b"}], "b"),
-        ("a b", [{"config_name": "x", "data_files": "a*"}, {"config_name": "y", "data_files": "b*", "default": True}], None),
-        ("a b c", [{"config_name": "only", "data_files": ["c.parquet", "a.parquet"]}], None),
+        ("a/test b/test", [named("a", data_dir="a"), named("b", data_dir="b")], "b"),
+        ("a b", [named("x", data_files="a*"), named("y", data_files="b*", default=True)], None),
+        ("a b c", [named("only", data_files=["c.parquet", "a.parquet"])], None),
         (
             "d/z d/t-10 d/t-2 d/sub/t-1 e/f/g",
-            [{"config_name": "default", "data_files": [split_files("test", "d/z*", "d/t-*"), split_files("deep", "e/**")]}],
+            [
+                named(
+                    "default", data_files=[split_files("test", "d/z*", "d/t-*"), split_files("deep", "e/**")]
+                )
+            ],
             None,
         ),
     ],
-)  # fmt: skip
+)
 def test_the_same_files_in_the_same_order(both, tmp_path, files, configs, config):
     for name in files.split():
         path = tmp_path / "repo" / f"{name}.parquet"

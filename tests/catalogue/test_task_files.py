@@ -100,7 +100,8 @@ def test_the_examples_in_the_manual_are_valid(tmp_path):
 
 
 def test_a_spreadsheet_with_a_split_column(problem):
-    table = "\ufeffPets, 2024\nFile Name;Label;Split\n0.mp4;dog;Train\n1.mp4; cat ;test\n.\\2.mp4;cat;train\n3.MP4;dog;Test\n"
+    table = "\ufeffPets, 2024\nFile Name;Label;Split\n"
+    table += "0.mp4;dog;Train\n1.mp4; cat ;test\n.\\2.mp4;cat;train\n3.MP4;dog;Test\n"
     loaded = problem("family: classification, category: v2c, train_split: train", metadata=table)
     assert (clips(loaded.train), loaded.train_labels) == ([0, 2], [1, 0])
     assert (clips(loaded.test), loaded.test_labels, loaded.class_names) == ([1, 3], [0, 1], ["cat", "dog"])
@@ -136,6 +137,7 @@ def test_each_table_of_a_folder_is_a_config(problem):
     [
         (LABELLED, {"test": "video,label\n0.mp4,a\n1.mp4,\n"}, "row 3: the column 'label' is empty"),
         (LABELLED, {"test": "video,label\n0.mp4,Cat\n1.mp4,cat\n"}, "spells the class 'Cat' as 'cat'"),
+        (LABELLED, {"test": "video,label\n0.mp4,big cat\n1.mp4,big_\uff43at.\n"}, "spells the class"),
         (LABELLED, {"test": "video,label\n0.mp4,-1\n"}, "means no label"),
         (LABELLED, {"test": "video,label,Label\n0.mp4,a,b\n"}, "two columns are named"),
         (LABELLED, {"all": "video,label,split\n0.mp4,a,test\n1.mp4,b,tset\n"}, "'tset', an unknown split"),

@@ -3,8 +3,10 @@
 mteb loads the data with its own code, through `datasets`, from the hub that HF_ENDPOINT names.
 """
 
+import gc
 import json
 import sys
+import traceback
 from functools import cache
 from pathlib import Path
 
@@ -58,7 +60,11 @@ class Reference(AbsEncoder):
 
     def encode(self, inputs, *, task_metadata, prompt_type=None, **_):
         role = prompt_type and prompt_type.value
-        instruction = self.get_instruction(task_metadata, prompt_type) or ""
+        try:
+            instruction = self.get_instruction(task_metadata, prompt_type)
+        except AttributeError:  # 2.15.4 has no default instruction for zero-shot
+            assert (mteb.__version__, task_metadata.type) == ("2.15.4", "VideoZeroshotClassification")
+            instruction = ""
         modalities = task_metadata.get_modalities(prompt_type)
         readers = {"text": str, "image": np.asarray, "video": _frames, "audio": _samples}
         rows = []
@@ -76,13 +82,17 @@ def main(output, *names):
     datasets.config.USE_PARQUET_EXPORT = False  # a service beside the Hub
     _decode_each_file_once(datasets.Video)
     _decode_each_file_once(datasets.Audio)
-    scores = {}
+    datasets.disable_progress_bars()
+    gc.freeze()  # or each collection walks all that mteb imported
+    scores, errors = {}, {}
     for name in names:
-        results = mteb.evaluate(
-            Reference(), mteb.get_task(name), cache=None, co2_tracker=False, show_progress_bar=False
-        )
-        scores[name] = {entry["hf_subset"]: entry for entry in results[0].scores["test"]}
-    Path(output).write_text(json.dumps({"version": mteb.__version__, "scores": scores}))
+        try:
+            options = {"cache": None, "co2_tracker": False, "show_progress_bar": False}
+            (result,) = mteb.evaluate(Reference(), mteb.get_task(name), **options).task_results
+            scores[name] = {entry["hf_subset"]: entry for entry in result.scores["test"]}
+        except Exception:
+            errors[name] = traceback.format_exc(limit=-3)
+    Path(output).write_text(json.dumps({"version": mteb.__version__, "scores": scores, "errors": errors}))
 
 
 if __name__ == "__main__":

@@ -99,6 +99,7 @@ class Definition(Block):
     answer: str = "answer"
     configs: Configs | None = None
     config_prefix: str = ""
+    ignored_columns: tuple[Literal["title", "instruction"], ...] = ()
     queries: tuple[LinkedTable, ...] = ()
     documents: tuple[LinkedTable, ...] = ()
     links: Links | None = None

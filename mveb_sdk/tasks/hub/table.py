@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -147,7 +148,8 @@ class Table:
     def _check_spellings(self, name: str, texts: Sequence[str]) -> None:
         spellings: dict[str, str] = {}
         for row, text in enumerate(texts):
-            if (first := spellings.setdefault(" ".join(text.casefold().split()), text)) != text:
+            words = unicodedata.normalize("NFKC", text).casefold().replace("_", " ").rstrip(".").split()
+            if (first := spellings.setdefault(" ".join(words), text)) != text:
                 self.irregular(str(self.fault(name, row, f"spells the class {first!r} as {text!r}.")))
                 return
 

@@ -29,8 +29,10 @@ def retrieval_tables(dataset: Dataset) -> Problem:
         queries = queries.with_columns({"instruction": own.column("instruction")})
     _check_judgements(corpus, qrels, query_ids, document_ids)
 
-    query_items = map(_instructed, queries.items(definition.input_columns), _extra(queries, "instruction"))
-    document_items = map(stripped, corpus.items(definition.output_columns), _extra(corpus, "title"))
+    query_items = map(
+        _instructed, queries.items(definition.input_columns), _extra(dataset, queries, "instruction")
+    )
+    document_items = map(stripped, corpus.items(definition.output_columns), _extra(dataset, corpus, "title"))
     problem = RankingProblem(
         queries=dict(zip(query_ids, query_items, strict=True)),
         documents=dict(zip(document_ids, document_items, strict=True)),
@@ -104,8 +106,9 @@ def _optional_table(dataset: Dataset, name: str) -> Table | None:
     return dataset.table(config, definition.split) if not definition.configs and dataset.has(config) else None
 
 
-def _extra(table: Table, name: str) -> Sequence[str | None]:
-    return table.optional_texts(name) if table.find(name) else [None] * table.size
+def _extra(dataset: Dataset, table: Table, name: str) -> Sequence[str | None]:
+    is_read = name not in dataset.definition.ignored_columns and table.find(name)
+    return table.optional_texts(name) if is_read else [None] * table.size
 
 
 def _instructed(query: Item, instruction: str | None) -> Item:

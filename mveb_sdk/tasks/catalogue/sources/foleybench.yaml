@@ -23,6 +23,7 @@ groups:
           query: Retrieve the sound that matches this silent video.
       FoleyBenchVT2ARetrieval:
         category: vt2a
+        ignored_columns: [instruction]
         prompt:
           query: Retrieve the sound that matches this silent video and its description.
 
@@ -44,5 +45,6 @@ groups:
           query: Retrieve the sound that matches this silent video.
       FoleyBenchLongVT2ARetrieval:
         category: vt2a
+        ignored_columns: [instruction]
         prompt:
           query: Retrieve the sound that matches this silent video and its description.

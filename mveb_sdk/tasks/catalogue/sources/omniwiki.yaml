@@ -14,5 +14,6 @@ tasks:
       query: Find the Wikipedia page screenshot relevant to this video.
   OmniWikiV2TRetrieval:
     category: v2t
+    ignored_columns: [title]
     prompt:
       query: Find the Wikipedia page text relevant to this video.
