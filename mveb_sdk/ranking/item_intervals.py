@@ -33,7 +33,7 @@ def score_interval(
     check_settings(confidence, resamples, seed)
     entries = stored_predictions(result)
     drawn = resample(result.record, entries, resamples, seed) if result.record and entries else None
-    return drawn and interval(result.score, drawn, confidence)
+    return interval(result.score, drawn, confidence) if drawn else None
 
 
 def check_settings(confidence: float, resamples: int, seed: int) -> None:

@@ -73,7 +73,7 @@ def score_ranking(
     for query, (pool, scores) in zip(
         queries, _scored(queries, query_vectors, corpus, everything), strict=True
     ):
-        if query.excluded in pool.column:
+        if query.excluded is not None and query.excluded in pool.column:
             scores[pool.column[query.excluded]] = -np.inf
         ranks += _ranks(scores, [pool.column.get(name) for name in query.grades])
         top = int(scores.argmax()) if len(scores) else None

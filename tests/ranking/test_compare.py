@@ -73,7 +73,8 @@ def test_a_run_does_not_differ_from_itself(tmp_path, kind):
     comparison = compare(tmp_path, tmp_path, resamples=100)
     (task,) = comparison.tasks
     assert (task.difference, task.better, comparison.settings) == (0, None, [])
-    assert -0.08 < task.interval[0] <= 0 <= task.interval[1] < 0.08
+    alone = score_interval(comparison.a.results["Toy"], resamples=100)
+    assert 0 <= -task.interval[0] == task.interval[1] < alone.high - alone.low
 
 
 def test_pairing_finds_a_gain_that_overlapping_intervals_hide(tmp_path):

@@ -48,10 +48,10 @@ class ArgmaxProblem(Problem):
         return Scored(metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
-        def subset(size: int) -> Self:
-            return self._with_rows(stratified_rows(self.labels, size, seed))
+        return smallest_scoreable(self, self._subset, size, seed, len(self.labels))
 
-        return smallest_scoreable(self, subset, size, len(self.labels))
+    def _subset(self, size: int, seed: int) -> Self:
+        return self._with_rows(stratified_rows(self.labels, size, seed))
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         return self._with_rows([row for row, item in enumerate(self.items) if not is_bad(item)])

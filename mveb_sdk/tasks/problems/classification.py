@@ -107,14 +107,16 @@ class ClassificationProblem(Problem):
         return Scored(metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
-        def subset(size: int) -> Self:
-            test = stratified_rows(self.test_labels, size, seed, least=2 if self.train is None else 1)
-            tested = set(pick(self.test_labels, test))
-            eligible = [row for row, label in enumerate(self._train_labels) if label in tested]
-            train = stratified_rows(pick(self._train_labels, eligible), size, seed)
-            return self._with_rows(test, pick(eligible, train))
+        return smallest_scoreable(
+            self, self._subset, size, seed, max(len(self.test), len(self._train_labels))
+        )
 
-        return smallest_scoreable(self, subset, size, max(len(self.test), len(self._train_labels)))
+    def _subset(self, size: int, seed: int) -> Self:
+        test = stratified_rows(self.test_labels, size, seed, least=2 if self.train is None else 1)
+        tested = set(pick(self.test_labels, test))
+        eligible = [row for row, label in enumerate(self._train_labels) if label in tested]
+        train = stratified_rows(pick(self._train_labels, eligible), size, seed)
+        return self._with_rows(test, pick(eligible, train))
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         test, train = (

@@ -59,12 +59,11 @@ class ClusteringProblem(Problem):
         return Scored(clustered.metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
+        return smallest_scoreable(self, self._subset, size, seed, len(self._labelled))
+
+    def _subset(self, size: int, seed: int) -> Self:
         rows = self._labelled
-
-        def subset(size: int) -> Self:
-            return self._with_rows(pick(rows, stratified_rows(pick(self.labels, rows), size, seed, least=2)))
-
-        return smallest_scoreable(self, subset, size, len(rows))
+        return self._with_rows(pick(rows, stratified_rows(pick(self.labels, rows), size, seed, least=2)))
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         return self._with_rows([row for row, item in enumerate(self.items) if not is_bad(item)])

@@ -61,10 +61,10 @@ class PairProblem(Problem):
         return Scored(separation.metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
-        def subset(size: int) -> Self:
-            return self._with_rows(stratified_rows(self.labels, size, seed))
+        return smallest_scoreable(self, self._subset, size, seed, len(self.labels))
 
-        return smallest_scoreable(self, subset, size, len(self.labels))
+    def _subset(self, size: int, seed: int) -> Self:
+        return self._with_rows(stratified_rows(self.labels, size, seed))
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         pairs = enumerate(zip(self.left, self.right, strict=True))

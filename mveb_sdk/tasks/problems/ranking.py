@@ -101,25 +101,28 @@ class RankingProblem(Problem):
         return Scored(ranked.metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
+        is_corpus_cut = self.candidates is None and not self.documents_are_classes
+        return smallest_scoreable(
+            self,
+            self._subset,
+            size,
+            seed,
+            max(len(self._judged), len(self._ranked_ids) if is_corpus_cut else 0),
+        )
+
+    def _subset(self, size: int, seed: int) -> Self:
         names = list(self._judged)
         strata = [query.event or self._answer(query) for query in self._judged.values()]
         distractors = random.Random(seed).sample(self._ranked_ids, len(self._ranked_ids))
-
-        def subset(size: int) -> Self:
-            queries = pick(names, stratified_rows(strata, size, seed))
-            if self.documents_are_classes:
-                return self._with(queries, self.documents)
-            kept = {name for query in queries for name in self._judged[query].grades}
-            if self.candidates is not None:
-                return self._with(queries, kept.union(*(self.candidates.get(query, ()) for query in queries)))
-            # With nothing but relevant documents left, any ranking would be right.
-            spare = max(size - len(kept), size // 4, 1)
-            return self._with(queries, kept.union([name for name in distractors if name not in kept][:spare]))
-
-        is_corpus_cut = self.candidates is None and not self.documents_are_classes
-        return smallest_scoreable(
-            self, subset, size, max(len(names), len(distractors) if is_corpus_cut else 0)
-        )
+        queries = pick(names, stratified_rows(strata, size, seed))
+        if self.documents_are_classes:
+            return self._with(queries, self.documents)
+        kept = {name for query in queries for name in self._judged[query].grades}
+        if self.candidates is not None:
+            return self._with(queries, kept.union(*(self.candidates.get(query, ()) for query in queries)))
+        # With nothing but relevant documents left, any ranking would be right.
+        spare = max(size - len(kept), size // 4, 1)
+        return self._with(queries, kept.union([name for name in distractors if name not in kept][:spare]))
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         documents = {name for name, item in self.documents.items() if not is_bad(item)}

@@ -39,11 +39,11 @@ def stratified_rows(strata: Sequence[Hashable], size: int, seed: int, least: int
     return sorted(row for _, row in sorted(due, key=lambda entry: entry[0])[:size])
 
 
-def smallest_scoreable(whole: P, subset: Callable[[int], P], size: int, total: int) -> P:
-    """`subset(size)`, grown until it can be scored. `total` is the size of the whole's larger side."""
+def smallest_scoreable(whole: P, subset: Callable[[int, int], P], size: int, seed: int, total: int) -> P:
+    """`subset(size, seed)`, grown until it can be scored. `total` is the size of the whole's larger side."""
     size = max(size, 2)
     while size < total:
-        candidate = subset(size)
+        candidate = subset(size, seed)
         try:
             candidate.sides()
         except DataError:
