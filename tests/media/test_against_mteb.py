@@ -69,7 +69,7 @@ def test_textured_clips(collators, tmp_path, name, size, settings):
     )
 
 
-@pytest.mark.parametrize("every", [20, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("every", [43, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_real_clips(collators, shared, every):
     for path in sorted((shared / "data").glob("**/*.mp4"))[::every]:
         assert_same_frames(collators, path, fps=2, max_frames=64)

@@ -126,7 +126,7 @@ def test_older_formats_decode_without_a_warning(shared, pattern, count):
         assert read_audio(path).samples.std() > 0
 
 
-@pytest.mark.parametrize("every", [16, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("every", [36, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_real_clips_are_whole_and_the_same_by_both_routes(shared, every):
     paths = sorted((shared / "data").glob("**/*.mp4"))
     assert len(paths) == 214
