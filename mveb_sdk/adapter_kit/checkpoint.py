@@ -12,8 +12,9 @@ from mveb_sdk.plugins.hooks import LoadOptions
 class Checkpoint:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self._spec, self._options = spec, options
-        self._lora_base = lora_base(options) if spec.adapted_from else None
-        self._whole = self._lora_base or options
+        base = lora_base(options) if spec.adapted_from else None
+        self.is_lora = base is not None
+        self._whole = base or options
 
     def config(self, config_class: Any) -> Any:
         return config_class.from_pretrained(self._whole.checkpoint, revision=self._whole.revision)
@@ -21,7 +22,7 @@ class Checkpoint:
     def model(self, model_class: Any, **kwargs: Any) -> Any:
         """Takes the keywords of `load_pretrained`."""
         model = load_pretrained(model_class, self._whole, **kwargs)
-        if self._lora_base:
+        if self.is_lora:
             apply_lora(model, self._options)
         return model
 

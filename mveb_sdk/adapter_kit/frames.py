@@ -59,7 +59,7 @@ class Resize(Preprocessor):
         # Pillow would spare each worker this import, but it is several times slower and rounds otherwise.
         import torch
 
-        pixels = torch.from_numpy(np.require(frames, requirements="CW")).permute(0, 3, 1, 2)
+        pixels = torch.from_numpy(np.require(frames, requirements=["C", "W"])).permute(0, 3, 1, 2)
         height, width = self._resized(*frames.shape[1:3])
         mode = _MODES[self.resample]
         pixels = torch.nn.functional.interpolate(

@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -155,6 +157,17 @@ def assert_follows_a_lora(name, base, folder, targets):
     loaded = mveb_sdk.embed(mveb_sdk.load_model(name, folder, device="cpu"), items)
     assert_same_vectors(loaded, mveb_sdk.embed(encoder, items), 0.99999)
     assert cosines(loaded, untuned).max() < 0.999
+
+
+def assert_cheap_to_import(adapter, preprocessor):
+    """In a fresh process, registering needs no numpy, and the preprocessor's module no torch."""
+    script = f"""
+import sys, {adapter.__name__} as adapter
+assert list(adapter.mveb_models()) and "numpy" not in sys.modules
+import {type(preprocessor).__module__}
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def assert_declared_as_in_mteb(adapter):

@@ -21,6 +21,8 @@ from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
 def _load_model(checkpoint: Checkpoint) -> Any:
+    if checkpoint.is_lora:
+        raise ModelError("peft cannot wrap PE-AV. Merge the LoRA into its weights, and pass those.")
     config = checkpoint.config(PeAudioVideoConfig)
     # transformers sizes the frame encoder's output by num_labels, which it leaves at 2.
     vision = config.audio_video_config.video_config.vision_config
@@ -62,8 +64,8 @@ class PeAv:
             return _unit(model.video_plus_text_head(torch.cat([states, text], dim=1)))
         if text is not None and media == ("audio",) and context.counterpart == {"video"}:
             return _unit(model.audio_plus_text_head(torch.cat([states, text], dim=1)))
-        heads = {("video",): model.video_model.video_head, ("audio",): model.audio_model.audio_head}
-        vectors = _unit(heads.get(media, model.audio_video_head)(states))
+        heads = {"video": model.video_model.video_head, "audio": model.audio_model.audio_head}
+        vectors = _unit((heads[media[0]] if len(media) == 1 else model.audio_video_head)(states))
         return vectors if text is None else vectors + _unit(self._text_head(context)(text))
 
     def _text_head(self, context: Context) -> Any:

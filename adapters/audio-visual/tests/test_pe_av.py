@@ -1,3 +1,5 @@
+import json
+
 import mveb_adapter_audio_visual
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -81,12 +83,18 @@ def test_conforms(encoder):
     assert_conforms(encoder)
 
 
+def test_is_cheap_to_import(encoder):
+    adapters.assert_cheap_to_import(mveb_adapter_audio_visual, encoder.preprocessor)
+
+
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
 
 
-def test_follows_a_lora(tiny, tmp_path):
-    adapters.assert_follows_a_lora(NAME, tiny, tmp_path, ["q_proj", "v_proj"])
+def test_a_lora_is_refused(tiny, tmp_path):
+    (tmp_path / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(tiny)}))
+    with pytest.raises(ModelError, match="Merge the LoRA"):
+        load_model(NAME, tmp_path, device="cpu")
 
 
 def test_text_is_embedded_for_what_it_is_compared_with(encoder):

@@ -40,15 +40,15 @@ def _filterbanks(samples: NDArray[np.float32], rate: int) -> NDArray[np.float32]
     import torch
     from torchaudio.compliance.kaldi import fbank
 
-    # The model reads 16-bit files, whose rounding noise is what fills a quiet band.
+    # mteb hands the model 16-bit files, whose rounding noise is what fills a quiet band.
     levels = np.floor(samples * _FULL_SCALE).clip(-_FULL_SCALE, _FULL_SCALE - 1)
-    one_step = math.ceil(rate * 0.025)
-    sound = torch.from_numpy(np.pad(levels / _FULL_SCALE, (0, max(one_step - len(samples), 0))))
+    shortest = math.ceil(rate * 0.025)
+    sound = torch.from_numpy(np.pad(levels / _FULL_SCALE, (0, max(shortest - len(samples), 0))))
     # A start that is off by one sample moves the values visibly, so this follows the model's arithmetic.
     slack = Fraction(max(len(sound) / rate - _WINDOW_SECONDS, 0))
     banks = np.zeros((3, _MEL_BINS, _STEPS), np.float32)
-    for bank, start in zip(banks, (0, slack / 2, slack), strict=True):
-        window = sound[int(start * rate) :][: _WINDOW_SECONDS * rate]
+    for position, bank in enumerate(banks):
+        window = sound[int(slack * position / 2 * rate) :][: _WINDOW_SECONDS * rate]
         window -= window.mean()  # in place, as in training: a later window that overlaps sees it
         energies = fbank(
             window[None],

@@ -25,6 +25,10 @@ def test_conforms(tiny, dtype):
     assert_conforms(load_model(NAME, tiny, device="cpu", dtype=dtype), dtype=dtype)
 
 
+def test_is_cheap_to_import(encoder):
+    adapters.assert_cheap_to_import(mveb_adapter_binding, encoder.preprocessor)
+
+
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny, dtype="float32")
 

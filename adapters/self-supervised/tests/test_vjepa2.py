@@ -35,6 +35,10 @@ def test_conforms(encoder):
     assert_conforms(encoder)
 
 
+def test_is_cheap_to_import(encoder):
+    adapters.assert_cheap_to_import(mveb_adapter_self_supervised, encoder.preprocessor)
+
+
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
 

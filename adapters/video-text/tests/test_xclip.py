@@ -46,6 +46,10 @@ def test_conforms(encoder):
     assert_conforms(encoder)
 
 
+def test_is_cheap_to_import(encoder):
+    adapters.assert_cheap_to_import(mveb_adapter_video_text, encoder.preprocessor)
+
+
 def test_runs_the_starter_suite(tiny):
     adapters.run_starter(NAME, tiny)
 
