@@ -149,7 +149,7 @@ def assert_about_95(shares, trials):
     [
         (zero_shot, "zero_shot", "accuracy"),
         (nearly_perfect, "zero_shot", "accuracy"),
-        (held_out, "classification", "accuracy"),
+        pytest.param(held_out, "classification", "accuracy", marks=pytest.mark.exhaustive),
         (questions, "qa", "accuracy"),
         (events, "retrieval", "evve_avg_map"),
         (pairs, "pair_classification", "max_ap"),
