@@ -33,8 +33,8 @@ class _Block(nn.Module):
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         normed = self.norm_1(tokens)
         tokens = tokens + self.attn(normed, normed, normed, need_weights=False)[0]
-        tokens = tokens + self.mlp(self.norm_2(tokens))
-        return tokens
+        update: torch.Tensor = self.mlp(self.norm_2(tokens))
+        return torch.add(tokens, update)
 
 
 class _AudioTower(nn.Module):
