@@ -17,8 +17,8 @@ class SpeechBaseline:
         if options.checkpoint != SPEC.name:
             raise UsageError(f"{SPEC.name} is made of two pinned models, so it takes no --checkpoint.")
         self.spec = spec
-        self._xclip: Any = load_model(XCLIP, device=options.device, dtype=options.dtype)
-        self.preprocessor = self._xclip.preprocessor
+        xclip: Any = load_model(XCLIP, device=options.device, dtype=options.dtype)
+        self._xclip, self.preprocessor = xclip, xclip.preprocessor
         whisper = replace(options, checkpoint=WHISPER, revision=WHISPER_REVISION)
         self._whisper = load_pretrained(WhisperForConditionalGeneration, whisper)
         self._processor = WhisperProcessor.from_pretrained(WHISPER, revision=WHISPER_REVISION)
