@@ -27,7 +27,8 @@ CLASSES = list(product(COLOURS, SHAPES))
 
 class Shrink(Preprocessor):
     def video(self, clip: Clip) -> Clip:
-        return replace(clip, frames=np.stack([Image.fromarray(f).resize((SIDE, SIDE)) for f in clip.frames]))
+        small = [np.asarray(Image.fromarray(frame).resize((SIDE, SIDE))) for frame in clip.frames]
+        return replace(clip, frames=np.stack(small))
 
 
 class ShapeModel(nn.Module):

@@ -16,7 +16,7 @@ from mveb_sdk.errors import DataError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, TaskResult
-from mveb_sdk.runner.decoding import DAMAGED, NO_AUDIO, SILENT
+from mveb_sdk.runner.decoding import CONTENT, DAMAGED, NO_AUDIO
 from mveb_sdk.runner.plan import Job, Side
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.units import Encoded, Key
@@ -99,25 +99,31 @@ def _assemble(side: Side, spec: ModelSpec, vectors: Vectors) -> Matrix:
     rows_by_mix: dict[tuple[str, ...], list[int]] = {}
     for row, item in enumerate(side.items):
         rows_by_mix.setdefault(item.modalities, []).append(row)
-    blocks = []
-    for mix, rows in rows_by_mix.items():
-        parts = []
-        for position, keys in enumerate(zip(*(side.keys[row] for row in rows), strict=True)):
-            part = _stack([vectors[key].vector[None] for key in keys], spec)
-            is_fused_later = len(side.keys[rows[0]]) > 1
-            # Silence beside a picture rightly gives one vector. Nothing else may.
-            is_excused = is_fused_later and all(SILENT in vectors[key].notes for key in keys)
-            if len(set(keys)) > 1 and len(rows_by_mix) == 1 and not is_excused and _is_constant(part):
-                modality = mix[position] if is_fused_later else "+".join(mix)
-                raise ModelError(
-                    f"{spec.name} returned one and the same vector for all {len(set(keys))} different "
-                    f"{modality} inputs, such as {side.items[rows[0]]}. It may not be reading them"
-                )
-            parts.append(part)
-        blocks.append(fuse(spec, parts))
+    blocks = [_fused(side, rows, spec, vectors) for rows in rows_by_mix.values()]
     if len(blocks) == 1:
         return blocks[0]
     return _stack(blocks, spec)[np.argsort(np.concatenate(list(rows_by_mix.values())))]
+
+
+def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Vectors) -> Matrix:
+    """The vectors of items that have the same modalities."""
+    first = side.items[rows[0]]
+    columns = list(zip(*(side.keys[row] for row in rows), strict=True))
+    parts = [_stack([vectors[key].vector[None] for key in keys], spec) for keys in columns]
+    names = first.modalities if len(parts) > 1 else ["+".join(first.modalities)]
+    constant = [_is_constant(part) for part in parts]
+    for name, keys, is_constant in zip(names, columns, constant, strict=True):
+        if not is_constant or (count := len(set(keys))) == 1:
+            continue
+        # Clips may rightly share one sound track or one picture, as long as the rest tells them apart.
+        contents = {note for key in keys for note in vectors[key].notes if note.startswith(CONTENT)}
+        if len(contents) != 1 or all(constant):
+            cause = "Their media decodes alike" if len(contents) == 1 else "It may not be reading them"
+            raise ModelError(
+                f"{spec.name} returned one and the same vector for all {count} different {name} inputs, "
+                f"such as {first}. {cause}"
+            )
+    return fuse(spec, parts)
 
 
 def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:

@@ -1,7 +1,9 @@
 """Identifying media by its bytes."""
 
 import hashlib
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.source import Source
@@ -26,7 +28,7 @@ def length_of(source: Source) -> int:
 def digest_of(source: Source) -> str:
     try:
         with source.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
     except OSError as error:
         raise MediaError(f"{source.name}: cannot be read ({error.strerror}).") from None
 

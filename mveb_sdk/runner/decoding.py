@@ -1,6 +1,7 @@
 """What runs in a worker: from one track's bytes to each model's prepared input."""
 
 import pickle
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -9,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Image, Modality, Sampling, Waveform
 from mveb_sdk.errors import MediaError, ModelError, NoAudioError
@@ -18,8 +20,9 @@ from mveb_sdk.runner.content import require_unchanged
 Part = Clip | Waveform | Image
 SILENCE_SECONDS = 1.0
 NO_AUDIO = "no_audio"
-SILENT = "silent"
+CONTENT = "content_"
 DAMAGED = "damaged_"
+_VALUES_SAMPLED = 10_000
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,13 @@ def prepare_track(
 def _decode(source: Source, modality: Modality, decoder: bytes, samplings: list[Sampling]) -> list[Prepared]:
     if modality == "video":
         clips = _restored(decoder).decode(source, samplings)
-        return [Prepared(clip, (DAMAGED + modality,) if clip.damage else ()) for clip in clips]
+        return [Prepared(clip, _notes(clip.frames, modality, clip.damage)) for clip in clips]
     if modality == "audio":
         return [_sound(source, sampling) for sampling in samplings]
     from mveb_sdk.media.image import decode_image
 
-    return [Prepared(decode_image(source), ()) for _ in samplings]
+    images = [decode_image(source) for _ in samplings]
+    return [Prepared(image, _notes(image.pixels, modality)) for image in images]
 
 
 def _sound(source: Source, sampling: Sampling) -> Prepared:
@@ -100,9 +104,15 @@ def _sound(source: Source, sampling: Sampling) -> Prepared:
     except NoAudioError:
         seconds = min(SILENCE_SECONDS, sampling.audio_max_seconds or SILENCE_SECONDS)
         silence = np.zeros(max(1, int(seconds * sampling.audio_rate)), np.float32)
-        return Prepared(Waveform(silence, sampling.audio_rate), (NO_AUDIO, SILENT))
-    notes = {DAMAGED + "audio": bool(waveform.damage), SILENT: not waveform.samples.any()}
-    return Prepared(waveform, tuple(note for note, holds in notes.items() if holds))
+        return Prepared(Waveform(silence, sampling.audio_rate), (NO_AUDIO, *_notes(silence, "audio")))
+    return Prepared(waveform, _notes(waveform.samples, "audio", waveform.damage))
+
+
+def _notes(values: NDArray[Any], modality: Modality, damage: str | None = None) -> tuple[str, ...]:
+    """A checksum of a sample tells files that decode alike from a model that ignores its input."""
+    sample = values.reshape(-1)[:: values.size // _VALUES_SAMPLED | 1]
+    content = f"{CONTENT}{zlib.crc32(sample.tobytes()) if sample.any() else 0}"
+    return (content, DAMAGED + modality) if damage else (content,)
 
 
 def size_of(part: Part) -> int:

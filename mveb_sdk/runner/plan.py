@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from heapq import heapreplace
+from typing import Any
 
 from mveb_sdk.encoders import Context, Modality, ProtocolName
 from mveb_sdk.media.decoder import Decoder
@@ -112,15 +113,11 @@ class Planner:
 
 
 def _pieces(item: Item, hashed: Mapping[Source, Source], is_joint: bool) -> list[Item]:
-    media = item.media
-    if not all(source in hashed for source in media.values()):
+    if not all(source in hashed for source in item.media.values()):
         return []
-    whole = (
-        replace(item, **{modality: hashed[source] for modality, source in media.items()}) if media else item
-    )
-    if is_joint or len(whole.modalities) == 1:
-        return [whole]
-    return [Item(**{modality: getattr(whole, modality)}) for modality in whole.modalities]
+    parts: dict[str, Any] = {modality: getattr(item, modality) for modality in item.modalities}
+    parts.update((modality, hashed[source]) for modality, source in item.media.items())
+    return [Item(**parts)] if is_joint else [Item(**{modality: part}) for modality, part in parts.items()]
 
 
 def group_by_media(units: Iterable[Unit]) -> list[list[Unit]]:

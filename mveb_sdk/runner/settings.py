@@ -13,6 +13,7 @@ from mveb_sdk.encoders.schema import Schema
 from mveb_sdk.files import default_cache_dir
 
 DEFAULT_CACHE_GB = 20.0
+_MOST_WORKERS = 32
 
 
 class Options(TypedDict, total=False):
@@ -77,4 +78,4 @@ class Settings(Schema):
         if self.workers is not None:
             return self.workers
         ranks_here = len(self.devices) or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return max(1, int(cpu_count()) // ranks_here)
+        return min(_MOST_WORKERS, max(1, int(cpu_count()) // ranks_here))

@@ -93,7 +93,7 @@ def _registered(name: str, settings: Settings) -> Subject:
 
 def _source_hash(model: Model) -> str:
     """An adapter under development changes without a new version, and must not meet its old vectors."""
-    loader = model.entry.loader
+    loader: Any = getattr(model.entry.loader, "func", model.entry.loader)  # sees through a partial
     module_name = loader.partition(":")[0] if isinstance(loader, str) else loader.__module__
     package = sys.modules.get(module_name.partition(".")[0])
     files = [file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py")]

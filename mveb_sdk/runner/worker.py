@@ -23,6 +23,7 @@ def serve(parent: int) -> None:
     try:
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
+            reply: tuple[object, Exception | None]
             try:
                 reply = (function(*arguments), None)
             except Exception as error:

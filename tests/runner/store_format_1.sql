@@ -6,7 +6,7 @@ CREATE TABLE vectors (
     dtype TEXT NOT NULL, notes TEXT NOT NULL, device TEXT NOT NULL,
     model_seconds REAL NOT NULL, feed_seconds REAL NOT NULL, data BLOB NOT NULL
 );
-INSERT INTO "vectors" VALUES(X'6B6579','toy/hashes',1.79871930073260450364e+09,1347117964,'<f4','no_audio silent','cpu',0.25,0.5,X'0000C03F000000C0');
+INSERT INTO "vectors" VALUES(X'6B6579','toy/hashes',1.798721777703192234e+09,3185761884,'<f4','no_audio content_0','cpu',0.25,0.5,X'0000C03F000000C0');
 CREATE INDEX vectors_by_use ON vectors (used);
 COMMIT;
 PRAGMA user_version = 1;

@@ -12,6 +12,7 @@ from mveb_sdk import (
     evaluate_many,
     hookimpl,
 )
+from support.clips import moving_frames, write_clip
 from support.toy import SPEC, Toy, retrieval
 
 
@@ -73,6 +74,24 @@ def test_unusable_output_gives_no_score(toy_clips, tmp_path, change, words):
 def test_sound_does_not_hide_a_model_that_is_blind(toy_clips):
     with pytest.raises(TasksFailedError, match="same vector for all 10 different video"):
         evaluate(faulty(lambda v, _: np.ones_like(v)), retrieval(toy_clips, category="t2va"), workers=0)
+
+
+@pytest.mark.parametrize(("differs", "alike"), [("video", "audio"), ("audio", "video")])
+def test_clips_may_share_one_modality_if_another_tells_them_apart(tmp_path, differs, alike):
+    paths = [
+        write_clip(
+            tmp_path / f"{i}.mp4",
+            moving_frames(seed=i * (differs == "video")),
+            tone_hz=300 + 50 * i * (differs == "audio"),
+        )
+        for i in range(3)
+    ]
+    tasks = [retrieval(paths, "both", "t2va"), retrieval(paths, "alike", f"t2{alike[0]}")]
+
+    with pytest.raises(TasksFailedError, match="decodes alike") as failure:
+        evaluate(Toy(), tasks, workers=0)
+
+    assert list(failure.value.run.scores) == ["both"]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

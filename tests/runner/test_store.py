@@ -199,4 +199,8 @@ def test_a_format_1_cache_opens(tmp_path):
         found = opened.vectors([b"key"])[b"key"]
         assert opened.digests(["place"]) == {"place": "digest"}
 
-    assert (found.vector.tolist(), found.notes, found.device) == ([1.5, -2.0], ("no_audio", "silent"), "cpu")
+    assert (found.vector.tolist(), found.notes, found.device) == (
+        [1.5, -2.0],
+        ("no_audio", "content_0"),
+        "cpu",
+    )

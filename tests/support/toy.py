@@ -112,7 +112,8 @@ def retrieval(paths, name="t2v", category="t2v", **fields):
     problem = RankingProblem(
         queries={str(i): Item(text=f"caption {i}") for i in range(len(paths))},
         documents={
-            str(i): Item(video=s, audio=s if "a" in category else None) for i, s in enumerate(sources)
+            str(i): Item(video=s if "v" in category else None, audio=s if "a" in category else None)
+            for i, s in enumerate(sources)
         },
         qrels={str(i): {str(i): 1} for i in range(len(paths))},
     )
