@@ -52,4 +52,5 @@ $(BIN)/python:
 
 .venv/.old-oracles: .venv/.oracle
 	$(INSTALL) --no-deps --upgrade --target .venv/mteb-2.15.4 mteb==2.15.4
+	$(INSTALL) --no-deps --upgrade --target .venv/ebind-oracle ebind==0.1.0 einops iopath portalocker
 	touch $@

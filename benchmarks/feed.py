@@ -10,7 +10,7 @@ from mveb_sdk import Sampling, evaluate, folder_tasks, load_model
 from mveb_sdk.tasks.task import Task
 
 FRAME_COUNTS = (8, 64)
-MTEB_SETTINGS = ((8, 1), (8, 2), (2, 2))
+MTEB_SETTINGS = ((8, None), (8, 2), (2, 2))
 """(batch_size, num_proc). The fastest counts."""
 Case = tuple[Path, int]
 
@@ -32,7 +32,7 @@ def _theirs(cases: list[Case]) -> list[dict[str, float]]:
 
     model, results = mteb_side.load_model(), []
     _remove_forward(model.model)
-    mteb_side.run(model, _task(footage(2, 64, 1)), 8, 1)  # what mteb imports on first use
+    mteb_side.run(model, _task(footage(4, 64, 1)), 8, None)  # what mteb imports on first use
     for folder, model.num_frames in cases:
         results.append(
             {
@@ -55,7 +55,7 @@ def _ours(cases: list[Case]) -> list[dict[str, float]]:
         return timed(evaluate, encoder, _task(folder))[0]
 
     with imports_done():
-        seconds(footage(2, 64, 1), 8)
+        seconds(footage(4, 64, 1), 8)
         results = [{"ours": seconds(*case)} for case in cases]
     return [{**r, "ours_with_worker_imports": seconds(*case)} for r, case in zip(results, cases, strict=True)]
 

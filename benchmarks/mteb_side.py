@@ -26,7 +26,9 @@ def load_model() -> Any:
     return mteb.get_model(MODEL, device="cpu")
 
 
-def run(model: Any, tasks: Sequence[Task], batch_size: int, num_proc: int) -> tuple[float, dict[str, float]]:
+def run(
+    model: Any, tasks: Sequence[Task], batch_size: int, num_proc: int | None
+) -> tuple[float, dict[str, float]]:
     """Seconds and scores. Building the tables is left out."""
     twins = [_twin(task) for task in tasks]
     seconds, result = timed(

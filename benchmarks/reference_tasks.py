@@ -17,7 +17,7 @@ def _tasks() -> list[Task]:
 def _theirs() -> tuple[float, dict[str, float]]:
     from benchmarks import mteb_side
 
-    return mteb_side.run(mteb_side.load_model(), _tasks(), batch_size=8, num_proc=1)
+    return mteb_side.run(mteb_side.load_model(), _tasks(), batch_size=8, num_proc=None)
 
 
 def _ours(folder: str) -> tuple[float, dict[str, float], dict[str, float]]:

@@ -25,7 +25,7 @@ class Noise:
 
 
 def _run(clips: int) -> dict[str, float]:
-    video = (footage(2, 64, 1) / "0.mp4").read_bytes()
+    video = (footage(4, 64, 1) / "0.mp4").read_bytes()
     with tempfile.TemporaryDirectory() as scratch, imports_done():
         for number in range(clips):
             path = Path(scratch, "clips", f"class {number % 10}", f"{number}.mp4")
