@@ -84,9 +84,10 @@ def ranking_table(board: Leaderboard) -> Table:
             if group in groups
         ),
     ]
-    notes = [
-        issue for issue in table.tasks[0].known_issues if all(issue in t.known_issues for t in table.tasks)
-    ]
+    notes = []
+    for issue in dict.fromkeys(issue for task in table.tasks for issue in task.known_issues):
+        affected = [task.name for task in table.tasks if issue in task.known_issues]
+        notes.append(issue if len(affected) == len(table.tasks) else f"{', '.join(affected)}: {issue}")
     if rows and len(table.tasks) > 1:
         few = " With so few tasks they are rough." if len(table.tasks) < _FEW_TASKS else ""
         notes.append(f"Intervals are over {RESAMPLES:,} resamples of the tasks.{few}")

@@ -139,6 +139,8 @@ def _is_constant(matrix: Matrix) -> bool:
 def _noted_files(job: Job, vectors: Vectors) -> tuple[list[str], list[str]]:
     damaged, no_audio = set(), set()
     for side in job.sides():
+        if any(item.audio for item in side.items):  # a data set's row may lack its audio cell
+            no_audio |= {item.video.name for item in side.items if item.video and not item.audio}
         for item, keys in zip(side.items, side.keys, strict=True):
             if notes := {note for key in keys for note in vectors[key].notes}:
                 damaged |= {s.name for modality, s in item.media.items() if DAMAGED + modality in notes}

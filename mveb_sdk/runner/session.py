@@ -102,7 +102,7 @@ def _lead(local: Encoding, encode: Encode, tasks: Sequence[Task], memory: Memory
     records = [result.record for run in runs for result in run.results.values()]
     for what, names in (
         ("Damaged files, of which only the whole part was used", {n for r in records for n in r.damaged}),
-        ("Clips without sound, which got silence", {n for r in records for n in r.no_audio}),
+        ("Clips without sound", {n for r in records for n in r.no_audio}),
     ):
         if names:
             logger.warning("%s: %d, such as %s. The result files list them.", what, len(names), min(names))

@@ -119,3 +119,9 @@ def test_the_output_cannot_replace_a_file_of_another_kind(tmp_path, cli):
     before = result.read_bytes()
     assert cli("report", tmp_path, "--output", result)[0] == 2
     assert result.read_bytes() == before
+
+
+def test_a_known_issue_is_shown_with_the_task_that_has_it(cli, shared, tmp_path):
+    page = report(cli, shared / "published-results", "--benchmark", "MVEB", "--output", tmp_path / "r.html")
+
+    assert re.search(r"MELDEmotionAudioVideoClustering: .*ambiguous", page)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -78,6 +79,18 @@ def test_damaged_and_soundless_clips_are_counted_cold_and_warm(toy_clips, toy_tr
     for run in (cold, warm):
         record = run.results["t2v"].record
         assert (record.no_audio, record.damaged) == ([str(silent)], [str(cut)])
+
+
+def test_a_row_without_its_audio_keeps_its_place_and_is_counted(toy_clips):
+    task = retrieval(toy_clips, category="t2va")
+    whole = evaluate(Toy(), task, workers=0).results["t2v"]
+    task.problem.documents["0"] = replace(task.problem.documents["0"], audio=None)
+
+    result = evaluate(Toy(), task, workers=0).results["t2v"]
+
+    assert result.record.no_audio == [str(toy_clips[0])]
+    before, after = ([p.detail["rank"] for p in r.entries[0].scored.predictions[1:]] for r in (whole, result))
+    assert max(abs(a - b) for a, b in zip(before, after, strict=True)) <= 1
 
 
 def test_a_file_that_changes_during_the_run_is_not_scored(toy_clips):
