@@ -89,9 +89,8 @@ def test_small_benchmarks_and_each_shape_and_step(hub, tmp_path):
 
 
 @pytest.mark.exhaustive
-def test_all_other_tasks(hub, tmp_path):
-    core = core_tasks()
-    compare(hub, tmp_path, [task for task in catalogue().values() if task not in core], "v1", "2.28.6")
+def test_all_tasks(hub, tmp_path):
+    compare(hub, tmp_path, list(catalogue().values()), "v1", "2.28.6")
 
 
 @pytest.mark.exhaustive
