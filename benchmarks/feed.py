@@ -45,7 +45,8 @@ def _theirs(cases: list[Case]) -> list[dict[str, float]]:
     return results
 
 
-def _ours(cases: list[Case]) -> list[dict[str, float]]:
+def _ours(cases: list[Case]) -> tuple[list[float], float]:
+    """Seconds per case, and what starting the workers adds to a run."""
     encoder: Any = load_model(MODEL, device="cpu")
     _remove_forward(encoder.model)
 
@@ -56,8 +57,9 @@ def _ours(cases: list[Case]) -> list[dict[str, float]]:
 
     with imports_done():
         seconds(footage(4, 64, 1), 8)
-        results = [{"ours": seconds(*case)} for case in cases]
-    return [{**r, "ours_with_worker_imports": seconds(*case)} for r, case in zip(results, cases, strict=True)]
+        results = [seconds(*case) for case in cases]
+        warm = seconds(footage(4, 64, 1), 8)
+    return results, seconds(footage(4, 64, 1), 8) - warm
 
 
 def measure() -> dict[str, Any]:
@@ -67,8 +69,9 @@ def measure() -> dict[str, Any]:
         "24 clips, 150 s, 256 high": footage(24, 256, 150),
     }
     cases = {f"{name}, {n} frames": (folder, n) for name, folder in folders.items() for n in FRAME_COUNTS}
-    ours, theirs = (in_fresh_process(side, list(cases.values())) for side in (_ours, _theirs))
-    return {
-        name: {**own, "mteb": other, "times_mteb": min(other.values()) / own["ours"]}
+    ours, start_up = in_fresh_process(_ours, list(cases.values()))
+    theirs = in_fresh_process(_theirs, list(cases.values()))
+    return {"worker_start_up": start_up} | {
+        name: {"ours": own, "mteb": other, "times_mteb": min(other.values()) / own}
         for name, own, other in zip(cases, ours, theirs, strict=True)
     }

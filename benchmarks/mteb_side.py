@@ -1,5 +1,6 @@
 """Our folder tasks as mteb tasks over the same files."""
 
+import multiprocessing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ _TYPES = {
 
 
 def load_model() -> Any:
+    # As in a user's script on Linux. Inherited from our own fresh process, spawn would slow mteb's workers.
+    multiprocessing.set_start_method("fork", force=True)
     return mteb.get_model(MODEL, device="cpu")
 
 

@@ -108,10 +108,26 @@ class Normalize:
         """The frames of all clips, one after the other, as (frames, 3, height, width) on the device."""
         import torch
 
+        statistics = np.array([self.mean, self.std], np.float32)[..., None, None]
+        if device.type == "cpu":
+            return torch.from_numpy(_normalized_frame_by_frame(frames, *statistics)).to(dtype)
         pixels = to_device(frames, device).permute(0, 3, 1, 2)
         pixels = pixels.to(torch.float32, memory_format=torch.contiguous_format)
-        mean, std = to_device([np.array([self.mean, self.std], np.float32)], device)[..., None, None]
+        mean, std = to_device([statistics], device)
         return pixels.sub_(mean).div_(std).to(dtype)
+
+
+def _normalized_frame_by_frame(
+    clips: Sequence[NDArray[np.uint8]], mean: NDArray[np.float32], std: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """One frame fits the CPU's cache, so this is several times faster than three passes over a batch."""
+    frames = [frame.transpose(2, 0, 1) for clip in clips for frame in clip]
+    pixels = np.empty((len(frames), *frames[0].shape), np.float32)
+    for target, frame in zip(pixels, frames, strict=True):
+        target[:] = frame
+        target -= mean
+        target /= std
+    return pixels
 
 
 def to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> torch.Tensor:
