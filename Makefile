@@ -5,7 +5,7 @@ EXAMPLES := $(wildcard examples/mveb-adapter-*)
 PROJECTS := pyproject.toml $(addsuffix /pyproject.toml,$(ADAPTERS) $(EXAMPLES))
 INSTALL := $(BIN)/python -m pip install --quiet
 # One thread each, since the tests already run on all cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 10
 
 .PHONY: setup demo test test-oracle test-exhaustive lint bench
 
