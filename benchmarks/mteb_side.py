@@ -10,17 +10,9 @@ from datasets import Dataset, DatasetDict, Video
 from mteb import abstasks
 
 from benchmarks.harness import MODEL, timed
+from mveb_sdk.tasks.catalogue.task import TASK_TYPES
 from mveb_sdk.tasks.item import Item
 from mveb_sdk.tasks.task import Task
-
-_TYPES = {
-    "classification": "VideoClassification",
-    "clustering": "VideoClustering",
-    "pair_classification": "VideoPairClassification",
-    "zero_shot": "VideoZeroshotClassification",
-    "retrieval": "Any2AnyRetrieval",
-    "qa": "VideoCentricQA",
-}
 
 
 def load_model() -> Any:
@@ -86,7 +78,7 @@ def _twin(task: Task) -> Any:
         name=task.name,
         description="A folder of clips.",
         dataset={"path": "local/folder", "revision": "1"},
-        type=_TYPES[task.family],
+        type=TASK_TYPES[task.family],
         category=task.category,
         modalities=sorted(task.modalities),
         eval_splits=["test"],

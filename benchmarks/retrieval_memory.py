@@ -1,17 +1,13 @@
 """Peak memory and time of scoring a large retrieval task, and of writing its result and predictions."""
 
-import json
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.harness import peak_bytes
 from mveb_sdk import ModelSpec, Sampling
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, TaskResult
@@ -24,12 +20,7 @@ TARGET_GB = 2.0
 
 
 def measure(queries: int = 50_000, documents: int = 100_000, dimensions: int = 512) -> dict[str, Any]:
-    """In a fresh process, whose peak includes the interpreter, the items and the vectors."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_run, queries, documents, dimensions).result()
-
-
-def _run(queries: int, documents: int, dimensions: int) -> dict[str, Any]:
+    """The peak includes the interpreter, the items and the vectors."""
     generator = np.random.default_rng(0)
     corpus = generator.standard_normal((documents, dimensions), dtype=np.float32)
     # Noisy enough that most queries miss, so that no short cut for easy ones could flatter the figures.
@@ -44,7 +35,7 @@ def _run(queries: int, documents: int, dimensions: int) -> dict[str, Any]:
     scored = problem.score({"query": captions, "document": corpus}, "cosine", "ndcg_at_10")
     with tempfile.TemporaryDirectory() as output:
         write_result(Path(output), _result(scored))
-    peak_gb = _peak_bytes() / 1e9
+    peak_gb = peak_bytes() / 1e9
     return {
         "queries": len(scored.predictions),
         "documents": documents,
@@ -58,12 +49,6 @@ def _run(queries: int, documents: int, dimensions: int) -> dict[str, Any]:
     }
 
 
-def _peak_bytes() -> int:
-    if sys.platform == "linux":  # where ru_maxrss starts from the parent's peak
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
 def _result(scored: Scored) -> TaskResult:
     record = Record(
         protocol="v1", family="retrieval", category="t2v", main_score="ndcg_at_10", task_version=1,
@@ -72,7 +57,3 @@ def _result(scored: Scored) -> TaskResult:
     )  # fmt: skip
     spec = ModelSpec(name="benchmark/random", modalities={"text", "video"})
     return TaskResult("retrieval", spec, {}, "1", [Entry("test", "default", ["eng-Latn"], scored)], record, 0)
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

@@ -8,7 +8,7 @@ from benchmarks.harness import timed_process
 COMMANDS = {"models": ("-m", "mveb_sdk", "models"), "import mteb": ("-c", "import mteb")}
 
 
-def measure(repeats: int = 5) -> dict[str, Any]:
+def measure(repeats: int = 3) -> dict[str, Any]:
     rounds = [
         {name: timed_process(*words)[0] for name, words in COMMANDS.items()} for _ in range(repeats + 1)
     ]

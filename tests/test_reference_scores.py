@@ -3,12 +3,23 @@
 import json
 
 import pytest
+import torch
+from joblib import cpu_count
 from mveb_adapter_video_text.xclip import XClip
 
 from support.reference import MODEL, REFERENCE_SCORES, tolerance
 
 
-def test_the_seven_scores_from_one_pass_over_each_clip(cli, shared, tmp_path, monkeypatch):
+@pytest.fixture
+def all_cores():
+    """The longest test by far, and the last to be handed out."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(cpu_count())
+    yield
+    torch.set_num_threads(before)
+
+
+def test_the_seven_scores_from_one_pass_over_each_clip(cli, shared, tmp_path, monkeypatch, all_cores):
     batches, encode_video = [], XClip.encode_video
 
     def counting(self, clips, context):
