@@ -24,7 +24,7 @@ def install_command(adapter: str) -> str:
     origin = json.loads(distribution("mveb-sdk").read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}#subdirectory={folder}"
-        return f"pip install {quote(f'{adapter} @ {url}')}"
+        return f"pip install {quote(url)}"  # older pips refuse `name @ git+file:///...`
     if origin.get("url", "").startswith("file:"):
         core = Path(url2pathname(urlparse(origin["url"]).path))
         wheels = sorted(core.parent.glob(f"{adapter.replace('-', '_')}-*.whl"))
