@@ -1,6 +1,5 @@
 """What is evaluated: models, each under one or more samplings."""
 
-import hashlib
 import json
 import logging
 import sys
@@ -9,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from typing import Any
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
 from mveb_sdk.plugins.models import Model, get_model
+from mveb_sdk.runner.identity import code_identity, library_versions
 from mveb_sdk.runner.live import is_sharded, unwrapped
 from mveb_sdk.runner.settings import Settings
 
@@ -47,6 +46,7 @@ class Subject:
             with suppress(PackageNotFoundError):
                 found[package] = version(package)
         if isinstance(self.model, Model):
+            found |= library_versions(self.model)
             found[self.model.plugin.distribution] = self.model.plugin.version
         return found
 
@@ -80,26 +80,14 @@ def _registered(name: str, settings: Settings) -> Subject:
     if settings.fingerprint:
         raise UsageError("A fingerprint is for a live model. A named one is identified by its revision.")
     model = get_model(name, settings.checkpoint)
-    spec, plugin = model.spec, model.plugin
+    spec = model.spec
     dtype = settings.dtype or spec.dtype
     identity = None
     if spec.revision:
-        adapter = [plugin.distribution, plugin.version, _source_hash(model)]
-        identity = json.dumps([name, spec.name, spec.revision, adapter, dtype])
+        identity = json.dumps([name, spec.name, spec.revision, code_identity(model), dtype])
     elif settings.cache:
         logger.warning("%s declares no revision, so its vectors are not cached.", name)
     return Subject(model, dtype, settings.batch_size or spec.batch_size, identity)
-
-
-def _source_hash(model: Model) -> str:
-    """An adapter under development changes without a new version, and must not meet its old vectors."""
-    loader: Any = getattr(model.entry.loader, "func", model.entry.loader)  # sees through a partial
-    module_name = loader.partition(":")[0] if isinstance(loader, str) else loader.__module__
-    package = sys.modules.get(module_name.partition(".")[0])
-    files = [file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py")]
-    if not files and (single_file := getattr(package, "__file__", None)):
-        files = [Path(single_file)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files) if file.is_file())).hexdigest()
 
 
 def _live(model: Encoder, settings: Settings) -> Subject:

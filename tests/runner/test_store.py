@@ -114,22 +114,47 @@ def test_other_weights_in_a_checkpoint_folder_miss(toy_clips, toy_trace, tmp_pat
     assert runs[0].spec.name == "local/tuned"
 
 
-def test_an_edited_adapter_misses_without_a_new_version(toy_clips, toy_trace, tmp_path, monkeypatch):
-    source = tmp_path / "dev" / "under_development.py"
-    install(source.parent, "mveb-adapter-dev", source.stem)
-    source.write_text(
+@pytest.mark.parametrize(
+    ("edited", "upgraded", "reused"),
+    [
+        ("under_development", None, 0),
+        ("built_upon", None, 0),
+        (None, "own-library", 0),
+        (None, "base-library", 0),
+        (None, "test-tool", 20),
+    ],
+)
+def test_other_code_misses_without_a_new_adapter_version(
+    toy_clips, toy_trace, tmp_path, monkeypatch, edited, upgraded, reused
+):
+    site = tmp_path / "dev"
+    needs = ["mveb-sdk", "Mveb_Adapter_Base", "own-library>=1", "test-tool; extra == 'dev'"]
+    install(site, "mveb-adapter-dev", "under_development", requires=needs)
+    install(site, "mveb-adapter-base", "built_upon", requires=["base-library"])
+    for library in ("own-library", "base-library", "test-tool"):
+        install(site, library)
+    (site / "built_upon.py").touch()
+    (site / "under_development.py").write_text(
         "from mveb_sdk import ModelEntry, hookimpl\nfrom support.toy import SPEC, Toy\n"
         "mveb_models = hookimpl(lambda: [ModelEntry(SPEC, 'under_development:Toy')])\n"
     )
-    monkeypatch.syspath_prepend(source.parent)
-    monkeypatch.delitem(sys.modules, source.stem, raising=False)
+    monkeypatch.syspath_prepend(site)
+    for module in ("under_development", "built_upon"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     registry.cache_clear()
-    reused = []
-    for edit in ("", "", "# mended\n"):
-        source.write_text(source.read_text() + edit)
-        reused.append(evaluate(SPEC.name, retrieval(toy_clips), workers=0).reused)
 
-    assert reused == [0, 20, 0]
+    def run():
+        return evaluate(SPEC.name, retrieval(toy_clips), workers=0)
+
+    assert run().results["t2v"].record.versions["base-library"] == "1.0"
+    assert run().reused == 20
+    if edited:
+        with (site / f"{edited}.py").open("a") as source:
+            source.write("# mended\n")
+    else:
+        install(site, upgraded, version="2.0")
+
+    assert run().reused == reused
 
 
 def test_unknown_weights_are_never_cached(toy_clips, toy_trace):

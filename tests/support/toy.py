@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import pkgutil
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,20 +74,35 @@ class Toy:
         return vectors
 
 
+def trapped(read, source, *arguments):
+    """Hangs or crashes on files named so."""
+    if "hang" in source.path.name:
+        time.sleep(600)
+    if "crash" in source.path.name:
+        os._exit(11)
+    return read(source, *arguments)
+
+
+def set_trap(monkeypatch, module, name):
+    """Traps a function that is sent to workers. They have the real one, which they find by its name."""
+    real = getattr(module, name)
+    monkeypatch.setattr(module, name, partial(_trapped_by_name, f"{real.__module__}:{name}"))
+
+
+def _trapped_by_name(name, *arguments):
+    return trapped(pkgutil.resolve_name(name), *arguments)
+
+
 @dataclass(frozen=True)
 class Tracing:
-    """PyAV, noting each decode. It hangs or crashes on files named so."""
+    """PyAV, trapped, noting each decode."""
 
     name: str = "tracing"
     version: str = "1"
 
     def decode(self, source, samplings):
         note(f"decode {source.path.name}")
-        if "hang" in source.path.name:
-            time.sleep(600)
-        if "crash" in source.path.name:
-            os._exit(11)
-        return get_decoder("pyav").decode(source, samplings)
+        return trapped(get_decoder("pyav").decode, source, samplings)
 
 
 @hookimpl
@@ -122,9 +139,11 @@ def retrieval(paths, name="t2v", category="t2v", **fields):
     )
 
 
-def install(folder, distribution, module):
-    """Makes `module` discoverable by its entry point, once `folder` is on the path."""
+def install(folder, distribution, module=None, version="1.0", requires=()):
+    """Makes a distribution, and `module` as its plugin, discoverable once `folder` is on the path."""
     info = folder / f"{distribution.replace('-', '_')}-1.0.dist-info"
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(f"[mveb_sdk]\nplugin = {module}\n")
+    info.mkdir(parents=True, exist_ok=True)
+    fields = ["Metadata-Version: 2.1", f"Name: {distribution}", f"Version: {version}"]
+    (info / "METADATA").write_text("\n".join([*fields, *(f"Requires-Dist: {text}" for text in requires)]))
+    if module:
+        (info / "entry_points.txt").write_text(f"[mveb_sdk]\nplugin = {module}\n")
