@@ -17,6 +17,12 @@ from mveb_sdk.results.predictions import predictions_path, predictions_text
 from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, TaskResult
 
 _LOGGED_PACKAGES = ("mteb", "torch", "sentence-transformers", "flash-attn", "transformers")
+_RUN_IDENTITY = {
+    "name": "the model",
+    "revision": "the revision",
+    "experiment_kwargs": "the experiment",
+    "adapted_from": "a checkpoint run as",
+}
 
 
 def write_result(output: Path, result: TaskResult) -> Path:
@@ -109,11 +115,11 @@ def _settings_text(earlier: bytes, result: TaskResult) -> str:
 
 
 def _check_same_run(folder: Path, earlier: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
-    """Folder names lose detail: `a/b` and `a__b` share one, and so do `A` and `a` on some disks."""
-    for key in ("name", "revision", "experiment_kwargs"):
+    """Folder names lose detail: `a/b` and `a__b` share one, as do one checkpoint's runs by two recipes."""
+    for key, what in _RUN_IDENTITY.items():
         if earlier.get(key) and earlier[key] != meta[key]:
             raise StorageError(
-                f"{folder} holds the results of {key} {earlier[key]!r}, not {meta[key]!r}. "
+                f"{folder} holds the results of {what} {earlier[key]!r}, not {meta[key]!r}. "
                 "Choose another output folder."
             )
 

@@ -129,6 +129,10 @@ def test_each_task_has_a_file_of_its_own():
     [
         ({"spec": problems.SPEC.replace(name="a/b c")}, {"spec": problems.SPEC.replace(name="a/b_c")}),
         ({"experiment": {"checkpoint": "runs/1"}}, {"experiment": {"checkpoint": "runs_1"}}),
+        (
+            {"spec": problems.SPEC.replace(adapted_from="a")},
+            {"spec": problems.SPEC.replace(adapted_from="b")},
+        ),
         ({"task": "a:b"}, {"task": task_file("a:b").removesuffix(".json")}),
     ],
 )
