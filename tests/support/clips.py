@@ -46,6 +46,9 @@ def write_clip(
     frames = moving_frames(frames) if isinstance(frames, int) else frames
     if sound is None and tone_hz is not None:
         sound = tone(tone_hz, 1 if frames is None else len(frames) / fps, audio_rate)
+    if codec == "libx264":  # which otherwise writes other pixels each time on AVX-512
+        options = dict(options or {})
+        options["x264-params"] = f"cpu-independent=1:{options.get('x264-params', '')}"
     with av.open(str(path), "w", container_options=container_options or {}) as container:
         packets = []
         if frames is not None:

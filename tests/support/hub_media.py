@@ -32,7 +32,9 @@ def video(number):
     """H.264 without sound. 3 to 15 frames, so that the two protocols sample different ones."""
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=10, width=48, height=16, options={"crf": "8"})
+        stream = container.add_stream(
+            "libx264", rate=10, width=48, height=16, options={"crf": "8", "x264-params": "cpu-independent=1"}
+        )
         stream.thread_count = 1
         for index in range(3 + number % 13):
             pixels = _patches(*divmod(number, 16), index)

@@ -14,6 +14,8 @@ from mveb_sdk.tasks.starter.scenes import COLOURS, DIRECTIONS, HERTZ, SECONDS, S
 SIDE = 160
 FPS = 8
 SAMPLE_RATE = 16000
+# Without `cpu-independent`, x264 on AVX-512 writes other pixels from one run to the next.
+_X264 = {"preset": "veryfast", "crf": "18", "threads": "1", "x264-params": "cpu-independent=1"}
 _TRAVEL = 64
 _ARM = 0.33
 _OUTLINES: dict[str, list[tuple[float, float]]] = {
@@ -30,7 +32,7 @@ def render(scene: Scene) -> bytes:
     generator = random.Random(scene.number)
     file = io.BytesIO()
     with av.open(file, "w", format="mp4", options={"fflags": "+bitexact"}) as container:
-        video = container.add_stream("h264", FPS, options={"preset": "veryfast", "crf": "18", "threads": "1"})
+        video = container.add_stream("libx264", FPS, options=_X264)
         video.width = video.height = SIDE
         video.pix_fmt = "yuv420p"
         audio = container.add_stream("aac", SAMPLE_RATE, options={"aac_coder": "fast"}, layout="mono")
