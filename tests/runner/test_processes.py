@@ -85,7 +85,10 @@ def test_kill_at_random_moments_loses_only_the_batch_in_flight(start, toy_trace,
 
 
 def test_ctrl_c_keeps_the_work_and_leaves_no_worker(start, toy_trace):
+    # A shell starts background jobs with SIGINT ignored, which children inherit unless a handler is set.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start("--device", "cpu", TOY_SECONDS="0.5")
+    signal.signal(signal.SIGINT, previous)
     wait_until(lambda: len(toy_trace("video")) > 4)
     workers = process.children()
 
