@@ -31,6 +31,8 @@ def is_cut_short(file: BinaryIO, head: bytes, format_name: str) -> bool | None:
         return b"\x00;" not in _tail(file, size, 64)
     if is_mp4(head):
         return _ends_inside_box(file, size)
+    if head.startswith(_EBML):
+        return _ends_inside_element(file, size)
     stated = _stated_size(head)
     return None if stated is None else size < stated
 
@@ -41,11 +43,6 @@ def _tail(file: BinaryIO, size: int, count: int) -> bytes:
 
 
 def _stated_size(head: bytes) -> int | None:
-    if head.startswith(_EBML) and (at := head.find(_SEGMENT) + 4) > 3 and at < len(head):
-        length = 9 - head[at].bit_length()
-        unknown = (1 << 7 * length) - 1
-        size = int.from_bytes(head[at : at + length]) & unknown
-        return None if size == unknown else at + length + size
     if head.startswith((b"RIFF", b"FORM")):
         size = int.from_bytes(head[4:8], "big" if head.startswith(b"FORM") else "little")
         # The size leaves out these first 8 bytes, but many writers count them.
@@ -76,6 +73,24 @@ def _ends_inside_box(file: BinaryIO, size: int) -> bool:
         return position != size or kind == b"moof"
     # Cameras append trailers that are not boxes, so only a box that holds media counts.
     return position > size and kind in (b"mdat", b"moov")
+
+
+def _ends_inside_element(file: BinaryIO, size: int) -> bool | None:
+    """A live recording states no size for its segment, so the elements inside are walked."""
+    position = 0
+    while position < size:
+        file.seek(position)
+        header = file.read(12).ljust(12, b"\x01")
+        id_length = 9 - header[0].bit_length()
+        if id_length > 4 or not header[id_length]:
+            return None
+        size_length = 9 - header[id_length].bit_length()
+        unknown = (1 << 7 * size_length) - 1
+        length = int.from_bytes(header[id_length : id_length + size_length]) & unknown
+        position += id_length + size_length + (0 if length == unknown else length)
+        if header.startswith(_SEGMENT) and length != unknown:
+            return position > size
+    return True if position > size else None
 
 
 def _ends_inside_avi(file: BinaryIO, size: int) -> bool:

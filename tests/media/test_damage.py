@@ -67,6 +67,10 @@ def unreported(read, path, versions):
     return missed
 
 
+def noise(length):
+    return np.random.default_rng(0).bytes(length)
+
+
 def cuts(data, count, last=0.999):
     return {size: data[:size] for size in np.linspace(5, len(data) * last, count).astype(int).tolist()}
 
@@ -86,10 +90,11 @@ class TestVideo:
         versions = {size: start.ljust(len(data), b"\0") for size, start in cuts(data, 6, 0.85).items()}
         assert unreported(read, tmp_path / whole.name, versions) == []
 
-    @pytest.mark.parametrize("filler", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "noise"])
+    @pytest.mark.parametrize("filler", [bytes, noise], ids=["zeros", "noise"])
     def test_overwritten_midway(self, whole, read, filler, tmp_path):
         data = whole.read_bytes()
-        length = len(data) // 8
+        # Longer than a frame, since noise inside one may still decode.
+        length = max(len(data) // 8, *(size + 32 for _, size in packet_spans(whole)))
         starts = [len(data) * tenths // 10 for tenths in range(3, 8)]
         versions = {at: data[:at] + filler(length) + data[at + length :] for at in starts}
         assert unreported(read, tmp_path / whole.name, versions) == []
@@ -124,10 +129,18 @@ def test_a_hole_inside_a_frame_that_is_not_needed(whole, tmp_path):
 def test_read_video_decodes_the_frames_that_it_does_not_keep(whole, tmp_path):
     data, (at, _) = whole.read_bytes(), packet_spans(whole)[24]
     path = tmp_path / whole.name
-    path.write_bytes(data[: at + 20] + np.random.default_rng(0).bytes(200) + data[at + 220 :])
+    path.write_bytes(data[: at + 20] + noise(200) + data[at + 220 :])
     with pytest.warns(DamagedMediaWarning, match="damaged"):
         clip = read_video(path, Sampling(num_frames=1))
     assert np.array_equal(read_video(path, Sampling(num_frames=1), fast=True).frames, clip.frames)
+
+
+@pytest.mark.parametrize("whole", ["live.webm"], indirect=True)
+def test_noise_that_reads_as_one_huge_element_hides_no_frames(whole, tmp_path):
+    data = whole.read_bytes()
+    at = data.rindex(b"\x1f\x43\xb6\x75")  # the last cluster
+    versions = {"16 GB of an unknown kind": data[:at] + bytes.fromhex("d1 0be905e4c9") + data[at + 6 :]}
+    assert unreported(read_video, tmp_path / whole.name, versions) == []
 
 
 @pytest.mark.parametrize("whole", ["h264.ts", "mpeg2.ts"], indirect=True)
