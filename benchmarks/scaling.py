@@ -16,15 +16,17 @@ DIMENSIONS = 2048
 
 class Noise:
     spec = ModelSpec(name="benchmark/noise", modalities={"video", "text"}, sampling=Sampling(num_frames=8))
-    _generator = np.random.default_rng(0)
+
+    def __init__(self, dimensions: int) -> None:
+        self._dimensions, self._generator = dimensions, np.random.default_rng(0)
 
     def encode_video(self, inputs: list[Any], context: object) -> Any:
-        return self._generator.random((len(inputs), DIMENSIONS), np.float32)
+        return self._generator.random((len(inputs), self._dimensions), np.float32)
 
     encode_text = encode_video
 
 
-def _run(clips: int) -> dict[str, float]:
+def _run(clips: int, dimensions: int) -> dict[str, float]:
     video = (footage(4, 64, 1) / "0.mp4").read_bytes()
     with tempfile.TemporaryDirectory() as scratch, imports_done():
         for number in range(clips):
@@ -34,15 +36,23 @@ def _run(clips: int) -> dict[str, float]:
         tasks = [
             task for task in folder_tasks(Path(scratch, "clips"), sound=False) if task.family == "zero_shot"
         ]
-        seconds, run = timed(evaluate, Noise(), tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
+        seconds, run = timed(
+            evaluate, Noise(dimensions), tasks, output=scratch, cache_dir=scratch, fingerprint="noise"
+        )
     return {"clips": run.encoded["video"], "seconds": seconds, "peak_mb": peak_bytes() / 1e6}
 
 
 def measure() -> dict[str, Any]:
-    small, large = (in_fresh_process(_run, clips) for clips in (CLIPS, 10 * CLIPS))
+    """Runs with vectors of next to no size tell the rest of the memory from theirs."""
+    small, large, small_bare, large_bare = (
+        in_fresh_process(_run, clips, dimensions)
+        for dimensions in (DIMENSIONS, 2)
+        for clips in (CLIPS, 10 * CLIPS)
+    )
     return {
         "runs": [small, large],
         "time_ratio": large["seconds"] / small["seconds"],
         "memory_growth_mb": large["peak_mb"] - small["peak_mb"],
+        "memory_growth_without_vectors_mb": large_bare["peak_mb"] - small_bare["peak_mb"],
         "vector_growth_mb": 9 * CLIPS * DIMENSIONS * 4 / 1e6,
     }

@@ -12,6 +12,7 @@ from mveb_sdk.scoring.similarity import paired, unit
 Flags = NDArray[np.bool_]
 
 _METRICS = ("accuracy", "f1", "precision", "recall", "ap")
+_PAIRS_PER_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Separation:
     """Each pair's score under each similarity."""
 
 
-def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similarity) -> Separation:
-    scores = {
+def _similarities(left: Matrix, right: Matrix, similarity: Similarity) -> dict[str, Matrix]:
+    return {
         "similarity": paired(left, right, similarity),
         # By way of the distance, as in the reference: a vector paired with itself scores exactly 1.
         "cosine": 1 - np.square(unit(left) - unit(right)).sum(axis=1) / 2,
@@ -30,6 +31,16 @@ def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similar
         "euclidean": -np.linalg.norm(left - right, axis=1),
         "dot": np.vecdot(left, right),
     }
+
+
+def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similarity) -> Separation:
+    chunks = [
+        _similarities(
+            left[start : start + _PAIRS_PER_CHUNK], right[start : start + _PAIRS_PER_CHUNK], similarity
+        )
+        for start in range(0, len(left), _PAIRS_PER_CHUNK)
+    ]
+    scores = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     metrics = {
         f"{name}_{metric}": value
         for name, values in scores.items()

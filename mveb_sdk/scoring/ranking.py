@@ -13,6 +13,7 @@ from mveb_sdk.scoring.similarity import Corpus, Rows, Scores
 Values = NDArray[np.float64]
 
 SCORES_PER_CHUNK = 1 << 24
+_QUERIES_PER_CHUNK = 512
 # Counting the scores above one document is far cheaper than sorting, until many documents are asked for.
 _MOST_TO_COUNT = 32
 
@@ -95,13 +96,17 @@ def score_ranking(
     return Ranked(metrics, per_query, best, first_hit)
 
 
+def score_chunks(queries: Matrix, corpus: Corpus) -> Iterator[Scores]:
+    """Bounds both the scores and the normalised copy of the queries."""
+    step = max(1, min(_QUERIES_PER_CHUNK, SCORES_PER_CHUNK // len(corpus)))
+    return (corpus.scores(queries[start : start + step]) for start in range(0, len(queries), step))
+
+
 def _scored(
     queries: Sequence[Query], vectors: Matrix, corpus: Corpus, everything: _Pool
 ) -> Iterator[tuple[_Pool, Scores]]:
     if queries[0].candidates is None:
-        step = max(1, SCORES_PER_CHUNK // len(corpus))
-        for start in range(0, len(queries), step):
-            yield from ((everything, scores) for scores in corpus.scores(vectors[start : start + step]))
+        yield from ((everything, scores) for chunk in score_chunks(vectors, corpus) for scores in chunk)
     else:
         for query, vector in zip(queries, vectors, strict=True):
             pool = _Pool.of(query.candidates or ())

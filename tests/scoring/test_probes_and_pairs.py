@@ -1,12 +1,14 @@
 """Classification, clustering and pairs, against scikit-learn and cases worked out by hand."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn import metrics as sk
 from sklearn.model_selection import KFold
 
 from mveb_sdk.scoring.classification import cross_validation, held_out, score_classification
-from mveb_sdk.scoring.pairs import average_precision
+from mveb_sdk.scoring.pairs import average_precision, score_pairs
 from support import problems
 
 
@@ -87,3 +89,14 @@ def test_pair_thresholds_never_split_a_tie():
     assert scored.metrics["max_ap"] == 0.75 > scored.metrics["euclidean_ap"]
     assert [row.predicted for row in scored.predictions] == ["match"] + ["no match"] * 4
     assert [row.score for row in scored.predictions] == pytest.approx([1, 2 / 3, 0.75, 0.75, 1])
+
+
+def test_many_pairs_are_scored_without_a_copy_of_their_vectors():
+    left, right = np.random.default_rng(0).standard_normal((2, 5000, 512), np.float32)
+    matches = np.arange(5000) % 2 == 0
+    tracemalloc.start()
+    scored = score_pairs(left, right, matches, "cosine")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < left.nbytes
+    assert np.array_equal(scored.scores["euclidean"], -np.linalg.norm(left - right, axis=1))

@@ -121,6 +121,16 @@ def test_the_whole_score_matrix_is_never_held(monkeypatch):
     assert peak < 1500 * 8000 * 4 / 5
 
 
+def test_many_queries_for_few_classes_are_not_copied():
+    problem = problems.retrieval([0, 1] * 2500, 2)
+    vectors = problems.random_vectors(problem, dimensions=2048)
+    tracemalloc.start()
+    problem.score(vectors, "cosine", "accuracy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < vectors["query"].nbytes / 2
+
+
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 def test_vectors_that_would_overflow_give_no_score(similarity):
     with pytest.raises(ModelError, match="too large"):
