@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -54,13 +54,13 @@ def _import_all(names: tuple[str, ...]) -> None:
 def imports_done() -> Iterator[None]:
     """Leaves imports out of our side as they are of mteb's: the workers have started and imported."""
     from mveb_sdk.media.source import Source
+    from mveb_sdk.media.workers import Workers
     from mveb_sdk.runner import session
     from mveb_sdk.runner.settings import Settings
-    from mveb_sdk.runner.workers import Workers
 
     _import_all(("sklearn.cluster", "sklearn.linear_model", "sklearn.metrics", "sklearn.model_selection"))
     needed = ("torch", "mveb_sdk.media.video", "mveb_sdk.media.probe", "mveb_sdk.runner.decoding")
-    with closing(Workers(Settings().worker_count, None)) as workers:
+    with Workers(Settings().worker_count) as workers:
         for call in [workers.submit(Source.of(__file__), _import_all, needed) for _ in range(workers.count)]:
             call.result()
         with patch.object(session, "Workers", return_value=workers), patch.object(workers, "close"):

@@ -26,6 +26,13 @@ class Source:
     def of(cls, path: str | Path) -> "Source":
         return cls(Path(path).absolute(), str(path))
 
+    def length(self) -> int:
+        """In bytes. 0 for a file that is missing."""
+        try:
+            return self.path.stat().st_size if self.size is None else self.size
+        except (OSError, ValueError):
+            return 0
+
     def open(self) -> BinaryIO:
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):

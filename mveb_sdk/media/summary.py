@@ -3,6 +3,7 @@
 from mveb_sdk.encoders import Clip, Sampling, Waveform
 from mveb_sdk.errors import MediaError, NoAudioError
 from mveb_sdk.media.audio import decode_audio
+from mveb_sdk.media.contact_sheet import contact_sheet
 from mveb_sdk.media.container import Media, open_media
 from mveb_sdk.media.picture import orientation
 from mveb_sdk.media.source import Source
@@ -21,8 +22,8 @@ _ORIENTATIONS = {
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 
 
-def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], Clip | None]:
-    """Facts by name, from a full decode, and the sampled frames unless the file holds only sound."""
+def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], bytes | None]:
+    """Facts by name, from a full decode, and a contact sheet unless the file holds only sound."""
     with open_media(source) as media:
         facts = {"container": media.container.format.long_name}
         only_sound = bool(media.container.streams.audio) and not media.moving_pictures()
@@ -42,7 +43,7 @@ def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], Clip 
     else:
         facts |= _audio(source, waveform)
         damage = damage or waveform.damage
-    return facts | ({"damage": damage} if damage else {}), clip
+    return facts | ({"damage": damage} if damage else {}), contact_sheet(clip) if clip else None
 
 
 def _video_header(media: Media) -> dict[str, str]:

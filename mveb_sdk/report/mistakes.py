@@ -2,19 +2,15 @@
 
 import base64
 import hashlib
-import io
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-import PIL.Image
-
-from mveb_sdk.encoders import Sampling
 from mveb_sdk.errors import MediaError, StorageError
-from mveb_sdk.media.decoders import get_decoder
-from mveb_sdk.media.image import decode_image
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.strip import jpeg_strip
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.tasks.item import Item
@@ -22,8 +18,6 @@ from mveb_sdk.tasks.problem import Prediction
 
 logger = logging.getLogger(__name__)
 
-_STRIP = Sampling(num_frames=4, display_aspect=True)
-_FRAME_BOX = (144, 108)
 _LONGEST_TEXT = 400
 
 
@@ -59,6 +53,7 @@ class MistakeFinder:
     """Decodes each clip once, however many tasks and runs get it wrong."""
 
     most: int
+    workers: Workers
     _pictures: dict[Source, str] = field(default_factory=dict)
 
     def find(self, result: StoredResult) -> TaskMistakes | None:
@@ -89,9 +84,7 @@ class MistakeFinder:
         for source in filter(None, (item.image, item.video)):
             try:
                 if _is_unchanged(source, result_file):
-                    if source not in self._pictures:
-                        self._pictures[source] = _picture(source, is_video=source is item.video)
-                    pictures.append(self._pictures[source])
+                    pictures.append(self._picture(source, is_video=source is item.video))
                     continue
             except (MediaError, OSError):
                 pass
@@ -100,6 +93,12 @@ class MistakeFinder:
         files = [f"{name} (sound only)" if item.audio and not item.video else name for name in names]
         text = item.text if len(item.text or "") <= _LONGEST_TEXT else f"{(item.text or '')[:_LONGEST_TEXT]}…"
         return Shown(text, files, pictures, missing)
+
+    def _picture(self, source: Source, is_video: bool) -> str:
+        if source not in self._pictures:
+            jpeg = self.workers.submit(source, jpeg_strip, source, is_video).result()
+            self._pictures[source] = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        return self._pictures[source]
 
 
 def _is_wrong(prediction: Prediction) -> bool:
@@ -130,20 +129,3 @@ def _is_unchanged(source: Source, result_file: Path) -> bool:
         return source.path.stat().st_mtime <= result_file.stat().st_mtime
     with source.open() as file:
         return hashlib.sha256(file.read()).hexdigest() == source.digest
-
-
-def _picture(source: Source, is_video: bool) -> str:
-    if is_video:
-        frames = list(get_decoder("pyav").decode(source, [_STRIP])[0].frames)
-    else:
-        frames = [decode_image(source).pixels]
-    thumbnails = [PIL.Image.fromarray(frame) for frame in frames]
-    for thumbnail in thumbnails:
-        thumbnail.thumbnail(_FRAME_BOX)
-    step = thumbnails[0].width + 2
-    strip = PIL.Image.new("RGB", (step * len(thumbnails) - 2, thumbnails[0].height))
-    for index, thumbnail in enumerate(thumbnails):
-        strip.paste(thumbnail, (step * index, 0))
-    content = io.BytesIO()
-    strip.save(content, "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -16,6 +16,7 @@ from markupsafe import Markup
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import write_atomically
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.boards import boards
 from mveb_sdk.ranking.directions import direction_correlation
@@ -86,6 +87,8 @@ def write_report(
     environment.filters.update(
         percent=table.percent, duration=table.duration, counted=leaderboard_tables.counted
     )
+    with Workers(1) as workers:
+        own_runs = list(_own_runs(everything, MistakeFinder(mistakes, workers)))
     html = environment.get_template("report.html").render(
         title=title,
         version=version("mveb-sdk"),
@@ -94,7 +97,7 @@ def write_report(
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         boards=[_board(each) for each in tables],
         analyses=_analyses(everything, tables),
-        own_runs=list(_own_runs(everything, MistakeFinder(mistakes))),
+        own_runs=own_runs,
         everything=everything,
     )
     path = Path(output).expanduser().absolute()

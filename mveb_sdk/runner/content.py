@@ -18,13 +18,6 @@ def stamp_of(path: Path) -> str | None:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
-def length_of(source: Source) -> int:
-    try:
-        return source.path.stat().st_size if source.size is None else source.size
-    except OSError:
-        return 0
-
-
 def digest_of(source: Source) -> str:
     try:
         with source.open() as file:

@@ -12,6 +12,7 @@ from mveb_sdk.encoders import Encoder, Parts
 from mveb_sdk.encoders.dispatch import preprocessor_of
 from mveb_sdk.errors import ModelError
 from mveb_sdk.media.decoder import Decoder
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.plugins.models import Model, pick_device
 from mveb_sdk.runner.batching import Batcher
 from mveb_sdk.runner.clock import Clock
@@ -22,7 +23,6 @@ from mveb_sdk.runner.live import torch_modules
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.units import Failed, Outcome, Unit
 from mveb_sdk.runner.variants import Subject, Variant
-from mveb_sdk.runner.workers import Workers
 
 logger = logging.getLogger(__name__)
 

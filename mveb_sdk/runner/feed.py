@@ -12,9 +12,9 @@ from typing import Any
 from mveb_sdk.encoders import Modality, Parts
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.runner.decoding import Prepared, Recipe, prepare_track, size_of
 from mveb_sdk.runner.units import Undecodable, Unit
-from mveb_sdk.runner.workers import WorkerLostError, Workers
 
 _BYTES_AHEAD = 512 << 20
 Content = tuple[Modality, str | None]
@@ -123,7 +123,7 @@ class Feed:
         for content, recipes, future in request.decodes:
             try:
                 inputs.update(zip([(content, recipe) for recipe in recipes], future.result(), strict=True))
-            except (MediaError, WorkerLostError) as error:
+            except MediaError as error:
                 keys = [u.key for u in request.units if any(key[0] == content for key in self._inputs_of(u))]
                 problems.append(Undecodable(*content, keys, str(error)))
         fresh = {key: prepared for key, prepared in inputs.items() if isinstance(prepared, Prepared)}

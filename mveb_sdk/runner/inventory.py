@@ -1,22 +1,37 @@
 """What is known about the media of a run: each file's hash, and which files are bad."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.runner.content import digest_of, stamp_of
 from mveb_sdk.runner.decoding import check
 from mveb_sdk.runner.progress import Progress
 from mveb_sdk.runner.store import Store
-from mveb_sdk.runner.workers import WorkerLostError, Workers
 from mveb_sdk.tasks.item import Item
 
 Track = tuple[Modality, Source]
+T = TypeVar("T")
+R = TypeVar("R")
 _HASHING_THREADS = 8
+_CALLS_AHEAD = 256
+
+
+def _submitted(items: Iterable[T], submit: Callable[[T], Future[R]]) -> Iterator[tuple[T, Future[R]]]:
+    """A future weighs more than all else that is kept of a clip, so only some exist at a time."""
+    ahead: deque[tuple[T, Future[R]]] = deque()
+    for item in items:
+        ahead.append((item, submit(item)))
+        if len(ahead) > _CALLS_AHEAD:
+            yield ahead.popleft()
+    yield from ahead
 
 
 class Inventory:
@@ -61,7 +76,7 @@ class Inventory:
         threads = ThreadPoolExecutor(_HASHING_THREADS)
         try:
             with progress.bar("Hashing files", len(sources)) as advance:
-                for source, future in [(source, threads.submit(digest_of, source)) for source in sources]:
+                for source, future in _submitted(sources, lambda source: threads.submit(digest_of, source)):
                     try:
                         fresh[places[source]] = future.result()
                     except MediaError as error:
@@ -75,18 +90,23 @@ class Inventory:
 
     def check(self, tracks: Iterable[Track], workers: Workers, progress: Progress) -> None:
         """Open each identified track, so that bad files are all known before a model loads."""
-        checks = [
-            (modality, source, workers.submit(source, check, source, modality))
+
+        def submit(track: Track) -> Future[None]:
+            modality, source = track
+            return workers.submit(source, check, source, modality)
+
+        unchecked = [
+            (modality, source)
             for modality, source in tracks
             if (modality, source) not in self.bad
             and (modality, self.hashed[source].digest) not in self._readable
         ]
-        with progress.bar("Checking files", len(checks)) as advance:
-            for modality, source, future in checks:
+        with progress.bar("Checking files", len(unchecked)) as advance:
+            for (modality, source), future in _submitted(unchecked, submit):
                 try:
                     future.result()
                     self._readable.add((modality, self.hashed[source].digest))
-                except (MediaError, WorkerLostError) as error:
+                except MediaError as error:
                     self.bad[modality, source] = str(error)
                 advance(1)
 

@@ -16,8 +16,8 @@ import torch
 import torch.distributed as dist
 
 from mveb_sdk.errors import DistributedError, UsageError
+from mveb_sdk.media.workers import Worker
 from mveb_sdk.runner.team import SILENCE_LIMIT
-from mveb_sdk.runner.workers import Worker
 
 
 @contextmanager

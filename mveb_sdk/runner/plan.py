@@ -12,7 +12,6 @@ from mveb_sdk.encoders import Context, Modality, ProtocolName
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
 from mveb_sdk.media.source import Source
-from mveb_sdk.runner.content import length_of
 from mveb_sdk.runner.inventory import Inventory
 from mveb_sdk.runner.units import Key, Unit
 from mveb_sdk.runner.variants import Variant
@@ -134,7 +133,7 @@ def group_by_media(units: Iterable[Unit]) -> list[list[Unit]]:
 
 def deal(groups: Sequence[list[Unit]], ranks: int) -> list[list[list[Unit]]]:
     """Whole groups for each rank, in their order, at about equal cost."""
-    sizes = [sum(map(length_of, {s for unit in group for s in unit.item.media.values()})) for group in groups]
+    sizes = [sum(s.length() for s in {s for u in group for s in u.item.media.values()}) for group in groups]
     typical_size = sum(sizes) / max(1, sum(map(bool, sizes))) or 1
     # A clip costs a forward pass per unit and a decode that grows with its bytes; a text costs little.
     costs = [

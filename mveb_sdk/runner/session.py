@@ -9,6 +9,7 @@ from functools import partial
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.plugins.models import Model, pick_device
 from mveb_sdk.runner.clock import Clock
 from mveb_sdk.runner.encoding import Encoding
@@ -18,7 +19,6 @@ from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.store import Store
 from mveb_sdk.runner.variants import Variant, live_encoders
-from mveb_sdk.runner.workers import Workers
 from mveb_sdk.tasks.task import Task
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def _take_part(
 ) -> list[Run]:
     with ExitStack() as undo:
         undo.enter_context(borrowed(live_encoders(variants)))
-        workers = undo.enter_context(closing(Workers(settings.worker_count, settings.decode_timeout)))
+        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
         local = Encoding(variants, settings, decoder, workers, memory.inputs, Clock())
         if not settings.distributed:
             return _lead(local, local.outcomes, tasks, memory)

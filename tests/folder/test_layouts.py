@@ -4,12 +4,16 @@ import os
 import unicodedata
 
 import numpy as np
+import psutil
 import pytest
 
 from mveb_sdk import ModelSpec, MvebError, Sampling, UsageError, evaluate, folder_tasks
+from mveb_sdk.media import probe
+from mveb_sdk.tasks.folder import sound
 from mveb_sdk.tasks.task import LETTERS
 from support.clips import write_clip
 from support.folders import HEADER, ROWS, edited, failures, outcomes, refusal, stems, write_table
+from support.toy import set_trap
 
 SILENT = [
     "classification.v", "zero-shot.v", "clustering.v", "pairs.v", "retrieval.t2v", "retrieval.v2t", "qa.v",
@@ -33,6 +37,18 @@ def test_sound_in_any_clip_adds_the_audio_tasks(tmp_path):
     write_clip(tmp_path / "v/f.mp4", 2, tone_hz=440)
     assert sorted(outcomes(tmp_path)) == sorted(SILENT + WITH_SOUND)
     assert list(outcomes(tmp_path, sound=False)) == SILENT
+
+
+def test_a_clip_that_hangs_or_crashes_the_search_for_sound_does_not_end_it(tmp_path, monkeypatch):
+    set_trap(monkeypatch, probe, "has_audio")
+    monkeypatch.setattr(sound, "_HEADER_SECONDS", 5)
+    for name in ("a/crash.mp4", "a/hang.mp4", "b/1.mp4"):
+        write_clip(tmp_path / name)
+    write_clip(tmp_path / "b/2.mp4", tone_hz=440)
+    before = psutil.Process().children()
+
+    assert "zero-shot.va" in outcomes(tmp_path)
+    assert psutil.Process().children() == before
 
 
 def test_sound_alone_allows_two_directions(tmp_path, caplog):

@@ -5,7 +5,9 @@ import PIL.Image
 import pytest
 
 from mveb_sdk import ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk.media import summary
 from support.clips import write_clip
+from support.toy import set_trap
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +81,12 @@ def test_never_writes_over_media(cli, tmp_path):
 def test_wrong_calls(cli, options):
     code, out, err = cli("inspect", write_clip("clip.mp4"), *options)
     assert (code, out, err[:6]) == (2, "", "Error:")
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "words"), [("hang.mp4", 1, "did not finish within 1 s"), ("crash.mp4", 60, "crashed")]
+)
+def test_a_decoder_that_hangs_or_crashes_is_ended(cli, monkeypatch, name, seconds, words):
+    set_trap(monkeypatch, summary, "summarise")
+    code, _, err = cli("inspect", write_clip(name), "--decode-timeout", seconds)
+    assert (code, f"{name}: the decoder {words}" in err) == (2, True)

@@ -10,7 +10,9 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from mveb_sdk import Sampling, read_video
+from mveb_sdk import Sampling, evaluate, read_video
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.report import mistakes
 from mveb_sdk.report.mistakes import MistakeFinder
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import read_results
@@ -18,6 +20,7 @@ from mveb_sdk.results.writing import write_result
 from support import problems
 from support.clips import moving_frames, write_clip
 from support.stored import store, store_grid
+from support.toy import Toy, retrieval, set_trap
 
 GONE = "moved or changed since the run"
 
@@ -32,7 +35,7 @@ def test_the_worst_mistake_comes_first_with_its_own_frames(own_run):
     result = read_results(own_run)[0].results["clips.retrieval.v2t"]
     (predictions,) = read_predictions(predictions_path(result.path))
     worst = min(predictions, key=lambda prediction: prediction.score)
-    found = MistakeFinder(2).find(result)
+    found = MistakeFinder(2, Workers(0)).find(result)
     assert (len(found.worst), found.items) == (2, 6)
     assert found.wrong == sum(prediction.detail["rank"] != 1 for prediction in predictions)
     shown = found.worst[0]
@@ -42,11 +45,20 @@ def test_the_worst_mistake_comes_first_with_its_own_frames(own_run):
     assert np.corrcoef(strip[:, -64:].mean(axis=2).ravel(), last.mean(axis=2).ravel())[0, 1] > 0.9
 
 
+def test_a_clip_that_crashes_the_decoder_costs_only_its_picture(toy_clips, tmp_path, cli, monkeypatch):
+    fatal = toy_clips[0].rename(toy_clips[0].with_name("crash.mp4"))
+    evaluate(Toy(), retrieval([fatal, *toy_clips[1:]]), output=tmp_path / "out", workers=0)
+    whole = report(cli, tmp_path / "out", "--mistakes", 10).count("data:image/jpeg")
+    set_trap(monkeypatch, mistakes, "jpeg_strip")
+
+    assert 0 < report(cli, tmp_path / "out", "--mistakes", 10).count("data:image/jpeg") < whole
+
+
 def test_another_right_answer_at_the_top_is_no_mistake(tmp_path):
     problem = replace(problems.retrieval([0, 1], 3), qrels={"q0": {"0": 1, "2": 1}, "q1": {"1": 1}})
     vectors = {"query": np.float32([[1, 2, 3], [3, 1, 2]]), "document": np.eye(3, dtype=np.float32)}
     write_result(tmp_path, problems.task_result(problem.score(vectors, "cosine", "ndcg_at_10")))
-    found = MistakeFinder(4).find(read_results(tmp_path)[0].results["Toy"])
+    found = MistakeFinder(4, Workers(0)).find(read_results(tmp_path)[0].results["Toy"])
     assert [mistake.item.text for mistake in found.worst] == ["caption 1"]
 
 

@@ -23,6 +23,9 @@ def command(
     output: Annotated[
         Path | None, typer.Option(help="The contact sheet (./<file name>.frames.png).", metavar="PNG")
     ] = None,
+    decode_timeout: Annotated[
+        float | None, typer.Option(help="Seconds that the file may take (120, plus 5 per MB).", min=0)
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print what a media file holds, and save a contact sheet of the frames that a model would get.
@@ -30,9 +33,9 @@ def command(
     Exits with 1 if the file is damaged.
     """
     from mveb_sdk.files import write_atomically
-    from mveb_sdk.media.contact_sheet import contact_sheet
     from mveb_sdk.media.source import Source
     from mveb_sdk.media.summary import summarise
+    from mveb_sdk.media.workers import Workers
 
     sampling = _sampling(model, frames, fps)
     sampling = sampling.replace(display_aspect=display_aspect or sampling.display_aspect)
@@ -41,9 +44,11 @@ def command(
         raise UsageError(f"--output {sheet} is the file to inspect. Name another.")
     if sheet.suffix.lower() != ".png":
         raise UsageError(f"--output {sheet} must end in .png.")
-    facts, clip = summarise(Source.of(file), sampling)
-    if clip:
-        write_atomically(sheet, contact_sheet(clip))
+    source = Source.of(file)
+    with Workers(1, decode_timeout) as workers:
+        facts, png = workers.submit(source, summarise, source, sampling).result()
+    if png:
+        write_atomically(sheet, png)
         facts["contact sheet"] = str(sheet)
     if as_json:
         print_json({"file": str(file), **facts})

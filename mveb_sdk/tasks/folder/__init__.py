@@ -12,6 +12,7 @@ from mveb_sdk.tasks.folder.contents import DEFAULT_TEMPLATE, AnswerStyle, Conten
 from mveb_sdk.tasks.folder.faults import some
 from mveb_sdk.tasks.folder.layout import folder_table, has_table
 from mveb_sdk.tasks.folder.paths import printable
+from mveb_sdk.tasks.folder.sound import any_has_sound
 from mveb_sdk.tasks.folder.table import read_table
 from mveb_sdk.tasks.folder.variants import allowed_variants, build_problem
 from mveb_sdk.tasks.task import MAIN_SCORES, Task, TaskData
@@ -112,7 +113,7 @@ def _features(contents: Contents, sound: bool | None) -> set[str]:
             contents.warn(f"the {role} column is blank in every row, so it is not used.")
     if has_table(contents.root, "pairs"):
         has.add("pairs")
-    if _any_sound(contents) if sound is None else sound:
+    if any_has_sound(clip.source for clip in contents.clips) if sound is None else sound:
         has.add("sound")
     if has <= {"question"}:
         raise DataError(f"{contents.path}: {_nothing_to_score(contents)}")
@@ -131,9 +132,3 @@ def _nothing_to_score(contents: Contents) -> str:
         f"no task uses the columns {some(contents.columns.table.headers)}. Fill in `label`, `caption`, or "
         "`option_0`... and `answer`, or name a column, as in `--column label=HEADER`."
     )
-
-
-def _any_sound(contents: Contents) -> bool:
-    from mveb_sdk.media.probe import has_audio
-
-    return any(has_audio(clip.source) for clip in contents.clips)

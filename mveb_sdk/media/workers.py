@@ -13,11 +13,10 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from mveb_sdk.errors import MvebError
+from mveb_sdk.errors import MediaError, MvebError
 from mveb_sdk.media.source import Source
-from mveb_sdk.runner.content import length_of
 
 T = TypeVar("T")
 
@@ -36,7 +35,7 @@ class Worker:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.timed_out = False
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mveb_sdk.runner.worker", str(os.getpid())],
+            [sys.executable, "-P", "-m", "mveb_sdk.media.worker", str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
@@ -85,15 +84,21 @@ class Worker:
 class Workers:
     """Up to `count` workers, started on demand. With a count of 0, calls run in this process."""
 
-    def __init__(self, count: int, timeout: float | None) -> None:
+    def __init__(self, count: int, timeout: float | None = None) -> None:
         self.count, self._timeout = count, timeout
         self._threads: ThreadPoolExecutor | None = None
         self._by_thread: dict[int, Worker] = {}
         self._lock = threading.Lock()
         self._closed = False
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def submit(self, source: Source, function: Callable[..., T], *arguments: Any) -> Future[T]:
-        """`source` sets the time limit, and takes the blame."""
+        """`source` sets the time limit. A hang or a crash is a `MediaError` that names it."""
         if self.count:
             self._threads = self._threads or ThreadPoolExecutor(self.count, "mveb-feed")
             return self._threads.submit(self._call, source, function, arguments)
@@ -105,7 +110,7 @@ class Workers:
         return done
 
     def _call(self, source: Source, function: Callable[..., T], arguments: Any, retry: bool = True) -> T:
-        timeout = self._timeout or _BASE_TIMEOUT_SECONDS + _TIMEOUT_SECONDS_PER_MB * (length_of(source) >> 20)
+        timeout = self._timeout or _BASE_TIMEOUT_SECONDS + _TIMEOUT_SECONDS_PER_MB * (source.length() >> 20)
         worker = self._own_worker()
         try:
             return worker.call(function, *arguments, timeout=timeout)
@@ -117,8 +122,8 @@ class Workers:
             elif retry:  # a single crash may have had an outside cause
                 return self._call(source, function, arguments, retry=False)
             else:
-                remedy = "Re-encode the file, or lower --workers if memory ran out."
-            raise WorkerLostError(f"{source.name}: the decoder {error}. {remedy}") from None
+                remedy = "Re-encode the file. If memory ran out in an evaluation, lower --workers."
+            raise MediaError(f"{source.name}: the decoder {error}. {remedy}") from None
 
     def _own_worker(self) -> Worker:
         with self._lock:
