@@ -149,3 +149,10 @@ def test_a_reference_movie_opens_nothing(tmp_path, decoder):
         assert len(list(unconfined.decode(video=0))) == 5
     with pytest.raises(MediaError, match="points to other files"):
         read_video(path, decoder=decoder)
+
+
+def test_tags_that_are_not_utf8_do_not_make_a_file_bad(tmp_path):
+    path = write_clip(tmp_path / "old.mkv", configure=lambda stream: stream.metadata.update(title="cafe?"))
+    path.write_bytes(path.read_bytes().replace(b"cafe?", "café ".encode("latin-1")))
+
+    assert read_video(path).total_frames == 24
