@@ -91,4 +91,4 @@ def _mono_blocks(frames: Iterable[av.AudioFrame]) -> Iterator[tuple[int, Samples
         for frame in chain(run, [None]):
             for block in to_float.resample(frame):
                 channels = block.to_ndarray().reshape(block.samples, -1).T
-                yield rate, np.ascontiguousarray(channels).mean(axis=0, dtype=np.float32)
+                yield rate, np.ascontiguousarray(channels, np.float32).mean(axis=0)

@@ -102,4 +102,4 @@ class Corpus:
         products *= -2
         products += _squared_norms(queries)[:, None]
         products += self._squared_norms[wanted]
-        return -np.sqrt(np.maximum(products, 0, out=products), out=products).astype(np.float32)
+        return -np.asarray(np.sqrt(np.maximum(products, 0, out=products), out=products), dtype=np.float32)

@@ -21,7 +21,7 @@ def _wrong_shape(probe: Probe, mix: Mix) -> str | None:
 
 
 def _not_finite(probe: Probe, mix: Mix) -> str | None:
-    return None if np.isfinite(_all_vectors(probe, mix)).all() else "A vector holds NaN or infinity"
+    return None if np.isfinite(np.array(_all_vectors(probe, mix))).all() else "A vector holds NaN or infinity"
 
 
 def _other_size(probe: Probe, mix: Mix) -> str | None:
