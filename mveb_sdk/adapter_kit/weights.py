@@ -7,12 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, is_offline_mode, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
-
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.errors import ModelError
 from mveb_sdk.plugins.hooks import LoadOptions
+from mveb_sdk.plugins.model_files import cached_file, find_file
 from mveb_sdk.plugins.models import get_model
 
 logger = logging.getLogger(__name__)
@@ -73,17 +71,7 @@ def _without_numbers(key: str) -> str:
 
 def checkpoint_file(options: LoadOptions, name: str) -> Path | None:
     """A file of the checkpoint, or `None` if it has none. Offline mode takes the cache as complete."""
-    if Path(options.checkpoint).is_dir():
-        path = Path(options.checkpoint, name)
-        return path if path.is_file() else None
-    if cached := _cached(options, name):
-        return Path(cached) if isinstance(cached, str) else None
-    if is_offline_mode():
-        return None
-    try:
-        return Path(hf_hub_download(options.checkpoint, name, revision=options.revision))
-    except RemoteEntryNotFoundError:
-        return None
+    return find_file(options.checkpoint, options.revision, name)
 
 
 def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, files: Sequence[str]) -> Any:
@@ -102,13 +90,7 @@ def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, f
 
 def holds_any(options: LoadOptions, names: Sequence[str]) -> bool:
     # Cached files first, so that a Hub that cannot be reached is not asked about the others.
-    return any(isinstance(_cached(options, name), str) for name in names) or any(
+    cached = (cached_file(options.checkpoint, options.revision, name) for name in names)
+    return any(isinstance(path, str) for path in cached) or any(
         checkpoint_file(options, name) for name in names
     )
-
-
-def _cached(options: LoadOptions, name: str) -> object:
-    """A path as text, `None` if the cache does not know, or a marker if it knows that there is none."""
-    if Path(options.checkpoint).is_dir():
-        return None
-    return try_to_load_from_cache(options.checkpoint, name, revision=options.revision)

@@ -31,15 +31,11 @@ class Checkpoint:
 
 def _read_json(location: str, revision: str | None, name: str) -> dict[str, Any]:
     """Empty if the folder or hub repository has no such file."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+    from mveb_sdk.plugins.model_files import find_file
 
     try:
-        is_folder = Path(location).is_dir()
-        path = Path(location, name) if is_folder else Path(hf_hub_download(location, name, revision=revision))
-        return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, EntryNotFoundError):
-        return {}
+        path = find_file(location, revision, name)
+        return dict(json.loads(path.read_bytes())) if path else {}
     except Exception as error:
         raise UsageError(f"Cannot read {name} of the checkpoint {location}: {error}") from error
 

@@ -1,4 +1,4 @@
-"""A stand-in for the Hugging Face Hub's data set API, on loopback.
+"""A stand-in for the Hugging Face Hub's data set API and model files, on loopback.
 
 Its replies are those that `huggingface_hub` and `datasets` parse; both are run against it in the tests.
 """
@@ -20,7 +20,7 @@ from huggingface_hub import constants
 
 COMMIT = "c" * 40
 _ROUTE = re.compile(
-    r"/(?:api/)?datasets/(?P<name>[^/]+/[^/]+)(?:/(?P<action>[^/]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
+    r"/(?:api/)?(?:datasets/)?(?P<name>[^/]+/[^/]+)(?:/(?P<action>[^/]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
 )
 
 
@@ -38,6 +38,8 @@ class StandInHub(ThreadingHTTPServer):
         self.root, self.repos = Path(root), {}
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.downloads = [], []
+        self.names_errors = True
+        """Mirrors do not."""
 
     def folder(self, name, commit=COMMIT):
         """Where to write the files of a new revision."""
@@ -172,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _refuse(self, status, code, headers=()):
-        self._head(status, 0, {"X-Error-Code": code, **dict(headers)})
+        self._head(status, 0, {"X-Error-Code": code, **dict(headers)} if self.server.names_errors else {})
 
     def _head(self, status, size, headers):
         self.send_response(status)
