@@ -66,12 +66,10 @@ def _say_cost(runs: Sequence[Run]) -> None:
     inputs = ", ".join(f"{count} {mix}" for mix, count in encoded.items()) or "none"
     say(f"Inputs encoded: {inputs}. From the cache: {sum(run.reused for run in runs)}.")
     first = runs[0]
-    longest_first = sorted(first.seconds.items(), key=lambda phase: -phase[1])
-    if phases := [
-        f"{name} {seconds:.1f} s" for name, seconds in longest_first if seconds > _SECONDS_WORTH_NAMING
-    ]:
-        limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
-        say(f"Time: {', '.join(phases)}.{limit}")
+    longest, *others = sorted(first.seconds.items(), key=lambda phase: -phase[1])
+    named = [longest, *(phase for phase in others if phase[1] > _SECONDS_WORTH_NAMING)]
+    limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
+    say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")
 
 
 def show_dry_run(models: Sequence[str], tasks: Sequence[Task], as_json: bool) -> None:
