@@ -81,7 +81,7 @@ def _at_best_cuts(scores: Matrix, matches: Flags) -> tuple[float, ...]:
 def decisions(scores: Matrix, matches: Flags) -> Flags:
     """Which pairs the most accurate threshold calls a match."""
     hits, taken = _cuts(scores, matches, np.ones(len(scores)))
-    thresholds = np.append(np.inf, np.unique(scores)[::-1])
+    thresholds = np.concatenate(([np.inf], np.unique(scores)[::-1]))
     is_above: Flags = scores >= thresholds[np.append(0, 2 * hits - taken).argmax()]
     return is_above
 
