@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,23 +64,32 @@ def score_classification(
     train: Matrix, train_labels: Rows, test: Matrix, test_labels: Rows, experiments: Sequence[Experiment]
 ) -> tuple[dict[str, Any], list[Rows]]:
     """The metrics, and each experiment's predicted labels for its test rows."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    predicted, scores = [], []
-    for experiment in experiments:
-        probe = LogisticRegression(max_iter=100, random_state=SEED)
-        with warnings.catch_warnings():
-            # The protocol accepts a probe that has not converged, and one with a row or two a class.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            probe.fit(train[experiment.train], train_labels[experiment.train])
-        predicted.append(probe.predict(test[experiment.test]))
-        scores.append(_metrics(test_labels[experiment.test], predicted[-1]))
+    predicted = _predict_all(train, train_labels, test, experiments)
+    scores = [_metrics(test_labels[e.test], labels) for e, labels in zip(experiments, predicted, strict=True)]
     # A small fold may hold just two classes, and so have an average precision that the others lack.
     columns = {name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]}
     means = {name: float(np.mean(values)) if values else None for name, values in columns.items()}
     return {"scores_per_experiment": scores, **means}, predicted
+
+
+def _predict_all(train: Matrix, labels: Rows, test: Matrix, experiments: Sequence[Experiment]) -> list[Rows]:
+    from joblib import cpu_count
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
+
+    def predict(experiment: Experiment) -> Rows:
+        probe = LogisticRegression(max_iter=100, random_state=SEED)
+        probe.fit(train[experiment.train], labels[experiment.train])
+        return np.asarray(probe.predict(test[experiment.test]))
+
+    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
+    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
+        # The protocol accepts a probe that has not converged, and one with a row or two a class.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return list(threads.map(predict, experiments))
 
 
 def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 from sklearn.model_selection import KFold
+from threadpoolctl import threadpool_limits
 
 from mveb_sdk.scoring.classification import cross_validation, held_out, score_classification
 from mveb_sdk.scoring.pairs import average_precision, score_pairs
@@ -100,3 +101,16 @@ def test_many_pairs_are_scored_without_a_copy_of_their_vectors():
     tracemalloc.stop()
     assert peak < left.nbytes
     assert np.array_equal(scored.scores["euclidean"], -np.linalg.norm(left - right, axis=1))
+
+
+def test_probes_that_do_not_converge_score_alike_on_any_number_of_threads():
+    generator, labels = np.random.default_rng(0), np.repeat(np.arange(50), 20)
+    centres = generator.standard_normal((50, 1024), np.float32)
+    vectors = 0.15 * centres[labels] + generator.standard_normal((1000, 1024), np.float32) + 2
+    scores = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            scores.append(
+                score_classification(vectors, labels, vectors, labels, cross_validation(labels, 8, 5))[0]
+            )
+    assert scores[0] == scores[1]
