@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
@@ -24,7 +25,7 @@ class Progress:
             yield lambda _: None
             return
         console, is_outermost = self._console, self._bars is None
-        is_live = console.is_terminal or console.is_jupyter
+        is_live = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
         bars = self._bars = self._bars or Bars(
             TextColumn("{task.description:<15}"), BarColumn(), MofNCompleteColumn(),
             TextColumn("{task.fields[rate]}"), TimeRemainingColumn(elapsed_when_finished=True),
