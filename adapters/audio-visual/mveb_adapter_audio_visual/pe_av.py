@@ -26,7 +26,7 @@ def _load_model(checkpoint: Checkpoint) -> Any:
     config = checkpoint.config(PeAudioVideoConfig)
     # transformers sizes the frame encoder's output by num_labels, which it leaves at 2.
     vision = config.audio_video_config.video_config.vision_config
-    vision.num_labels = vision.num_classes
+    vision.num_labels = getattr(vision, "num_classes", vision.num_labels)
     # The text encoder is the lower part of a larger ModernBERT, and a file may keep the rest.
     text_layers = [f"{owner}text_model.layers." for owner in ("", "audio_model.", "video_model.")]
     model = checkpoint.model(PeAudioVideoModel, spare=text_layers, config=config)
