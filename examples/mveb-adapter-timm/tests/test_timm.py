@@ -46,7 +46,8 @@ def test_keeps_the_contract(check, encoder):
 
 
 def test_real_weights_give_timms_own_vectors(encoder):
-    assert_matches_timm(encoder, timm.create_model(f"hf-hub:{MODEL}", pretrained=True), clip_of(2))
+    reference = timm.create_model(f"hf-hub:{MODEL}@{encoder.spec.revision}", pretrained=True)
+    assert_matches_timm(encoder, reference, clip_of(2))
     assert sum(weight.numel() for weight in encoder.model.parameters()) == encoder.spec.n_parameters
 
 
