@@ -13,7 +13,7 @@ from mveb_sdk.adapter_kit.user_text import UserText
 from mveb_sdk.adapter_kit.weights import (
     PROCESSOR_FILES,
     TOKENIZER_FILES,
-    checkpoint_file,
+    holds_any,
     load_preprocessing,
     load_pretrained,
 )
@@ -44,9 +44,7 @@ def load_chat_model(
 
 def has_processor(options: LoadOptions) -> bool:
     """Without its files, transformers builds a tokenizer that has no vocabulary, and does not say so."""
-    return all(
-        any(checkpoint_file(options, name) for name in names) for names in (PROCESSOR_FILES, TOKENIZER_FILES)
-    )
+    return holds_any(options, PROCESSOR_FILES) and holds_any(options, TOKENIZER_FILES)
 
 
 def skip_logits(model: Any) -> None:

@@ -28,5 +28,5 @@ class Checkpoint:
 
     def preprocessing(self, part_class: Any, files: Sequence[str]) -> Any:
         """The tokenizer or processor of the nearest checkpoint that holds one of `files`."""
-        source = self._options if holds_any(self._options, files) else self._whole
+        source = self._options if self.is_lora and holds_any(self._options, files) else self._whole
         return load_preprocessing(part_class, self._spec, source, files)

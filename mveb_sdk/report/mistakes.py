@@ -1,7 +1,6 @@
 """The items that a run got most wrong, with frames to look at."""
 
 import base64
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.runner.content import digest_of
 from mveb_sdk.tasks.item import Item
 from mveb_sdk.tasks.problem import Prediction
 
@@ -127,5 +127,4 @@ def _is_unchanged(source: Source, result_file: Path) -> bool:
     """Another clip under the same name must not be shown as the one that the model saw."""
     if source.digest is None:
         return source.path.stat().st_mtime <= result_file.stat().st_mtime
-    with source.open() as file:
-        return hashlib.sha256(file.read()).hexdigest() == source.digest
+    return digest_of(source) == source.digest
