@@ -93,8 +93,7 @@ class TestVideo:
     @pytest.mark.parametrize("filler", [bytes, noise], ids=["zeros", "noise"])
     def test_overwritten_midway(self, whole, read, filler, tmp_path):
         data = whole.read_bytes()
-        # Longer than a frame, since noise inside one may still decode.
-        length = max(len(data) // 8, *(size + 32 for _, size in packet_spans(whole)))
+        length = len(data) // 8
         starts = [len(data) * tenths // 10 for tenths in range(3, 8)]
         versions = {at: data[:at] + filler(length) + data[at + length :] for at in starts}
         assert unreported(read, tmp_path / whole.name, versions) == []

@@ -146,7 +146,8 @@ def test_other_code_misses_without_a_new_adapter_version(
     def run():
         return evaluate(SPEC.name, retrieval(toy_clips), workers=0)
 
-    assert run().results["t2v"].record.versions["base-library"] == "1.0"
+    cold = run()
+    assert (cold.reused, cold.results["t2v"].record.versions["base-library"]) == (0, "1.0")
     assert run().reused == 20
     if edited:
         with (site / f"{edited}.py").open("a") as source:
