@@ -10,8 +10,8 @@ from datasets import Dataset, DatasetDict, Video
 from mteb import abstasks
 
 from benchmarks.harness import MODEL, timed
+from mveb_sdk.data.item import Item
 from mveb_sdk.tasks.catalogue.task import TASK_TYPES
-from mveb_sdk.tasks.item import Item
 from mveb_sdk.tasks.task import Task
 
 

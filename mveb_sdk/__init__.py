@@ -12,6 +12,8 @@ from mveb_sdk.encoders import (
     Image,
     ImageEncoder,
     JointEncoder,
+    LoadOptions,
+    ModelEntry,
     ModelSpec,
     Parts,
     Preprocessor,
@@ -22,12 +24,12 @@ from mveb_sdk.encoders import (
     Waveform,
 )
 from mveb_sdk.errors import DamagedMediaWarning, DataError, MediaError, ModelError, MvebError, UsageError
-from mveb_sdk.plugins.hooks import LoadOptions, ModelEntry, hookimpl
+from mveb_sdk.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
     from mveb_sdk.encoders.dispatch import embed
     from mveb_sdk.media.read import read_audio, read_video
-    from mveb_sdk.plugins.models import get_model, load_model
+    from mveb_sdk.models.lookup import get_model, load_model
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.run import Run, TasksFailedError
     from mveb_sdk.tasks.folder import folder_tasks
@@ -44,9 +46,9 @@ _IMPORTED_ON_USE = {
     "evaluate_many": "runner.evaluate",
     "folder_tasks": "tasks.folder",
     "get_benchmark": "tasks.lookup",
-    "get_model": "plugins.models",
+    "get_model": "models.lookup",
     "get_tasks": "tasks.lookup",
-    "load_model": "plugins.models",
+    "load_model": "models.lookup",
     "read_audio": "media.read",
     "read_video": "media.read",
 }

@@ -17,9 +17,8 @@ from mveb_sdk.adapter_kit.weights import (
     load_preprocessing,
     load_pretrained,
 )
-from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts
+from mveb_sdk.encoders import Context, LoadOptions, Modality, ModelSpec, Parts
 from mveb_sdk.errors import ModelError
-from mveb_sdk.plugins.hooks import LoadOptions
 
 
 def load_chat_model(

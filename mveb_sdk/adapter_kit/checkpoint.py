@@ -5,8 +5,7 @@ from typing import Any
 
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base
 from mveb_sdk.adapter_kit.weights import holds_any, load_preprocessing, load_pretrained
-from mveb_sdk.encoders import ModelSpec
-from mveb_sdk.plugins.hooks import LoadOptions
+from mveb_sdk.encoders import LoadOptions, ModelSpec
 
 
 class Checkpoint:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+from mveb_sdk.encoders import LoadOptions
 from mveb_sdk.errors import ModelError
-from mveb_sdk.plugins.hooks import LoadOptions
 from mveb_sdk.plugins.registry import registry
 
 # Classes of one architecture, and releases of transformers, differ only in these levels of nesting.

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mveb_sdk.encoders import ModelSpec
+from mveb_sdk.encoders import LoadOptions, ModelSpec
 from mveb_sdk.errors import ModelError
-from mveb_sdk.plugins.hooks import LoadOptions
-from mveb_sdk.plugins.model_files import cached_file, find_file
-from mveb_sdk.plugins.models import get_model
+from mveb_sdk.models.lookup import get_model
+from mveb_sdk.models.model_files import cached_file, find_file
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mveb_sdk.cli.output import print_json, print_table, say
-from mveb_sdk.plugins.models import get_model
+from mveb_sdk.models.lookup import get_model
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
 

@@ -1,5 +1,6 @@
 """The types that adapters are written against."""
 
+from mveb_sdk.encoders.entry import LoadOptions, ModelEntry
 from mveb_sdk.encoders.inputs import Clip, Context, Image, Parts, Waveform
 from mveb_sdk.encoders.protocols import (
     AudioEncoder,
@@ -13,11 +14,9 @@ from mveb_sdk.encoders.protocols import (
 )
 from mveb_sdk.encoders.spec import (
     ALL_CONTEXT,
-    FAMILIES,
     MODALITIES,
     ContextField,
     DType,
-    Family,
     Fusion,
     Modality,
     ModelSpec,
@@ -29,8 +28,8 @@ from mveb_sdk.encoders.spec import (
 )
 
 __all__ = [
-    "ALL_CONTEXT", "FAMILIES", "MODALITIES", "AudioEncoder", "Clip", "Context", "ContextField", "DType",
-    "Encoder", "Family", "Fusion", "Image", "ImageEncoder", "JointEncoder", "Modality", "ModelSpec",
+    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Clip", "Context", "ContextField", "DType", "Encoder",
+    "Fusion", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "Modality", "ModelEntry", "ModelSpec",
     "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role", "Sampling", "Similarity", "TextEncoder",
     "Vectors", "VideoEncoder", "Waveform",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from mveb_sdk.encoders.spec import MODALITIES, ContextField, Family, Modality, Role
+from mveb_sdk.encoders.spec import MODALITIES, ContextField, Modality, Role
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,7 +20,7 @@ class Context:
     role: Role | None = None
     instruction: str = ""
     task: str = ""
-    family: Family | None = None
+    family: str | None = None
     counterpart: frozenset[Modality] = frozenset()
     """The modalities on the other side of the comparison; without a role, all of the task's."""
 

@@ -8,7 +8,6 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from mveb_sdk.encoders.schema import Schema
 
 Modality = Literal["text", "image", "video", "audio"]
-Family = Literal["classification", "zero_shot", "clustering", "pair_classification", "retrieval", "qa"]
 Role = Literal["query", "document"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
 Fusion = Literal["sum", "normalized_sum", "joint"]
@@ -20,7 +19,6 @@ Paradigm = Literal[
 ]
 
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
-FAMILIES: tuple[Family, ...] = get_args(Family)
 ALL_CONTEXT: frozenset[ContextField] = frozenset(get_args(ContextField))
 
 

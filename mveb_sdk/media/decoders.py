@@ -45,7 +45,8 @@ class DecordDecoder:
 
 
 def get_decoder(name: str) -> Decoder:
-    decoders = registry().decoders([PyAVDecoder(), DecordDecoder()])
+    built_in: list[Decoder] = [PyAVDecoder(), DecordDecoder()]
+    decoders = registry().collect("mveb_decoders", "decoder", built_in)
     if name not in decoders:
         raise unknown_name("decoder", name, decoders, f"The decoders are: {', '.join(decoders)}.")
     if name == DecordDecoder.name and find_spec("decord") is None:

@@ -1,1 +1,1 @@
-"""Hook specifications, discovery, and the registered models."""
+"""Hook specifications and discovery."""

@@ -1,22 +1,17 @@
 """Finding installed plugins and what they register."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import pluggy
 
-from mveb_sdk.errors import PluginError
-from mveb_sdk.plugins.hooks import GROUP, Hooks, ModelEntry
-
-if TYPE_CHECKING:
-    from mveb_sdk.media.decoder import Decoder
-    from mveb_sdk.tasks.task import Benchmark, Task
+from mveb_sdk.encoders import ModelEntry
+from mveb_sdk.errors import PluginError, unknown_name
+from mveb_sdk.plugins.hooks import GROUP, Hooks
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -53,37 +48,40 @@ class Registry:
             key = f"{plugin.distribution}:{point.name}"
             self.plugins[key] = plugin
             try:
-                self._manager.register(point.load(), key)
+                self._register(point.load(), key)
             except (Exception, SystemExit) as error:
                 plugin.fail(error)
 
     def add(self, hooks: object, distribution: str, version: str = "0") -> None:
         """Register a module or object that has no entry point."""
-        self._manager.register(hooks, distribution)
+        self._register(hooks, distribution)
         self.plugins[distribution] = Plugin(distribution, version)
 
+    def _register(self, hooks: object, key: str) -> None:
+        """pluggy would take a misspelt or unmarked hook without a word, and never call it."""
+        known = [name for name in vars(Hooks) if name.startswith("mveb_")]
+        for name in dir(hooks):
+            marks = self._manager.parse_hookimpl_opts(hooks, name)
+            if marks is None and name in known:
+                raise PluginError(f"{name} is not marked as a hook. Put @hookimpl above it.")
+            if marks is not None and (marks["specname"] or name) not in known:
+                raise PluginError(str(unknown_name("hook", name, known, f"There are: {', '.join(known)}.")))
+        self._manager.register(hooks, key)
+
     def models(self) -> dict[str, Registered[ModelEntry]]:
-        return self._collect("model")
+        return self.collect("mveb_models", "model")
 
-    def tasks(self, built_in: Iterable[Task] = ()) -> dict[str, Registered[Task]]:
-        return self._collect("task", built_in)
-
-    def benchmarks(self, built_in: Iterable[Benchmark] = ()) -> dict[str, Registered[Benchmark]]:
-        return self._collect("benchmark", built_in)
-
-    def decoders(self, built_in: Iterable[Decoder] = ()) -> dict[str, Registered[Decoder]]:
-        return self._collect("decoder", built_in)
-
-    def _collect(self, kind: str, built_in: Iterable[Any] = ()) -> dict[str, Registered[Any]]:
+    def collect(self, hook_name: str, kind: str, built_in: Iterable[T] = ()) -> dict[str, Registered[T]]:
+        """By name, `built_in` and what the plugins' hooks give. `kind` is the word for one in a message."""
         core = Plugin("mveb-sdk", "")
-        found = {value.name: Registered(value, core) for value in built_in}
+        found = {_name(value): Registered(value, core) for value in built_in}
         # Hooks are called one by one, so that a plugin that raises does not stop the others.
-        for hook in getattr(self._manager.hook, f"mveb_{kind}s").get_hookimpls():
+        for hook in getattr(self._manager.hook, hook_name).get_hookimpls():
             plugin = self.plugins[hook.plugin_name]
             if plugin.error:
                 continue
             try:
-                offered = [((v.spec if kind == "model" else v).name, v) for v in hook.function()]
+                offered = [(_name(value), value) for value in hook.function()]
             except Exception as error:
                 plugin.fail(error)
                 continue
@@ -95,6 +93,10 @@ class Registry:
                     )
                 found[name] = Registered(value, plugin)
         return found
+
+
+def _name(value: Any) -> str:
+    return str((value.spec if isinstance(value, ModelEntry) else value).name)
 
 
 @cache

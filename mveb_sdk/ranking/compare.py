@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.item_bootstrap import resample
 from mveb_sdk.ranking.item_intervals import (
     RESAMPLES,
@@ -15,7 +16,6 @@ from mveb_sdk.ranking.item_intervals import (
     stored_predictions,
 )
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
-from mveb_sdk.tasks.problem import Prediction
 
 _RECORDED_SETTINGS = {"decoder", "dtype", "devices", "batch_size", "limit", "seed"}
 

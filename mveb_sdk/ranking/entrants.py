@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mveb_sdk.encoders import ModelSpec
-from mveb_sdk.plugins.install_hints import official_adapters
+from mveb_sdk.models.install_hints import official_adapters
 from mveb_sdk.plugins.registry import registry
 from mveb_sdk.results.reading import StoredRun
 

@@ -7,10 +7,10 @@ from math import sqrt
 from scipy.special import stdtrit
 
 from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.item_bootstrap import Resamples, resample
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
-from mveb_sdk.tasks.problem import Prediction
 
 logger = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
+from mveb_sdk.families.problem import Prediction
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.layout import counterpart
 from mveb_sdk.results.record import TaskResult
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Prediction
 
 PREDICTIONS_FORMAT = 1
 

@@ -6,11 +6,24 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mveb_sdk.encoders import Family, ModelSpec, Paradigm, ProtocolName, Sampling
-from mveb_sdk.tasks.problem import Scored
+from mveb_sdk.encoders import ModelSpec, Paradigm, ProtocolName, Sampling
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import Scored
 
 RESULT_FORMAT = 1
 RECORD_KEY = "mveb_sdk"
+
+
+class Scale(BaseModel, frozen=True):
+    """The main score's range and direction, so that a result can be ranked without its family's plugin."""
+
+    low: float | None = 0
+    high: float | None = 1
+    higher_is_better: bool = True
+
+    @classmethod
+    def of(cls, metric: Metric) -> "Scale":
+        return cls(low=metric.low, high=metric.high, higher_is_better=metric.higher_is_better)
 
 
 class Record(BaseModel):
@@ -18,10 +31,15 @@ class Record(BaseModel):
 
     format: int = RESULT_FORMAT
     protocol: ProtocolName
-    family: Family
+    family: str
     category: str
     main_score: str
+    scale: Scale = Scale()
     task_version: int
+    suite: str | None = None
+    """The user's folder, table or task file that the task came from."""
+    without_audio: str | None = None
+    """The name of the same task on the clips' frames alone."""
     paradigm: Paradigm | None
     sampling: Sampling
     decoder: str

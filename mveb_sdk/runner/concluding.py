@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix, fuse
 from mveb_sdk.errors import DataError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
-from mveb_sdk.results.record import Entry, Record, TaskResult
+from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.runner.decoding import CONTENT, DAMAGED, NO_AUDIO
 from mveb_sdk.runner.plan import Job, Side
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.units import Encoded, Key
 from mveb_sdk.runner.variants import Variant
-from mveb_sdk.tasks.item import Item
 
 _ROUNDING_NOISE = 1e-6
 Vectors = Mapping[Key, Encoded]
@@ -56,7 +56,10 @@ def conclude(
         family=task.family,
         category=task.category,
         main_score=task.main_score,
+        scale=Scale.of(task.metric),
         task_version=task.version,
+        suite=task.suite,
+        without_audio=task.without_audio,
         paradigm=subject.spec.paradigm,
         sampling=variant.sampling,
         decoder=decoder.name,

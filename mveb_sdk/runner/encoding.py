@@ -13,7 +13,7 @@ from mveb_sdk.encoders.dispatch import preprocessor_of
 from mveb_sdk.errors import ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.plugins.models import Model, pick_device
+from mveb_sdk.models.lookup import Model, pick_device
 from mveb_sdk.runner.batching import Batcher
 from mveb_sdk.runner.clock import Clock
 from mveb_sdk.runner.decoding import Recipe

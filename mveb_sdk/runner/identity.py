@@ -11,8 +11,8 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from mveb_sdk.models.lookup import Model
 from mveb_sdk.plugins.hooks import GROUP
-from mveb_sdk.plugins.models import Model
 
 # Stands for the core, whose releases leave the cache valid unless they move what `adapter_kit` computes.
 _KIT_VERSION = 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.source import Source
@@ -15,7 +16,6 @@ from mveb_sdk.runner.content import digest_of, stamp_of
 from mveb_sdk.runner.decoding import check
 from mveb_sdk.runner.progress import Progress
 from mveb_sdk.runner.store import Store
-from mveb_sdk.tasks.item import Item
 
 Track = tuple[Modality, Source]
 T = TypeVar("T")

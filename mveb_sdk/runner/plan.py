@@ -8,15 +8,15 @@ from functools import cache
 from heapq import heapreplace
 from typing import Any
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Context, Modality, ProtocolName
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
 from mveb_sdk.media.source import Source
 from mveb_sdk.runner.inventory import Inventory
 from mveb_sdk.runner.units import Key, Unit
 from mveb_sdk.runner.variants import Variant
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem, SideName
 from mveb_sdk.tasks.task import Task, TaskData
 
 _AUDIO_FIELDS = {"audio_rate", "audio_max_seconds"}
@@ -37,7 +37,7 @@ class Job:
     task: Task
     data: TaskData
     load_seconds: float
-    problems: list[tuple[Problem, dict[SideName, Side]]] = field(default_factory=list)
+    problems: list[tuple[Problem, dict[str, Side]]] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)
     needs: set[Key] = field(default_factory=set)
     error: str | None = None

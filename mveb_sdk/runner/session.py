@@ -10,7 +10,7 @@ from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.plugins.models import Model, pick_device
+from mveb_sdk.models.lookup import Model, pick_device
 from mveb_sdk.runner.clock import Clock
 from mveb_sdk.runner.encoding import Encoding
 from mveb_sdk.runner.engine import Encode, Engine, Memory

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Context, Modality
 from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.tasks.item import Item
 
 Key = bytes
 

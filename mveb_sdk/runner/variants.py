@@ -13,7 +13,7 @@ from typing import Any
 from mveb_sdk.encoders import DType, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
-from mveb_sdk.plugins.models import Model, get_model
+from mveb_sdk.models.lookup import Model, get_model
 from mveb_sdk.runner.identity import code_identity, library_versions
 from mveb_sdk.runner.live import is_sharded, unwrapped
 from mveb_sdk.runner.settings import Settings

@@ -13,7 +13,7 @@ _TASK_FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def all_tasks() -> dict[str, Task]:
-    found = registry().tasks([*catalogue().values(), *starter_tasks()])
+    found = registry().collect("mveb_tasks", "task", [*catalogue().values(), *starter_tasks()])
     return {name: registered.value for name, registered in found.items()}
 
 
@@ -79,7 +79,7 @@ def _tasks_in_file(path: Path, known: Mapping[str, Task]) -> list[Task]:
 
 
 def _benchmarks_by_spelling() -> dict[str, Benchmark]:
-    found = registry().benchmarks([*catalogue_benchmarks(), STARTER])
+    found = registry().collect("mveb_benchmarks", "benchmark", [*catalogue_benchmarks(), STARTER])
     owners: dict[str, str] = {}
     for name, registered in found.items():
         for alias in _names([registered.value]):

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mveb_sdk.encoders import Context, Family, Modality, ModelSpec, ProtocolName, Role
+from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
+from mveb_sdk.families.lookup import get_family
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.media.copies import CopyFinder
 
 if TYPE_CHECKING:
-    from mveb_sdk.tasks.problem import Problem, SideName
+    from mveb_sdk.families.problem import Problem
 
 LETTERS: Mapping[str, Modality] = {"v": "video", "a": "audio", "t": "text", "i": "image"}
 
 _QUERY_INSTRUCTION = "Retrieve text based on user query."
-DEFAULT_INSTRUCTIONS: Mapping[Family, str] = {
+DEFAULT_INSTRUCTIONS: Mapping[str, str] = {
     "classification": "Classify user passages.",
     "clustering": "Identify categories in user passages.",
     "pair_classification": "Retrieve text that are semantically similar to the given text.",
@@ -24,7 +27,7 @@ DEFAULT_INSTRUCTIONS: Mapping[Family, str] = {
     "retrieval": _QUERY_INSTRUCTION,
     "qa": _QUERY_INSTRUCTION,
 }
-MAIN_SCORES: Mapping[Family, str] = {
+MAIN_SCORES: Mapping[str, str] = {
     "classification": "accuracy",
     "clustering": "v_measure",
     "pair_classification": "max_ap",
@@ -47,7 +50,7 @@ class Task(ABC):
     """Everything but `load` is known without touching the data."""
 
     name: str
-    family: Family
+    family: str
     category: str
     """`<query or input>2<document or target>` in the letters v, a, t, i, and c for a class."""
     main_score: str
@@ -60,10 +63,20 @@ class Task(ABC):
     video_seconds: float | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     """Non-default options that shaped the task. They make its run a named experiment."""
+    suite: str | None = None
+    """The user's folder, table or task file that it came from, whose tasks are ranked together."""
+    without_audio: str | None = None
+    """The name of the same task on the clips' frames alone."""
 
     @abstractmethod
-    def load(self, protocol: ProtocolName, cache_dir: Path) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, copies: CopyFinder | None = None) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
+
+    @property
+    def metric(self) -> Metric:
+        metric = get_family(self.family).metric(self.main_score)
+        assert metric
+        return metric
 
     @property
     def modalities(self) -> frozenset[Modality]:
@@ -73,7 +86,7 @@ class Task(ABC):
         missing = self.modalities - set(spec.modalities)
         return f"the model takes no {' or '.join(sorted(missing))}" if missing else None
 
-    def context(self, side: SideName, protocol: ProtocolName) -> Context:
+    def context(self, side: str, protocol: ProtocolName) -> Context:
         role: Role | None = None
         counterpart = self.modalities
         if self.family in ("retrieval", "qa"):

@@ -8,7 +8,7 @@ from typing import Literal
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.plugins.models import load_model
+from mveb_sdk.models.lookup import load_model
 from mveb_sdk.testing.probe import Mix, Probe
 from mveb_sdk.testing.rules import consistency, context, edges, output, sensitivity
 from mveb_sdk.testing.rules.rule import Rule, encoded_mixes

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
-from mveb_sdk.plugins.models import get_model
+from mveb_sdk.models.lookup import get_model
 from mveb_sdk.testing.conformance import Check, checks_for
 from mveb_sdk.testing.probe import Probe
 

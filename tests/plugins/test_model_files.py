@@ -1,7 +1,7 @@
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from mveb_sdk.plugins.model_files import find_file
+from mveb_sdk.models.model_files import find_file
 from support.hub import COMMIT, stand_in_hub
 
 

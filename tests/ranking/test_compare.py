@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from mveb_sdk import Sampling, UsageError
+from mveb_sdk.data.item import Item
+from mveb_sdk.families.problem import Prediction, Scored
 from mveb_sdk.media.source import Source
 from mveb_sdk.ranking.compare import compare
 from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.results.predictions import predictions_path
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.writing import write_result
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Prediction, Scored
 from support import problems
 
 HALF = [0, 1] * 50

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mveb_sdk.data.item import Item
+from mveb_sdk.families import clustering as protocol
 from mveb_sdk.ranking.item_bootstrap import resample
 from mveb_sdk.ranking.item_intervals import difference_interval, interval
-from mveb_sdk.scoring import clustering as protocol
-from mveb_sdk.tasks.item import Item
 from support import problems
 
 DIMENSIONS = 8

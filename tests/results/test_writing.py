@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
+from mveb_sdk.families.problem import Prediction, Scored
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.layout import experiment_name, task_file
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.record import RECORD_KEY, Record
 from mveb_sdk.results.writing import write_result
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Prediction, Scored
 from support import problems
 
 FORMAT_1 = Path(__file__).parent / "format_1"

@@ -151,9 +151,9 @@ def test_a_lost_rank_ends_the_run_and_its_work_is_kept(start, expected, doom, do
 
 def test_work_is_dealt_by_cost_not_by_count(tmp_path):
     from mveb_sdk import Context
+    from mveb_sdk.data.item import Item
     from mveb_sdk.media.source import Source
     from mveb_sdk.runner.units import Unit
-    from mveb_sdk.tasks.item import Item
 
     def group(size, units):
         return [Unit(b"", 0, Item(video=Source(tmp_path, "clip", size=size)), Context())] * units

@@ -8,8 +8,8 @@ from sklearn import metrics as sk
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from mveb_sdk.scoring.classification import cross_validation, held_out, score_classification
-from mveb_sdk.scoring.pairs import average_precision, score_pairs
+from mveb_sdk.families.classification import cross_validation, held_out, score_classification
+from mveb_sdk.families.pairs import average_precision, score_pairs
 from support import problems
 
 

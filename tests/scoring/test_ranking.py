@@ -10,7 +10,7 @@ import pytest
 
 from mveb_sdk import ModelError
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.scoring import ranking
+from mveb_sdk.families.common import trec
 from support import problems
 
 SIMILARITIES = get_args(Similarity)
@@ -44,7 +44,7 @@ def test_graded_metrics():
 @pytest.mark.parametrize("queries_per_chunk", [1, 7, 1000])
 def test_copies_of_a_vector_tie_exactly_and_the_greater_id_wins(similarity, queries_per_chunk, monkeypatch):
     size = 131
-    monkeypatch.setattr(ranking, "SCORES_PER_CHUNK", queries_per_chunk * size)
+    monkeypatch.setattr(trec, "SCORES_PER_CHUNK", queries_per_chunk * size)
     generator = np.random.default_rng(0)
     documents = generator.standard_normal((size, 509))
     copies = [0, 1, 9, 10, 11, 64, 99, 100, 128, 129, 130]
@@ -75,7 +75,7 @@ def test_counting_and_sorting_give_the_same_ranks(monkeypatch):
     problem = replace(problems.retrieval(range(30), 80), qrels=qrels)
     vectors = generator.integers(-1, 2, (30, 3)), generator.integers(-1, 2, (80, 3))
     counted = score(problem, *vectors)
-    monkeypatch.setattr(ranking, "_MOST_TO_COUNT", 0)
+    monkeypatch.setattr(trec, "_MOST_TO_COUNT", 0)
     assert score(problem, *vectors) == counted
 
 
@@ -111,7 +111,7 @@ def test_evve_skips_ignored_documents_gives_ties_to_the_smaller_id_and_averages_
 
 
 def test_the_whole_score_matrix_is_never_held(monkeypatch):
-    monkeypatch.setattr(ranking, "SCORES_PER_CHUNK", 1 << 18)
+    monkeypatch.setattr(trec, "SCORES_PER_CHUNK", 1 << 18)
     problem = problems.retrieval(range(1500), 8000)
     vectors = problems.random_vectors(problem)
     tracemalloc.start()

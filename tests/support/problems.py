@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from mveb_sdk import ModelSpec, Sampling
+from mveb_sdk.data.item import Item
+from mveb_sdk.families.classification import ClassificationProblem
+from mveb_sdk.families.clustering import ClusteringProblem
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.pairs import PairProblem
+from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, TaskResult
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problems.argmax import ArgmaxProblem
-from mveb_sdk.tasks.problems.classification import ClassificationProblem
-from mveb_sdk.tasks.problems.clustering import ClusteringProblem
-from mveb_sdk.tasks.problems.pairs import PairProblem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 SPEC = ModelSpec(name="lab/toy", modalities={"video", "text"}, revision="1")
 

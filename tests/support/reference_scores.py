@@ -1,8 +1,8 @@
 """Scores a problem with mteb. Each item becomes a text, for which a model looks up the given vector."""
 
-from mveb_sdk.tasks.problems.classification import ClassificationProblem
-from mveb_sdk.tasks.problems.clustering import ClusteringProblem
-from mveb_sdk.tasks.problems.pairs import PairProblem
+from mveb_sdk.families.classification import ClassificationProblem
+from mveb_sdk.families.clustering import ClusteringProblem
+from mveb_sdk.families.pairs import PairProblem
 
 
 def reference_scores(problem, vector_of, similarity, main_score):

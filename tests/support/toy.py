@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk.data.item import Item
+from mveb_sdk.families.common.ranking import RankingProblem
 from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.source import Source
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 from mveb_sdk.tasks.task import Task, TaskData
 
 SPEC = ModelSpec(
@@ -119,7 +119,7 @@ def mveb_decoders():
 class Given(Task):
     problem: object
 
-    def load(self, protocol, cache_dir):
+    def load(self, protocol, cache_dir, copies=None):
         return TaskData([self.problem])
 
 

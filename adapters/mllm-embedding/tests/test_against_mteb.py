@@ -8,7 +8,7 @@ import pytest
 from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 
 from mveb_sdk import Context, Image, Parts, Sampling, embed
-from mveb_sdk.encoders import FAMILIES
+from mveb_sdk.families.lookup import BUILT_IN
 from mveb_sdk.tasks.catalogue import catalogue
 from mveb_sdk.tasks.task import DEFAULT_INSTRUCTIONS
 from support.adapters import (
@@ -127,7 +127,7 @@ def test_vlm2vec_has_the_same_instruction_for_each_task(pair):
             compare(pair("vlm2vec"), sample_items(spec, [modality], count=1), Context(role, task=task))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [family.name for family in BUILT_IN])
 def test_jina_picks_the_same_lora_and_prompt(pair, family):
     spec = pair("jina")[0].spec
     for modality in spec.modalities:

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Fetch and prepare tasks' data, so that `evaluate` needs no internet. Exits with 1 if any failed."""
     from mveb_sdk.files import default_cache_dir
-    from mveb_sdk.plugins.models import get_model
+    from mveb_sdk.models.lookup import get_model
     from mveb_sdk.tasks.lookup import get_benchmark, get_tasks
 
     if not (benchmark or task):

@@ -59,7 +59,7 @@ def command(
 
 
 def _sampling(model: str | None, frames: int | None, fps: float | None) -> Sampling:
-    from mveb_sdk.plugins.models import get_model
+    from mveb_sdk.models.lookup import get_model
 
     if sum(choice is not None for choice in (model, frames, fps)) > 1:
         raise UsageError("Give only one of --model, --frames and --fps.")

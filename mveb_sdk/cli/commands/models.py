@@ -3,8 +3,7 @@
 from typing import Any
 
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
-from mveb_sdk.encoders import MODALITIES, Sampling
-from mveb_sdk.plugins.hooks import ModelEntry
+from mveb_sdk.encoders import MODALITIES, ModelEntry, Sampling
 from mveb_sdk.plugins.registry import Registered, registry
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
-from mveb_sdk.encoders import FAMILIES, MODALITIES
+from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -19,16 +19,18 @@ def command(
     benchmark: Annotated[Names, typer.Option(help="Such as mveb, mveb-video or starter.")] = None,
     task: Annotated[Names, typer.Option(help="A task's name, or a task file.")] = None,
     data: Annotated[list[Path] | None, typer.Option(help="The tasks that a folder of clips gives.")] = None,
-    family: Annotated[Names, typer.Option(help=f"Any of: {', '.join(FAMILIES)}.")] = None,
+    family: Annotated[Names, typer.Option(help="Such as retrieval or zero-shot.")] = None,
     modality: Annotated[Names, typer.Option(help=f"Tasks that use it: {', '.join(MODALITIES)}.")] = None,
     model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List tasks, with their size and known issues. Downloads nothing."""
-    from mveb_sdk.plugins.models import get_model
+    from mveb_sdk.families.lookup import all_families
+    from mveb_sdk.models.lookup import get_model
     from mveb_sdk.tasks.lookup import all_benchmarks, all_tasks, get_benchmark, get_tasks
 
-    families = {_choice("family", name, FAMILIES) for name in family or FAMILIES}
+    known = tuple(all_families())
+    families = {_choice("family", name, known) for name in family or known}
     modalities = {
         _choice("modality", name, MODALITIES) for names in modality or [] for name in names.split(",")
     }

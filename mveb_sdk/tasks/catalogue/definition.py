@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from mveb_sdk.encoders import Family, Modality, Role
+from mveb_sdk.encoders import Modality, Role
 from mveb_sdk.tasks.catalogue.steps import Block, JudgementStep, RowStep, Step
 from mveb_sdk.tasks.task import LETTERS, MAIN_SCORES
 
@@ -15,7 +15,7 @@ Shape = Literal[
 ]
 Columns = Mapping[Modality, str]
 
-SHAPES: Mapping[Family, tuple[Shape, ...]] = {
+SHAPES: Mapping[str, tuple[Shape, ...]] = {
     "classification": ("labelled_rows",),
     "clustering": ("labelled_rows",),
     "zero_shot": ("labelled_rows", "retrieval_tables"),
@@ -26,7 +26,7 @@ SHAPES: Mapping[Family, tuple[Shape, ...]] = {
 """The shapes that each family can have. The first is its default."""
 
 _PAIR_METRICS = "ap|accuracy|f1|precision|recall"
-_SCORE_NAMES: Mapping[Family, str] = {
+_SCORE_NAMES: Mapping[str, str] = {
     "classification": r"accuracy|(f1|precision|recall|ap)(_weighted)?",
     "clustering": r"v_measure|ami",
     "pair_classification": f"(max|similarity|cosine|dot|manhattan|euclidean)_({_PAIR_METRICS})",
@@ -74,7 +74,7 @@ class Definition(Block):
     """docs/task-files.md explains each key."""
 
     dataset: str = Field(min_length=1)
-    family: Family
+    family: str
     category: str
     shape: Shape
     main_score: str

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from mveb_sdk.encoders import Family, ProtocolName
+from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.tasks.catalogue.definition import Definition, Grounding
 from mveb_sdk.tasks.task import Task, TaskData
 
-TASK_TYPES: Mapping[Family, str] = {
+TASK_TYPES: Mapping[str, str] = {
     "classification": "VideoClassification",
     "clustering": "VideoClustering",
     "pair_classification": "VideoPairClassification",
@@ -36,7 +36,7 @@ class CatalogueTask(Task):
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
-    def load(self, protocol: ProtocolName, cache_dir: Path) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, copies: object = None) -> TaskData:
         from mveb_sdk.tasks.hub.load import load_task
 
         return load_task(self, protocol, cache_dir)

@@ -24,7 +24,7 @@ __all__ = ["DEFAULT_TEMPLATE", "AnswerStyle", "FolderTask", "folder_tasks"]
 class FolderTask(Task):
     contents: Contents = field(repr=False)
 
-    def load(self, protocol: ProtocolName, cache_dir: Path) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, copies: object = None) -> TaskData:
         return TaskData([build_problem(self.contents, self.family, self.category, protocol)])
 
 
@@ -81,6 +81,10 @@ def folder_tasks(
             clips=len(contents.clips),
             settings={key: value for key, value in options.items() if value},
             contents=contents,
+            suite=name,
+            without_audio=f"{name}.{suffix.replace('va', 'v')}"
+            if "va" in suffix.split(".")[1].split("2")
+            else None,
         )
         for suffix, family, category in allowed_variants(_features(contents, sound))
     ]

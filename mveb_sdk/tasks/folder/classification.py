@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.classification import ClassificationProblem
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.tasks.folder.contents import Contents, item
 from mveb_sdk.tasks.folder.faults import quoted, refuse
 from mveb_sdk.tasks.folder.labels import Classes, copies_that_differ, distinct_clips, read_classes
 from mveb_sdk.tasks.folder.splits import SPLITS
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.classification import ClassificationProblem
 
 FOLDS = 5
 

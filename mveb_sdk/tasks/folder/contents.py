@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.folder.columns import Columns
@@ -14,7 +15,6 @@ from mveb_sdk.tasks.folder.copies import find_copies
 from mveb_sdk.tasks.folder.faults import quoted, refuse
 from mveb_sdk.tasks.folder.paths import Locator, file_name_fault, is_stray
 from mveb_sdk.tasks.folder.table import Row, Table, column_key
-from mveb_sdk.tasks.item import Item
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.clustering import ClusteringProblem
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.tasks.folder.contents import Contents, item
 from mveb_sdk.tasks.folder.faults import quoted, refuse, some
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.argmax import ArgmaxProblem
-from mveb_sdk.tasks.problems.clustering import ClusteringProblem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.pairs import PairProblem
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.folder.columns import Columns
 from mveb_sdk.tasks.folder.contents import Contents, item
@@ -12,8 +14,6 @@ from mveb_sdk.tasks.folder.faults import quoted, refuse
 from mveb_sdk.tasks.folder.labels import distinct_clips, read_classes
 from mveb_sdk.tasks.folder.layout import find_table
 from mveb_sdk.tasks.folder.table import read_table, whole_number
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.pairs import PairProblem
 
 SEED = 42
 _VERDICTS = {"true": 1, "yes": 1, "same": 1, "false": 0, "no": 0, "different": 0}

@@ -1,12 +1,12 @@
 """Multiple-choice questions."""
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.tasks.folder.answers import Choice, right_options
 from mveb_sdk.tasks.folder.contents import Contents, item
 from mveb_sdk.tasks.folder.faults import refuse
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 
 def question_answering(contents: Contents, letters: str) -> Problem:

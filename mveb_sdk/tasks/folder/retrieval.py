@@ -1,11 +1,11 @@
 """Retrieval between a clip's frames, its sound and its captions."""
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.tasks.folder.contents import Contents, item
 from mveb_sdk.tasks.folder.faults import refuse
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 
 def retrieval(contents: Contents, query_letters: str, document_letters: str) -> Problem:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from mveb_sdk.encoders import Family, ProtocolName
+from mveb_sdk.encoders import ProtocolName
 
 if TYPE_CHECKING:
+    from mveb_sdk.families.problem import Problem
     from mveb_sdk.tasks.folder.contents import Contents
-    from mveb_sdk.tasks.problem import Problem
 
 _DIRECTIONS = ("t2v", "v2t", "t2va", "va2t", "a2v", "v2a", "at2v", "vt2a")
 
 
 class Variant(NamedTuple):
     suffix: str
-    family: Family
+    family: str
     category: str
 
 
@@ -36,7 +36,7 @@ def allowed_variants(has: Collection[str]) -> Iterator[Variant]:
         yield from (Variant(f"qa.{m}", "qa", f"{m}t2t" if "question" in has else f"{m}2t") for m in media)
 
 
-def build_problem(contents: Contents, family: Family, category: str, protocol: ProtocolName) -> Problem:
+def build_problem(contents: Contents, family: str, category: str, protocol: ProtocolName) -> Problem:
     # Problems bring numpy and scikit-learn with them, which listing tasks should not wait for.
     from mveb_sdk.tasks.folder import classification, labels, pairs, questions, retrieval
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mveb_sdk.encoders import ProtocolName
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.tasks.catalogue.task import CatalogueTask
 from mveb_sdk.tasks.hub.dataset import Dataset, open_repository
 from mveb_sdk.tasks.hub.row_shapes import aligned_rows, choice_rows, labelled_rows, pair_rows
 from mveb_sdk.tasks.hub.table_shapes import linked_tables, retrieval_tables
-from mveb_sdk.tasks.problem import Problem
 from mveb_sdk.tasks.task import TaskData
 
 

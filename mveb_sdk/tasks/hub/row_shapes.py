@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.classification import ClassificationProblem
+from mveb_sdk.families.clustering import ClusteringProblem
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.pairs import PairProblem
+from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.tasks.catalogue.definition import Definition
 from mveb_sdk.tasks.hub.dataset import Dataset
 from mveb_sdk.tasks.hub.steps import prepared_table
 from mveb_sdk.tasks.hub.table import UNLABELLED, Table
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.argmax import ArgmaxProblem
-from mveb_sdk.tasks.problems.classification import ClassificationProblem
-from mveb_sdk.tasks.problems.clustering import ClusteringProblem
-from mveb_sdk.tasks.problems.pairs import PairProblem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 logger = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError, unknown_name
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.folder.table import column_key
 from mveb_sdk.tasks.hub.repository import Repository
 from mveb_sdk.tasks.hub.split import Split
-from mveb_sdk.tasks.item import Item
 
 logger = logging.getLogger(__name__)
 

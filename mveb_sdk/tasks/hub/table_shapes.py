@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from mveb_sdk.data.item import Item
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.families.problem import Problem
 from mveb_sdk.tasks.catalogue.definition import Configs, LinkedTable
 from mveb_sdk.tasks.catalogue.steps import DropDocuments, SwapSides
 from mveb_sdk.tasks.hub.dataset import Dataset
 from mveb_sdk.tasks.hub.row_shapes import stripped
 from mveb_sdk.tasks.hub.table import Table
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Problem
-from mveb_sdk.tasks.problems.ranking import RankingProblem
 
 Judgements = dict[str, dict[str, int]]
 

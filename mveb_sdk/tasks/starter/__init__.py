@@ -18,7 +18,7 @@ _CAVEAT = "A smoke test on rendered shapes and tones: it shows that a model runs
 
 @dataclass(frozen=True, kw_only=True)
 class StarterTask(Task):
-    def load(self, protocol: ProtocolName, cache_dir: Path) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, copies: object = None) -> TaskData:
         from mveb_sdk.tasks.starter.files import starter_folder
 
         folder = starter_folder(cache_dir)

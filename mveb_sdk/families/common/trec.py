@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.scoring.similarity import Corpus, Rows, Scores
+from mveb_sdk.families.common.similarity import Corpus, Rows, Scores
 
 Values = NDArray[np.float64]
 

@@ -4,15 +4,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.scoring.argmax import nearest_classes
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Prediction, Problem, Scored, SideName
-from mveb_sdk.tasks.problems.checks import check_main_score, check_one_each, check_two_classes
-from mveb_sdk.tasks.problems.classification import class_name
-from mveb_sdk.tasks.problems.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.classification import class_name
+from mveb_sdk.families.common.checks import check_main_score, check_one_each, check_two_classes
+from mveb_sdk.families.common.ranking import RankingFamily
+from mveb_sdk.families.common.similarity import Corpus, Rows
+from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.trec import score_chunks
+from mveb_sdk.families.problem import Prediction, Problem, Scored
+
+
+def nearest_classes(vectors: Matrix, class_vectors: Matrix, similarity: Similarity) -> Rows:
+    """The most similar class for each row. Ties go to the lowest class index."""
+    classes = Corpus(class_vectors, similarity)
+    return np.concatenate([scores.argmax(axis=1) for scores in score_chunks(vectors, classes)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +35,13 @@ class ArgmaxProblem(Problem):
     def __post_init__(self) -> None:
         check_one_each(items=self.items, labels=self.labels)
 
-    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+    def sides(self) -> Mapping[str, Sequence[Item]]:
         check_two_classes(range(len(self.class_texts)), "the class texts")
         if not any(0 <= label < len(self.class_texts) for label in self.labels):
             raise DataError("No item is labelled with one of the classes. Check the labels.")
         return {"query": self.items, "document": [Item(text=text) for text in self.class_texts]}
 
-    def score(self, vectors: Mapping[SideName, Matrix], similarity: Similarity, main_score: str) -> Scored:
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         nearest = nearest_classes(vectors["query"], vectors["document"], similarity).tolist()
         predictions = [
             Prediction(
@@ -58,3 +68,9 @@ class ArgmaxProblem(Problem):
 
     def _with_rows(self, rows: Sequence[int]) -> Self:
         return replace(self, items=pick(self.items, rows), labels=pick(self.labels, rows))
+
+
+class ZeroShot(RankingFamily):
+    name = "zero_shot"
+    title = "Zero-shot"
+    mteb_type = "VideoZeroshotClassification"

@@ -5,15 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.tasks.item import Item
 
 if TYPE_CHECKING:
     from mveb_sdk.encoders.dispatch import Matrix
 
-SideName = Literal["train", "test", "left", "right", "query", "document"]
+SEED = 42
+"""The protocol's one seed. Every draw starts from a fresh generator, never from global state."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class Prediction:
     expected: str | Item
     predicted: str | Item
     score: float
-    """From 0 (worst) to 1. Where the main score is a mean over items, this item's term of it."""
+    """In the main score's direction. Where that is a mean over items, this item's term of it."""
     other: Item | None = None
     """A pair's right-hand item."""
     detail: Mapping[str, Any] | None = None
@@ -45,11 +46,11 @@ class Problem(ABC):
     subset: str = "default"
 
     @abstractmethod
-    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+    def sides(self) -> Mapping[str, Sequence[Item]]:
         """Only the items that scoring needs. Raises `DataError` if they cannot give a score."""
 
     @abstractmethod
-    def score(self, vectors: Mapping[SideName, Matrix], similarity: Similarity, main_score: str) -> Scored:
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         """`vectors` has one row for each item of `sides()`."""
 
     @abstractmethod

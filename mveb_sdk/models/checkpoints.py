@@ -31,7 +31,7 @@ class Checkpoint:
 
 def _read_json(location: str, revision: str | None, name: str) -> dict[str, Any]:
     """Empty if the folder or hub repository has no such file."""
-    from mveb_sdk.plugins.model_files import find_file
+    from mveb_sdk.models.model_files import find_file
 
     try:
         path = find_file(location, revision, name)

@@ -2,19 +2,26 @@
 
 import math
 import random
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.scoring.ranking import Query, score_ranking
-from mveb_sdk.tasks.item import Item
-from mveb_sdk.tasks.problem import Prediction, Problem, Scored, SideName
-from mveb_sdk.tasks.problems.checks import check_main_score
-from mveb_sdk.tasks.problems.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.checks import check_main_score
+from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.trec import Query, score_ranking
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import Prediction, Problem, Scored
+
+_RANKING_METRICS = re.compile(
+    r"accuracy|(ndcg|map|recall|precision|mrr|hit_rate)_at_\d+|evve_(avg|overall)_map"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +70,7 @@ class RankingProblem(Problem):
         findable = (name for name in query.grades if name in pool and name != query.excluded)
         return max(findable, key=query.grades.__getitem__, default=None)
 
-    def sides(self) -> Mapping[SideName, Sequence[Item]]:
+    def sides(self) -> Mapping[str, Sequence[Item]]:
         queries = self._judged.values()
         if not queries:
             raise DataError("No query has a judgement. Check that the judgements use the queries' ids.")
@@ -80,7 +87,7 @@ class RankingProblem(Problem):
             "document": [self.documents[name] for name in self._ranked_ids],
         }
 
-    def score(self, vectors: Mapping[SideName, Matrix], similarity: Similarity, main_score: str) -> Scored:
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         queries = list(self._judged.values())
         ranked = score_ranking(
             queries, vectors["query"], self._ranked_ids, vectors["document"], similarity, self.k_values
@@ -154,3 +161,11 @@ class RankingProblem(Problem):
             },
             candidates=candidates,
         )
+
+
+class RankingFamily(Family):
+    instruction = "Retrieve text based on user query."
+    metrics: Sequence[Metric] = (Metric("accuracy"),)
+
+    def metric(self, name: str) -> Metric | None:
+        return Metric(name) if _RANKING_METRICS.fullmatch(name) else None

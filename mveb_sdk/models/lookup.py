@@ -8,11 +8,10 @@ from shlex import quote
 
 from packaging.requirements import Requirement
 
-from mveb_sdk.encoders import DType, Encoder, ModelSpec
+from mveb_sdk.encoders import DType, Encoder, LoadOptions, ModelEntry, ModelSpec
 from mveb_sdk.errors import ModelError, MvebError, UsageError, unknown_name
-from mveb_sdk.plugins.checkpoints import find_checkpoint
-from mveb_sdk.plugins.hooks import LoadOptions, ModelEntry
-from mveb_sdk.plugins.install_hints import adapter_for, install_command
+from mveb_sdk.models.checkpoints import find_checkpoint
+from mveb_sdk.models.install_hints import adapter_for, install_command
 from mveb_sdk.plugins.registry import Plugin, registry
 
 

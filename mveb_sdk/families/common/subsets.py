@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from mveb_sdk.errors import DataError
-from mveb_sdk.tasks.problem import Problem
+from mveb_sdk.families.problem import Problem
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Problem)

@@ -1,0 +1,1 @@
+"""Where rows come from: the one `Table`, and its sources."""

@@ -1,0 +1,1 @@
+"""What a task asks, and how it is scored: one module a family."""

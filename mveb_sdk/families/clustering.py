@@ -1,0 +1,167 @@
+"""Labelled items that k-means should put together."""
+
+import random
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.classification import class_name
+from mveb_sdk.families.common.checks import check_main_score, check_one_each, check_two_classes
+from mveb_sdk.families.common.similarity import Rows
+from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered
+from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
+
+_RUNS = 10
+_DRAWS = 16384
+
+
+@dataclass(frozen=True)
+class Clustered:
+    metrics: dict[str, Any]
+    clusters: Rows
+    """(runs, rows): each row's cluster in each run."""
+
+
+def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
+    from sklearn.cluster import MiniBatchKMeans
+    from sklearn.metrics import adjusted_mutual_info_score, v_measure_score
+
+    generator = random.Random(SEED)
+    clusters, v_measures, amis = [], [], []
+    for _ in range(_RUNS):
+        sample = np.array(generator.choices(range(len(labels)), k=_DRAWS))
+        k_means = MiniBatchKMeans(
+            len(np.unique(labels)), batch_size=512, n_init=1, random_state=SEED, compute_labels=False
+        )
+        # The sample repeats rows, so assigning each row once gives its clusters for less.
+        clusters.append(k_means.fit(vectors[sample]).predict(vectors))
+        v_measures.append(float(v_measure_score(labels[sample], clusters[-1][sample])))
+        amis.append(float(adjusted_mutual_info_score(labels[sample], clusters[-1][sample])))
+    metrics = {
+        "v_measures": {"Level 0": v_measures},
+        "v_measure": float(np.mean(v_measures)),
+        "v_measure_std": float(np.std(v_measures)),
+        "ami_scores": {"Level 0": amis},
+        "ami": float(np.mean(amis)),
+        "ami_std": float(np.std(amis)),
+    }
+    return Clustered(metrics, np.array(clusters, dtype=np.intp))
+
+
+def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:
+    """For each row: the label that most often leads its cluster, and its own label's mean share there."""
+    classes, numbers = np.unique(labels, return_inverse=True)
+    leaders, shares = [], []
+    for run in clusters:
+        table = np.zeros((len(classes), len(classes)))
+        np.add.at(table, (run, numbers), 1)
+        leaders.append(table.argmax(axis=1)[run])
+        shares.append(table[run, numbers] / table.sum(axis=1)[run])
+    most_often = [np.bincount(votes).argmax() for votes in np.transpose(leaders)]
+    return classes[most_often], np.mean(shares, axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusteringProblem(Problem):
+    items: Sequence[Item]
+    labels: Sequence[int]
+    """An item labelled -1 is left out."""
+    class_names: Sequence[str]
+
+    def __post_init__(self) -> None:
+        check_one_each(items=self.items, labels=self.labels)
+
+    @property
+    def _labelled(self) -> list[int]:
+        return [row for row, label in enumerate(self.labels) if label != -1]
+
+    def sides(self) -> Mapping[str, Sequence[Item]]:
+        labels = pick(self.labels, self._labelled)
+        check_two_classes(labels, "the data")
+        if len(set(labels)) == len(labels):
+            raise DataError("Each class has one item, so any model would score 1. Add items to the classes.")
+        return {"test": pick(self.items, self._labelled)}
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        rows = self._labelled
+        labels = np.array(pick(self.labels, rows))
+        clustered = score_clustering(vectors["test"], labels)
+        check_main_score(main_score, clustered.metrics)
+        majorities, purities = cluster_majorities(clustered.clusters, labels)
+        clusters = clustered.clusters.T.tolist()
+        predictions = [
+            Prediction(
+                id=str(row),
+                item=self.items[row],
+                expected=class_name(self.class_names, self.labels[row]),
+                predicted=class_name(self.class_names, int(majorities[nth])),
+                score=float(purities[nth]),
+                detail={"label": int(labels[nth]), "clusters": clusters[nth]},
+            )
+            for nth, row in enumerate(rows)
+        ]
+        return Scored(clustered.metrics, predictions)
+
+    def limited(self, size: int, seed: int) -> Self:
+        return smallest_scoreable(self, self._subset, size, seed, len(self._labelled))
+
+    def _subset(self, size: int, seed: int) -> Self:
+        rows = self._labelled
+        return self._with_rows(pick(rows, stratified_rows(pick(self.labels, rows), size, seed, least=2)))
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        return self._with_rows([row for row, item in enumerate(self.items) if not is_bad(item)])
+
+    def _with_rows(self, rows: Sequence[int]) -> Self:
+        return replace(self, items=pick(self.items, rows), labels=pick(self.labels, rows))
+
+
+def _reweighted_v_measure(rows: Sequence[Prediction]) -> Statistic:
+    """Less its observed value, from each item's influence by the jackknife.
+
+    Reweighting the table of classes and clusters would understate the variance, as its cells are small.
+    """
+    labels = details(rows, "label")
+    labelled = _entropies_without_each(labels)
+    without_each = []
+    for clusters in zip(*details(rows, "clusters"), strict=True):
+        joint = _entropies_without_each(zip(labels, clusters, strict=True))
+        apart = np.maximum(labelled + _entropies_without_each(clusters), 1e-12)
+        without_each.append(2 * (1 - joint / apart))
+    runs = np.mean(without_each, axis=1)
+    influence = (runs[:, None] - without_each) * np.sqrt(1 - 1 / len(rows))
+    run_terms = (runs - runs.mean()) / np.sqrt(len(runs) * (len(runs) - 1))
+
+    def statistic(weights: Values, generator: np.random.Generator) -> Values:
+        # One run for each resample. Their mean would seem steadier than it is, since other clips would
+        # move the clusters of all runs together.
+        by_items = np.vecdot(weights - 1, influence[np.arange(len(weights)) % len(runs)])
+        deviations: Values = by_items + generator.standard_normal((len(weights), len(runs))) @ run_terms
+        return deviations
+
+    return statistic
+
+
+def _entropies_without_each(keys: Iterable[Hashable]) -> Values:
+    from scipy.special import entr
+
+    numbers, _ = numbered(keys)
+    counts, others = np.bincount(numbers), len(numbers) - 1
+    entropies: Values = entr(counts / others).sum() - entr(counts / others) + entr((counts - 1) / others)
+    return entropies[numbers]
+
+
+class Clustering(Family):
+    name = "clustering"
+    title = "Clustering"
+    instruction = "Identify categories in user passages."
+    mteb_type = "VideoClustering"
+    metrics = (Metric("v_measure", statistic=_reweighted_v_measure), Metric("ami", low=-1, statistic=None))

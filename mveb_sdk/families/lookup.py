@@ -1,0 +1,28 @@
+"""The families by name, built in and from plugins."""
+
+from mveb_sdk.errors import unknown_name
+from mveb_sdk.families.classification import Classification
+from mveb_sdk.families.clustering import Clustering
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.pairs import PairClassification
+from mveb_sdk.families.qa import QuestionAnswering
+from mveb_sdk.families.retrieval import Retrieval
+from mveb_sdk.families.zero_shot import ZeroShot
+from mveb_sdk.plugins.registry import registry
+
+BUILT_IN: tuple[Family, ...] = (
+    Classification(), ZeroShot(), Clustering(), PairClassification(), Retrieval(), QuestionAnswering(),
+)  # fmt: skip
+
+
+def all_families() -> dict[str, Family]:
+    found = registry().collect("mveb_families", "family", BUILT_IN)
+    return {name: registered.value for name, registered in found.items()}
+
+
+def get_family(name: str) -> Family:
+    families = all_families()
+    if name not in families:
+        hint = f"There are: {', '.join(families)}. Any other needs the plugin that adds it."
+        raise unknown_name("family", name, families, hint)
+    return families[name]

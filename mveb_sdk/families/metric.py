@@ -1,0 +1,45 @@
+"""What a number means, and how it moves when a task's clips are drawn again."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mveb_sdk.families.problem import Prediction
+
+Values = NDArray[np.floating[Any]]
+Statistic = Callable[[Values, np.random.Generator], Values]
+"""From (resamples, items) weights to one score for each resample, up to a constant."""
+
+
+def numbered(keys: Iterable[Hashable]) -> tuple[NDArray[np.intp], int]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys]), len(numbers)
+
+
+def details(rows: Sequence[Prediction], key: str) -> list[Any]:
+    return [(row.detail or {}).get(key) for row in rows]
+
+
+def mean_of_items(rows: Sequence[Prediction]) -> Statistic:
+    """The mean of the strata's means, less its observed value. Strata are folds, or EVVE's events."""
+    scores = np.array([row.score for row in rows])
+    stratum, strata = numbered(details(rows, "stratum"))
+    sizes = np.bincount(stratum)[stratum]
+    # An item that is alone in its stratum can only be held against the others.
+    centres = np.where(sizes > 1, np.bincount(stratum, scores)[stratum] / sizes, scores.mean())
+    terms = (scores - centres) / np.sqrt(sizes * np.maximum(sizes - 1, 1)) / strata
+    return lambda weights, _: (weights - 1) @ terms
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    low: float | None = 0
+    high: float | None = 1
+    """Its range. `None` for an end that is open."""
+    higher_is_better: bool = True
+    statistic: Callable[[Sequence[Prediction]], Statistic] | None = mean_of_items
+    """How the predictions give the score, which is what intervals need. `None` if they do not."""

@@ -1,0 +1,1 @@
+"""Finding a model by name, loading it, and what identifies it."""

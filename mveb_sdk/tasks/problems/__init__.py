@@ -1,1 +1,0 @@
-"""One `Problem` for each way of scoring."""
