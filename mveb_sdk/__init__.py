@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mveb_sdk.encoders import (
     ALL_CONTEXT,
+    MODALITIES,
     AudioEncoder,
     Clip,
     Context,
@@ -13,6 +14,7 @@ from mveb_sdk.encoders import (
     ImageEncoder,
     JointEncoder,
     LoadOptions,
+    Modality,
     ModelEntry,
     ModelSpec,
     Parts,
@@ -54,12 +56,12 @@ _IMPORTED_ON_USE = {
 }
 
 __all__ = [
-    "ALL_CONTEXT", "AudioEncoder", "Clip", "Context", "DamagedMediaWarning", "DataError", "Encoder",
-    "Evaluator", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "MediaError", "ModelEntry",
-    "ModelError", "ModelSpec", "MvebError", "Parts", "Preprocessor", "Run", "Sampling", "TasksFailedError",
-    "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed", "evaluate", "evaluate_many",
-    "folder_tasks", "get_benchmark", "get_model", "get_tasks", "hookimpl", "load_model", "read_audio",
-    "read_video",
+    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Clip", "Context", "DamagedMediaWarning", "DataError",
+    "Encoder", "Evaluator", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "MediaError", "Modality",
+    "ModelEntry", "ModelError", "ModelSpec", "MvebError", "Parts", "Preprocessor", "Run", "Sampling",
+    "TasksFailedError", "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed",
+    "evaluate", "evaluate_many", "folder_tasks", "get_benchmark", "get_model", "get_tasks", "hookimpl",
+    "load_model", "read_audio", "read_video",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still catch a misspelt name

@@ -7,43 +7,13 @@ from typing import Any
 import PIL.Image
 import torch
 
-from mveb_sdk.adapter_kit.lora import apply_lora, lora_base
 from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
 from mveb_sdk.adapter_kit.user_text import UserText
-from mveb_sdk.adapter_kit.weights import (
-    PROCESSOR_FILES,
-    TOKENIZER_FILES,
-    holds_any,
-    load_preprocessing,
-    load_pretrained,
-)
-from mveb_sdk.encoders import Context, LoadOptions, Modality, ModelSpec, Parts
+from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts
 from mveb_sdk.errors import ModelError
 
-
-def load_chat_model(
-    model_class: Any,
-    processor_class: Any,
-    spec: ModelSpec,
-    options: LoadOptions,
-    *,
-    base: LoadOptions | None = None,
-    needs_logits: bool = False,
-    merge_lora: bool = False,
-) -> tuple[Any, Any]:
-    """The model and processor of a whole checkpoint, or of a LoRA on `base` or on the base that it names."""
-    base = base or lora_base(options)
-    source = base if base and not has_processor(options) else options
-    processor = load_preprocessing(processor_class, spec, source, TOKENIZER_FILES)
-    model = load_pretrained(model_class, base or options, unused=() if needs_logits else ("lm_head.",))
-    if base:
-        apply_lora(model, options, merge=merge_lora)
-    return model, processor
-
-
-def has_processor(options: LoadOptions) -> bool:
-    """Without its files, transformers builds a tokenizer that has no vocabulary, and does not say so."""
-    return holds_any(options, PROCESSOR_FILES) and holds_any(options, TOKENIZER_FILES)
+OUTPUT_LAYER = ("lm_head.",)
+"""For `unused=`: an encoder that reads hidden states does without it, and many checkpoints lack it."""
 
 
 def skip_logits(model: Any) -> None:

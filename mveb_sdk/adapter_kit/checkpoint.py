@@ -1,31 +1,60 @@
-"""One way to load a transformers checkpoint, whether it is the makers', fine-tuned whole, or a LoRA."""
+"""The way to load a transformers checkpoint, whether it is the makers', fine-tuned whole, or a LoRA."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base
-from mveb_sdk.adapter_kit.weights import holds_any, load_preprocessing, load_pretrained
+from mveb_sdk.adapter_kit.weights import (
+    PROCESSOR_FILES,
+    TOKENIZER_FILES,
+    holds_any,
+    load_preprocessing,
+    load_pretrained,
+)
 from mveb_sdk.encoders import LoadOptions, ModelSpec
 
 
 class Checkpoint:
-    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+    """What `options` points to. A LoRA goes on `base`, or else on the base that it names.
+
+    A tokenizer or processor that the checkpoint lacks comes from the LoRA's base, or else from the model
+    that the spec is `adapted_from`.
+    """
+
+    def __init__(self, spec: ModelSpec, options: LoadOptions, *, base: LoadOptions | None = None) -> None:
         self._spec, self._options = spec, options
-        base = lora_base(options) if spec.adapted_from else None
+        # A model that is adapted from none is no LoRA, so the Hub need not be asked.
+        base = base or (lora_base(options) if spec.adapted_from else None)
         self.is_lora = base is not None
         self._whole = base or options
 
     def config(self, config_class: Any) -> Any:
         return config_class.from_pretrained(self._whole.checkpoint, revision=self._whole.revision)
 
-    def model(self, model_class: Any, **kwargs: Any) -> Any:
-        """Takes the keywords of `load_pretrained`."""
+    def model(self, model_class: Any, *, merge_lora: bool = False, **kwargs: Any) -> Any:
+        """Also takes the keywords of `load_pretrained`."""
         model = load_pretrained(model_class, self._whole, **kwargs)
         if self.is_lora:
-            apply_lora(model, self._options)
+            apply_lora(model, self._options, merge=merge_lora)
         return model
 
-    def preprocessing(self, part_class: Any, files: Sequence[str]) -> Any:
-        """The tokenizer or processor of the nearest checkpoint that holds one of `files`."""
-        source = self._options if self.is_lora and holds_any(self._options, files) else self._whole
-        return load_preprocessing(part_class, self._spec, source, files)
+    def tokenizer(self, tokenizer_class: Any) -> Any:
+        is_own = self.is_lora and holds_any(self._options, TOKENIZER_FILES)
+        return self._preprocessing(tokenizer_class, TOKENIZER_FILES, is_own)
+
+    def processor(self, processor_class: Any) -> Any:
+        """For images, video or sound alone."""
+        is_own = self.is_lora and holds_any(self._options, PROCESSOR_FILES)
+        return self._preprocessing(processor_class, PROCESSOR_FILES, is_own)
+
+    def chat_processor(self, processor_class: Any) -> Any:
+        """A processor that includes the tokenizer."""
+        is_own = self.is_lora and has_chat_processor(self._options)
+        return self._preprocessing(processor_class, TOKENIZER_FILES, is_own)
+
+    def _preprocessing(self, part_class: Any, files: tuple[str, ...], is_own: bool) -> Any:
+        return load_preprocessing(part_class, self._spec, self._options if is_own else self._whole, files)
+
+
+def has_chat_processor(options: LoadOptions) -> bool:
+    """Without its files, transformers builds a tokenizer that has no vocabulary, and does not say so."""
+    return holds_any(options, PROCESSOR_FILES) and holds_any(options, TOKENIZER_FILES)

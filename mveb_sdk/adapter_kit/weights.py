@@ -1,4 +1,4 @@
-"""Loading a checkpoint: its weights whole or not at all, and the preprocessing that goes with them."""
+"""The steps that `Checkpoint` is made of: weights whole or not at all, and their preprocessing."""
 
 import logging
 import re

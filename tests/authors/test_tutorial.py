@@ -1,5 +1,6 @@
 """docs/writing-an-adapter.md: its tutorial runs, and its reference is complete."""
 
+import ast
 import dataclasses
 import json
 import re
@@ -8,6 +9,7 @@ from importlib import import_module
 
 import pytest
 
+import mveb_sdk
 from mveb_sdk import Context, LoadOptions, ModelSpec
 from mveb_sdk.plugins.hooks import Hooks
 from mveb_sdk.testing.conformance import PURPOSES
@@ -48,9 +50,25 @@ def test_the_reference_names_everything(names):
     assert [name for name in names if f"`{name}`" not in PAGE] == []
 
 
-def test_what_the_page_offers_from_the_kit_exists():
+def offered_by_the_kit():
     section = PAGE.partition("## The adapter kit")[2].partition("\n## ")[0]
     rows = [re.findall(r"`(\w+)`", line) for line in section.splitlines() if line.startswith("| `")]
     assert rows
-    for module, *names in rows:
-        assert set(names) <= set(vars(import_module(f"mveb_sdk.adapter_kit.{module}")))
+    return {(f"mveb_sdk.adapter_kit.{module}", name) for module, *names in rows for name in names}
+
+
+def test_what_the_page_offers_from_the_kit_exists():
+    assert {pair for pair in offered_by_the_kit() if not hasattr(import_module(pair[0]), pair[1])} == set()
+
+
+def test_our_own_adapters_use_only_what_a_stranger_is_offered():
+    used = set()
+    for path in ROOT.glob("[ae]*/*/mveb_adapter_*/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                used |= {(node.module or "", alias.name) for alias in node.names}
+            elif isinstance(node, ast.Import):
+                used |= {(alias.name, "*") for alias in node.names}
+    from_the_core = {pair for pair in used if pair[0].partition(".")[0] == "mveb_sdk"}
+    assert ("mveb_sdk", "hookimpl") in from_the_core
+    assert from_the_core - offered_by_the_kit() - {("mveb_sdk", name) for name in mveb_sdk.__all__} == set()

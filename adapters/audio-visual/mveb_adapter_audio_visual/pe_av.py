@@ -17,7 +17,6 @@ from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
 from mveb_sdk.adapter_kit.text_tower import tokenize
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
 def _load_model(checkpoint: Checkpoint) -> Any:
@@ -39,9 +38,9 @@ class PeAv:
         self.spec = spec
         checkpoint = Checkpoint(spec, options)
         self.model = _load_model(checkpoint)
-        self._tokenizer = checkpoint.preprocessing(AutoTokenizer, TOKENIZER_FILES)
-        video = checkpoint.preprocessing(PeVideoVideoProcessor, PROCESSOR_FILES)
-        audio = checkpoint.preprocessing(PeAudioFeatureExtractor, PROCESSOR_FILES)
+        self._tokenizer = checkpoint.tokenizer(AutoTokenizer)
+        video = checkpoint.processor(PeVideoVideoProcessor)
+        audio = checkpoint.processor(PeAudioFeatureExtractor)
         if audio.sampling_rate != spec.sampling.audio_rate:
             raise ModelError(
                 f"{spec.name} takes audio at {audio.sampling_rate} Hz, and this adapter gives it "

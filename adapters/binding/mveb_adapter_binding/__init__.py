@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, UsageError, hookimpl
-from mveb_sdk.encoders import MODALITIES
+from mveb_sdk import ALL_CONTEXT, MODALITIES, ModelEntry, ModelSpec, Sampling, UsageError, hookimpl
 
 _TRAINED_ON = (
     "AudioCapsA2TRetrieval", "AudioCapsAVA2VRetrieval", "AudioCapsAVAT2VRetrieval",

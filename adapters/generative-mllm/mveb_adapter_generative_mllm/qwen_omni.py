@@ -6,7 +6,8 @@ from typing import Any
 from transformers import Qwen2_5OmniProcessor, Qwen2_5OmniThinkerForConditionalGeneration
 
 from mveb_sdk import Context, LoadOptions, ModelSpec, Parts
-from mveb_sdk.adapter_kit.chat import LastTokenEncoder, load_chat_model, user_turn
+from mveb_sdk.adapter_kit.chat import OUTPUT_LAYER, LastTokenEncoder, user_turn
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 
 _SYSTEM = (
     "You are Qwen, a virtual human developed by the Qwen Team, Alibaba Group, capable of perceiving "
@@ -17,9 +18,10 @@ _FRAME_PIXELS = (100_352, 602_112)  # the processor's default, which overrides t
 
 class QwenOmni(LastTokenEncoder):
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
-        classes = Qwen2_5OmniThinkerForConditionalGeneration, Qwen2_5OmniProcessor
-        loaded = load_chat_model(*classes, spec, options)
-        super().__init__(spec, *loaded, frame_pixels=_FRAME_PIXELS)
+        checkpoint = Checkpoint(spec, options)
+        processor = checkpoint.chat_processor(Qwen2_5OmniProcessor)
+        model = checkpoint.model(Qwen2_5OmniThinkerForConditionalGeneration, unused=OUTPUT_LAYER)
+        super().__init__(spec, model, processor, frame_pixels=_FRAME_PIXELS)
 
     def prompt(self, item: Parts, context: Context) -> str:
         system = {"role": "system", "content": [{"type": "text", "text": _SYSTEM}]}

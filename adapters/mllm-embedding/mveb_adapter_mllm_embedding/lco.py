@@ -3,16 +3,18 @@
 from transformers import Qwen2_5OmniProcessor, Qwen2_5OmniThinkerForConditionalGeneration
 
 from mveb_sdk import Context, LoadOptions, ModelSpec, Parts
-from mveb_sdk.adapter_kit.chat import LastTokenEncoder, load_chat_model, user_turn
+from mveb_sdk.adapter_kit.chat import OUTPUT_LAYER, LastTokenEncoder, user_turn
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 
 _FRAME_PIXELS = (100_352, 602_112)  # the processor's default, which overrides the checkpoint's size
 
 
 class Lco(LastTokenEncoder):
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
-        classes = Qwen2_5OmniThinkerForConditionalGeneration, Qwen2_5OmniProcessor
-        loaded = load_chat_model(*classes, spec, options)
-        super().__init__(spec, *loaded, frame_pixels=_FRAME_PIXELS, max_text_tokens=300)
+        checkpoint = Checkpoint(spec, options)
+        processor = checkpoint.chat_processor(Qwen2_5OmniProcessor)
+        model = checkpoint.model(Qwen2_5OmniThinkerForConditionalGeneration, unused=OUTPUT_LAYER)
+        super().__init__(spec, model, processor, frame_pixels=_FRAME_PIXELS, max_text_tokens=300)
 
     def prompt(self, item: Parts, context: Context) -> str:
         subject = next(name for name in ("image", "video", "audio", "text") if name in item.modalities)

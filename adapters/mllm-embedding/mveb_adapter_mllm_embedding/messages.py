@@ -9,10 +9,9 @@ import torch
 from sentence_transformers.util import batch_to_device
 
 from mveb_adapter_mllm_embedding.pipeline import load_pipeline
-from mveb_sdk import Clip, LoadOptions, ModelSpec, Parts
+from mveb_sdk import MODALITIES, Clip, LoadOptions, Modality, ModelSpec, Parts
 from mveb_sdk.adapter_kit.chat import require_media_tokens, skip_logits
 from mveb_sdk.adapter_kit.user_text import UserText
-from mveb_sdk.encoders import MODALITIES, Modality
 
 
 class MessageEncoder(ABC):

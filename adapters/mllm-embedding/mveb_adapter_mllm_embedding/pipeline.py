@@ -14,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoVideoProcessor, PreTrainedModel
 
 from mveb_sdk import LoadOptions, ModelError
-from mveb_sdk.adapter_kit.chat import has_processor
+from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
 from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
 
@@ -79,13 +79,13 @@ def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path
             _mirror(own, folder)
         else:
             weights = _download(base)
-            if not (has_processor(options) and (own / "modules.json").is_file()):
+            if not (has_chat_processor(options) and (own / "modules.json").is_file()):
                 _mirror(weights, folder, *_MODEL_FILES)
             _mirror(own, folder, "adapter_*", *_MODEL_FILES)
             for pattern in _MODEL_FILES:
                 for path in weights.glob(pattern):
                     _place(path, folder / path.name)
-        if not has_processor(LoadOptions(str(folder))):
+        if not has_chat_processor(LoadOptions(str(folder))):
             raise ModelError(
                 f"{options.checkpoint} lacks its processor or tokenizer. SentenceTransformer.save adds them."
             )

@@ -8,7 +8,8 @@ import torch
 from transformers import Qwen2VLForConditionalGeneration, Qwen2VLProcessor
 
 from mveb_sdk import Context, Image, LoadOptions, ModelError, ModelSpec, Parts
-from mveb_sdk.adapter_kit.chat import load_chat_model, model_inputs, user_turn
+from mveb_sdk.adapter_kit.chat import model_inputs, user_turn
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.media_tokens import PatchGrid
 from mveb_sdk.adapter_kit.user_text import UserText
 
@@ -25,8 +26,9 @@ _WHITE = Image(np.full((56, 56, 3), 255, np.uint8))  # the makers evaluate text 
 class UmeR1:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
-        classes = Qwen2VLForConditionalGeneration, Qwen2VLProcessor
-        self.model, self.processor = load_chat_model(*classes, spec, options, needs_logits=True)
+        checkpoint = Checkpoint(spec, options)
+        self.processor = checkpoint.chat_processor(Qwen2VLProcessor)
+        self.model = checkpoint.model(Qwen2VLForConditionalGeneration)
         self.preprocessor = PatchGrid.like(self.processor.video_processor, _FRAME_PIXELS)
         self._as_text = UserText(self.processor.tokenizer, spec.max_tokens)
         self._marker = self.processor.tokenizer.get_vocab().get("<gen_emb>")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from transformers import Qwen2VLForConditionalGeneration, Qwen2VLProcessor
 
 from mveb_sdk import Context, LoadOptions, ModelSpec, Parts
-from mveb_sdk.adapter_kit.chat import LastTokenEncoder, load_chat_model
+from mveb_sdk.adapter_kit.chat import OUTPUT_LAYER, LastTokenEncoder
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 
 _PUBLISHED, _PUBLISHED_BASE = "VLM2Vec/VLM2Vec-V2.0", "Qwen/Qwen2-VL-2B-Instruct"
 _FOR_CAPTIONS = {
@@ -34,8 +35,10 @@ class Vlm2Vec(LastTokenEncoder):
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         is_published = options.checkpoint == _PUBLISHED
         base = replace(options, checkpoint=_PUBLISHED_BASE, revision=None) if is_published else None
-        classes = Qwen2VLForConditionalGeneration, Qwen2VLProcessor
-        super().__init__(spec, *load_chat_model(*classes, spec, options, base=base, merge_lora=True))
+        checkpoint = Checkpoint(spec, options, base=base)
+        processor = checkpoint.chat_processor(Qwen2VLProcessor)
+        model = checkpoint.model(Qwen2VLForConditionalGeneration, unused=OUTPUT_LAYER, merge_lora=True)
+        super().__init__(spec, model, processor)
 
     def prompt(self, item: Parts, context: Context) -> str:
         media = " ".join(f"<|{name}_pad|>" for name in item.modalities if name != "text")

@@ -8,7 +8,6 @@ from transformers import VJEPA2Config, VJEPA2ForVideoClassification, VJEPA2Model
 from mveb_sdk import Clip, Context, LoadOptions, ModelError, ModelSpec, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES
 
 
 class VJepa2:
@@ -21,7 +20,7 @@ class VJepa2:
             VJEPA2ForVideoClassification if self._is_classifier else VJEPA2Model,
             unused=("predictor.", "vjepa2.predictor.", "classifier."),
         )
-        processor = checkpoint.preprocessing(VJEPA2VideoProcessor, PROCESSOR_FILES)
+        processor = checkpoint.processor(VJEPA2VideoProcessor)
         self.preprocessor = Resize.like(processor)
         self._normalize = Normalize.like(processor)
         # The model would take any size without complaint, and give its patches the wrong positions.

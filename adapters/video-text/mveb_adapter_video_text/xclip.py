@@ -8,7 +8,6 @@ from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
 from mveb_sdk.adapter_kit.text_tower import tokenize
-from mveb_sdk.adapter_kit.weights import PROCESSOR_FILES, TOKENIZER_FILES
 
 
 class XClip:
@@ -16,8 +15,8 @@ class XClip:
         self.spec = spec
         checkpoint = Checkpoint(spec, options)
         self.model = checkpoint.model(XCLIPModel)
-        self._tokenizer = checkpoint.preprocessing(AutoTokenizer, TOKENIZER_FILES)
-        processor = checkpoint.preprocessing(AutoImageProcessor, PROCESSOR_FILES)
+        self._tokenizer = checkpoint.tokenizer(AutoTokenizer)
+        processor = checkpoint.processor(AutoImageProcessor)
         self.preprocessor = Resize.like(processor)
         self._normalize = Normalize.like(processor)
 
