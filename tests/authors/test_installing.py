@@ -59,8 +59,11 @@ def test_a_wheel_holds_every_file_of_its_package_and_no_other(project, tree, whe
     assert f"{package}/py.typed" in held
 
 
+@pytest.mark.parametrize("real_weights", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(("source", "adapter_source"), [("core_wheel", ".whl"), ("git_url", "git+file://")])
-def test_the_core_alone_gives_the_command_that_lets_it_evaluate(source, adapter_source, request, tmp_path):
+def test_the_core_alone_gives_the_command_that_adds_a_model(
+    source, adapter_source, real_weights, request, tmp_path
+):
     environment = Environment(tmp_path, [ROOT, ROOT / ADAPTER])
     write_colour_clips(tmp_path / "clips")
     environment.run(f"pip install --no-compile {quote(request.getfixturevalue(source))}")
@@ -73,7 +76,11 @@ def test_the_core_alone_gives_the_command_that_lets_it_evaluate(source, adapter_
     command = re.search(r"pip install .*", refusal)[0]
     assert adapter_source in command
 
-    environment.run(f"{command}\n{EVALUATE}")
+    environment.run(command)
+    if not real_weights:
+        assert "clips.retrieval.t2v" in environment.run(f"{EVALUATE} --dry-run").stdout
+        return
+    environment.run(EVALUATE)
     results = (tmp_path / "out" / "results").rglob("clips.*.json")
     scores = {path.stem: json.loads(path.read_text())["scores"]["test"][0]["main_score"] for path in results}
     assert scores == {"clips.retrieval.t2v": 1, "clips.retrieval.v2t": 1}

@@ -41,11 +41,15 @@ SOUNDS = {
 read_fast = partial(read_video, sampling=Sampling(num_frames=3), fast=True)
 
 
+def grainy_frames():
+    grain = np.random.default_rng(0).integers(0, 32, (48, 64, 64, 3), np.uint8)
+    return moving_frames(48, 64, 64) // 8 * 7 + grain
+
+
 @pytest.fixture(scope="module", params=VIDEOS)
 def whole(request, tmp_path_factory):
-    grain = np.random.default_rng(0).integers(0, 32, (48, 64, 64, 3), np.uint8)
-    frames = moving_frames(48, 64, 64) // 8 * 7 + grain
-    return write_clip(tmp_path_factory.mktemp("whole") / request.param, frames, 25, **VIDEOS[request.param])
+    path = tmp_path_factory.mktemp("whole") / request.param
+    return write_clip(path, grainy_frames(), 25, **VIDEOS[request.param])
 
 
 def is_reported(read, path):
@@ -110,7 +114,7 @@ def test_cut_between_two_frames(whole, tmp_path):
     assert unreported(read_fast, tmp_path / whole.name, versions) == []
 
 
-@pytest.mark.parametrize("whole", ["index_first.mp4", "hevc.mp4", "vp9.webm"], indirect=True)
+@pytest.mark.parametrize("whole", ["index_first.mp4", "hevc.mp4", "vp9.webm", "live.webm"], indirect=True)
 def test_a_hole_inside_a_frame_that_is_not_needed(whole, tmp_path):
     data = whole.read_bytes()
     versions = {
@@ -122,6 +126,14 @@ def test_a_hole_inside_a_frame_that_is_not_needed(whole, tmp_path):
     assert (
         unreported(partial(read_fast, sampling=Sampling(num_frames=1)), tmp_path / whole.name, versions) == []
     )
+
+
+def test_a_hole_inside_an_av1_frame_that_is_not_needed(tmp_path, monkeypatch):
+    monkeypatch.setenv("SVT_LOG", "0")
+    path = write_clip(tmp_path / "av1.mp4", grainy_frames(), 25, **codec("libsvtav1", preset=12))
+    data, (at, size) = path.read_bytes(), max(packet_spans(path)[1:], key=lambda span: span[1])
+    versions = {"hole": data[: at + size // 4] + bytes(70) + data[at + size // 4 + 70 :]}
+    assert unreported(partial(read_fast, sampling=Sampling(num_frames=1)), path, versions) == []
 
 
 @pytest.mark.parametrize("whole", ["index_first.mp4"], indirect=True)
@@ -156,6 +168,20 @@ def test_what_is_left_of_a_cut_file_is_its_first_frames(whole, tmp_path):
         frames = read_video(tmp_path / whole.name).frames
     assert 10 < len(frames) < 48
     assert np.array_equal(frames, read_video(whole).frames[: len(frames)])
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("clip.wmv", codec("wmv2")),
+        ("clip.ogv", codec("libvpx")),
+        ("clip.gif", codec("gif") | {"pix_fmt": "rgb8"}),
+    ],
+)
+def test_cuts_that_the_demuxer_passes_over_in_silence(tmp_path, name, encoding):
+    path = write_clip(tmp_path / name, grainy_frames(), 25, **encoding)
+    assert not is_reported(read_fast, path)
+    assert unreported(read_fast, path, cuts(path.read_bytes(), 16)) == []
 
 
 @pytest.mark.parametrize("name", SOUNDS)

@@ -1,4 +1,4 @@
-"""The fast route gives exactly the frames of a full decode, and does skip work."""
+"""Skipping frames gives exactly the frames of a full decode, and does skip work."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor

@@ -29,8 +29,9 @@ def test_is_cheap_to_import(encoder):
     adapters.assert_cheap_to_import(mveb_adapter_binding, encoder.preprocessor)
 
 
-def test_runs_the_starter_suite(tiny):
-    adapters.run_starter(NAME, tiny, dtype="float32")
+@pytest.mark.parametrize("limit", [8, pytest.param(None, marks=pytest.mark.exhaustive)])
+def test_runs_the_starter_suite(tiny, limit):
+    adapters.run_starter(NAME, tiny, limit=limit, dtype="float32")
 
 
 def test_loading_draws_no_random_numbers(tiny):

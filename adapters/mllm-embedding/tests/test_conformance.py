@@ -17,8 +17,14 @@ def test_conforms(folders, family):
     assert_conforms(load(family, folders[family]), dtype="float32")
 
 
-@pytest.mark.parametrize("limit", [8, pytest.param(None, marks=pytest.mark.exhaustive)])
-@pytest.mark.parametrize("family", BUILDABLE)
+@pytest.mark.parametrize(
+    ("family", "limit"),
+    [
+        ("vlm2vec", 8),  # loaded by transformers
+        ("e5", 8),  # loaded by sentence-transformers
+        *(pytest.param(family, None, marks=pytest.mark.exhaustive) for family in BUILDABLE),
+    ],
+)
 def test_runs_the_starter_suite(folders, plugins, family, limit):
     entry = get_model(NAMES[family]).entry
 

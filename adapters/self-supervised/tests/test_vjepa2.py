@@ -39,8 +39,9 @@ def test_is_cheap_to_import(encoder):
     adapters.assert_cheap_to_import(mveb_adapter_self_supervised, encoder.preprocessor)
 
 
-def test_runs_the_starter_suite(tiny):
-    adapters.run_starter(NAME, tiny)
+@pytest.mark.parametrize("limit", [8, pytest.param(None, marks=pytest.mark.exhaustive)])
+def test_runs_the_starter_suite(tiny, limit):
+    adapters.run_starter(NAME, tiny, limit=limit)
 
 
 def test_follows_a_lora(tiny, tmp_path):

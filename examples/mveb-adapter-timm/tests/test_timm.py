@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from mveb_sdk import Clip, ModelError, Parts, embed, load_model
-from mveb_sdk.testing import parametrize_with_checks
+from mveb_sdk.testing import assert_conforms, parametrize_with_checks
 
 MODEL = "timm/resnet18.a1_in1k"
 
@@ -40,11 +40,18 @@ def saved(folder, architecture, **settings):
     return model
 
 
+def test_a_tiny_model_keeps_the_contract(tmp_path):
+    saved(tmp_path, "test_resnet")
+    assert_conforms(load_model(MODEL, tmp_path, device="cpu"))
+
+
+@pytest.mark.exhaustive
 @parametrize_with_checks(MODEL)
 def test_keeps_the_contract(check, encoder):
     check(encoder)
 
 
+@pytest.mark.exhaustive
 def test_real_weights_give_timms_own_vectors(encoder):
     reference = timm.create_model(f"hf-hub:{MODEL}@{encoder.spec.revision}", pretrained=True)
     assert_matches_timm(encoder, reference, clip_of(2))
