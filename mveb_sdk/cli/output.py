@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
+import rich.table
 import typer
 from rich.console import Console
-from rich.table import Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -29,7 +29,9 @@ def print_json(data: Any) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    table = Table(title=title and _printable(title), title_justify="left", box=None, header_style="bold")
+    table = rich.table.Table(
+        title=title and _printable(title), title_justify="left", box=None, header_style="bold"
+    )
     for column in columns:
         table.add_column(_printable(column), overflow="fold")
     for row in rows:

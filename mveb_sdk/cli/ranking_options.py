@@ -19,7 +19,7 @@ from mveb_sdk.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
     from mveb_sdk.ranking.score_table import ScoreTable
-    from mveb_sdk.report.table import Table
+    from mveb_sdk.report.listing import Listing
     from mveb_sdk.results.reading import StoredRun
 
 _PUBLIC = "public"
@@ -117,9 +117,9 @@ def read_table(
     return score_table(runs, benchmark, tasks or ())
 
 
-def print_tables(tables: Sequence[Table], form: Format, as_json: bool) -> None:
+def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None:
     """One table is a JSON array; several are an object of arrays. Notes go where they spoil no data."""
-    from mveb_sdk.report.table import to_csv, to_markdown
+    from mveb_sdk.report.listing import to_csv, to_markdown
 
     if as_json or form is Format.json:
         print_json(tables[0].rows if len(tables) == 1 else {table.key: table.rows for table in tables})
@@ -136,7 +136,7 @@ def print_tables(tables: Sequence[Table], form: Format, as_json: bool) -> None:
             say(note, style="dim")
 
 
-def _print_in_terminal(table: Table) -> None:
+def _print_in_terminal(table: Listing) -> None:
     columns = [(column, [column.text(row) for row in table.rows]) for column in table.columns]
     needed = sum(max(map(len, [column.title, *cells])) + 2 for column, cells in columns)
     too_narrow = sys.stdout.isatty() and needed > shutil.get_terminal_size().columns

@@ -1,4 +1,4 @@
-"""What sound adds: the score with video and audio, less that of the twin task with video alone."""
+"""What sound adds: the score with video and audio, less that of the same task with video alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,17 +16,18 @@ UNLABELLED = "not labelled"
 class PairGain:
     entrant: Entrant
     task: RankedTask
-    """The twin with audio."""
+    """The task with audio."""
     gain: float
+    """Above 0 where sound helps, also for a score that is better when lower."""
 
     @property
     def grounding(self) -> str:
-        grounding = self.task.listed.grounding if self.task.listed else None
+        grounding = self.task.catalogued.grounding if self.task.catalogued else None
         return grounding.group if grounding else UNLABELLED
 
     @property
     def is_model_labelled(self) -> bool:
-        grounding = self.task.listed.grounding if self.task.listed else None
+        grounding = self.task.catalogued.grounding if self.task.catalogued else None
         return grounding is not None and grounding.basis == "model_labelled"
 
 
@@ -45,6 +46,8 @@ class GroupGain:
 @dataclass(frozen=True)
 class AudioGain:
     table: ScoreTable
+    paired: ScoreTable
+    """The tasks with audio that some model also has without. The gains are over its `averaged` ones."""
     by_grounding: Sequence[GroupGain]
     by_paradigm: Sequence[GroupGain]
     by_model: Sequence[GroupGain]
@@ -54,35 +57,38 @@ class AudioGain:
 def audio_gain(table: ScoreTable) -> AudioGain:
     table = table.one_run_per_model()
     by_name = {task.name: task for task in table.tasks}
-    twins = [(task, by_name[name]) for task in table.tasks if (name := _silent_twin(task)) in by_name]
+    pairs = [(task, by_name[task.without_audio]) for task in table.tasks if task.without_audio in by_name]
+    pairs = [
+        (a, b)
+        for a, b in pairs
+        if a.main_score == b.main_score or (a.scale.is_standard and b.scale.is_standard)
+    ]
     gains = [
-        PairGain(entrant, sounding, sounding.score(entrant.run) - silent.score(entrant.run))
+        PairGain(
+            entrant, sounding, sounding.scale.sign * (sounding.score(entrant.run) - silent.score(entrant.run))
+        )
         for entrant in table.entrants
-        for sounding, silent in twins
-        if not sounding.gap(entrant.run) and not silent.gap(entrant.run)
+        for sounding, silent in pairs
+        if not (sounding.why_unranked(entrant.run) or silent.why_unranked(entrant.run))
     ]
     if not gains:
         raise UsageError(
-            "No model has both a task with audio and its twin without. Evaluate a model that takes "
+            "No model has both a task with audio and the same task without. Evaluate a model that takes "
             "audio on both, and name no benchmark that holds only one of them."
         )
+    paired = table.with_tasks(lambda task: any(gain.task is task for gain in gains))
+    averaged = {task.name for task in paired.averaged().tasks}
+    if not (gains := [gain for gain in gains if gain.task.name in averaged]):
+        raise UsageError("These tasks have scales of their own. Choose one pair of them with --task.")
     used = {gain.entrant for gain in gains}
     return AudioGain(
         table.with_entrants(entrant in used for entrant in table.entrants),
+        paired,
         by_grounding=_grouped(gains, lambda gain: gain.grounding),
         by_paradigm=_grouped(gains, lambda gain: gain.entrant.paradigm or "undeclared"),
         by_model=_grouped(gains, lambda gain: gain.entrant.label),
         by_task=_grouped(gains, lambda gain: gain.task.name),
     )
-
-
-def _silent_twin(task: RankedTask) -> str:
-    """Empty if there is none."""
-    if task.listed:
-        partner = task.listed.audio_partner
-        return partner.task if partner and partner.this_is == "va" else ""
-    stem, dot, variant = task.name.rpartition(".")  # a folder's tasks end in .va, .t2va or .va2t
-    return f"{stem}.{variant.replace('va', 'v')}" if dot and "va" in variant.split("2") else ""
 
 
 def _grouped(gains: Sequence[PairGain], name_of: Callable[[PairGain], str]) -> list[GroupGain]:

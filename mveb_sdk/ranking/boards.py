@@ -14,14 +14,20 @@ _REST = "Other tasks"
 
 
 def boards(runs: Sequence[StoredRun]) -> list[ScoreTable]:
-    """One for each folder of the user's clips, one for each benchmark that some run completes, and one
-    for the rest of the user's results."""
+    """One for each of the user's folders and task files, one for each benchmark that some run completes,
+    and one for the rest of the user's results."""
     own = [run for run in runs if not run.published]
     completed = [
         benchmark
         for benchmark in all_benchmarks()
         if benchmark.name != POOL and any(run.results.keys() >= set(benchmark.task_names) for run in runs)
     ]
+    suites = {
+        task: result.record.suite
+        for run in runs
+        for task, result in run.results.items()
+        if result.record and result.record.suite
+    }
     groups: dict[str, set[str]] = {}
     for run in own:
         shown = {task for b in completed if run.results.keys() >= set(b.task_names) for task in b.task_names}
@@ -31,8 +37,7 @@ def boards(runs: Sequence[StoredRun]) -> list[ScoreTable]:
                 if task not in shown and (result.record or not shown):
                     groups.setdefault(_REST, set()).add(task)
             elif not any(task in benchmark.task_names for benchmark in completed):
-                folder, *family_and_variant = task.rsplit(".", 2)
-                groups.setdefault(folder if len(family_and_variant) == 2 else _REST, set()).add(task)
+                groups.setdefault(suites.get(task, _REST), set()).add(task)
     tables = [_board(runs, benchmark.name, benchmark.task_names) for benchmark in completed]
     tables += [_board(runs, name, sorted(tasks)) for name, tasks in sorted(groups.items())]
     if not tables:

@@ -1,7 +1,7 @@
 """Two runs side by side: paired differences per task, and the settings that differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from mveb_sdk.ranking.item_intervals import (
     stored_predictions,
 )
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
+from mveb_sdk.results.record import Scale
 
 _RECORDED_SETTINGS = {"decoder", "dtype", "devices", "batch_size", "limit", "seed"}
 
@@ -30,13 +31,16 @@ class TaskDifference:
     interval: tuple[float, float] | None = None
     note: str | None = None
     """Why the difference or its interval is missing."""
+    scale: Scale = field(default_factory=Scale)
+    scale_b: Scale = field(default_factory=Scale)
+    """Of `b`. It is another than `scale` only where the runs are not comparable."""
 
     @property
     def better(self) -> str | None:
         """`"a"` or `"b"` where the interval leaves out zero."""
         if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
             return None
-        return "b" if self.interval[0] > 0 else "a"
+        return "b" if self.interval[0] * self.scale.sign > 0 else "a"
 
 
 @dataclass(frozen=True)
@@ -68,17 +72,17 @@ def compare(
     shared = sorted(first.results.keys() & second.results.keys())
     if not shared:
         raise UsageError(f"{first.folder} and {second.folder} share no task. Evaluate both on the same ones.")
-    tasks = [_difference(first.results[t], second.results[t], confidence, resamples, seed) for t in shared]
-    tasks += [
-        TaskDifference(t, r.score, None, note="only in A")
-        for t, r in first.results.items()
-        if t not in shared
-    ]
-    tasks += [
-        TaskDifference(t, None, r.score, note="only in B")
-        for t, r in second.results.items()
-        if t not in shared
-    ]
+    tasks = []
+    for task in dict.fromkeys([*shared, *first.results, *second.results]):
+        x, y = first.results.get(task), second.results.get(task)
+        if x and y:
+            found = replace(_difference(x, y, confidence, resamples, seed), scale=x.scale, scale_b=y.scale)
+        else:
+            scale, note = (x or second.results[task]).scale, f"only in {'A' if x else 'B'}"
+            found = TaskDifference(
+                task, x.score if x else None, y.score if y else None, None, None, note, scale, scale
+            )
+        tasks.append(found)
     return Comparison(first, second, tasks, _setting_differences(first, second, shared))
 
 
@@ -109,7 +113,10 @@ def _difference(
     if not (drawn_a and drawn_b):
         return TaskDifference(*scores, note=f"no interval: {a.record.main_score} cannot be resampled here")
     found = difference_interval(
-        interval(a.score, drawn_a, confidence), drawn_a, interval(b.score, drawn_b, confidence), drawn_b
+        interval(a.score, a.scale, drawn_a, confidence),
+        drawn_a,
+        interval(b.score, b.scale, drawn_b, confidence),
+        drawn_b,
     )
     return TaskDifference(*scores, interval=(found.low, found.high))
 
@@ -138,6 +145,10 @@ def _mismatch(
         return "different main scores"
     if a.record and b.record and a.record.task_version != b.record.task_version:
         return "different task versions"
+    if a.defined_otherwise(b):
+        return "different task definitions, such as an edited prompt"
+    if a.record and b.record and a.scale.range_and_direction() != b.scale.range_and_direction():
+        return "different ranges or directions of the main score"
     if rows_a and rows_b and identities(rows_a) != identities(rows_b):
         return "different items"
     return None

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.families.retrieval import Retrieval
+from mveb_sdk.ranking.correlation import FEWEST_MODELS, defined, spearman
 from mveb_sdk.ranking.score_table import Scores, ScoreTable
-from mveb_sdk.ranking.statistics import FEWEST_MODELS, defined, spearman
 
 DIRECTIONS = ("t2v", "v2t", "t2va", "va2t", "v2a", "a2v", "vt2a", "at2v")
 
@@ -25,8 +26,8 @@ class DirectionCorrelation:
 
 def direction_correlation(table: ScoreTable) -> DirectionCorrelation:
     """A model's mean is over the tasks that it has. Pass `table.dense()` to keep only those that all have."""
-    table = table.with_tasks(lambda task: task.family == "retrieval" and task.category in DIRECTIONS)
-    table = table.nearly_complete()
+    table = table.with_tasks(lambda task: task.family == Retrieval.name and task.category in DIRECTIONS)
+    table = table.averaged().nearly_complete()
     shared = {task.category for task in table.dense().tasks}
     directions = [direction for direction in DIRECTIONS if direction in shared]
     if len(directions) < 2 or len(table.entrants) < FEWEST_MODELS:

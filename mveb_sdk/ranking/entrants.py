@@ -19,7 +19,7 @@ class Entrant:
     spec: ModelSpec | None
     """From an installed adapter, if one registers this model at this revision."""
     paradigm: str | None
-    surface: str | None
+    inputs: str | None
     """The inputs it takes, as the paper writes them: `v`, `t+v`, `a+t+v`."""
     parameters: int | None
     training_data: frozenset[str] | None
@@ -56,7 +56,7 @@ def entrants_of(runs: Sequence[StoredRun]) -> list[Entrant]:
                 label,
                 spec,
                 paradigm=recorded or (spec and spec.paradigm) or paradigms.get(run.model),
-                surface="+".join(letters) or None,
+                inputs="+".join(letters) or None,
                 parameters=run.meta.n_parameters or facts.n_parameters,
                 training_data=_inherited(facts.training_datasets, facts.adapted_from, lineage),
             )

@@ -9,6 +9,7 @@ from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import Entrant, with_settings
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
 from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.results.record import Scale
 
 _FRAME_SETTINGS = ("num_frames", "fps", "max_frames", "min_frames")
 
@@ -28,6 +29,9 @@ class FrameCurve:
     label: str
     points: Sequence[FramePoint]
     """Fewest frames first, all on the same tasks and data."""
+    scale: Scale
+    metric_label: str | None
+    """Of its one task, if that has a scale of its own."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class _Sweep(NamedTuple):
     label: str
     revision: str | None
     protocol: str
+    own_scale: str | None
+    """A task that is not averaged with others."""
 
 
 def frame_curves(table: ScoreTable) -> FrameCurves:
@@ -51,24 +57,34 @@ def frame_curves(table: ScoreTable) -> FrameCurves:
         settings = {key: value for key, value in run.experiment.items() if key not in _FRAME_SETTINGS}
         for task in table.tasks:
             result = run.results.get(task.name)
-            if result and task.entries <= result.entries.keys() and (count := _frames(entrant, result)):
-                sweep = _Sweep(with_settings(run.model, settings), run.revision, result.protocol)
+            if result and task.has_score(result) and (count := _frames(entrant, result)):
+                sweep = _Sweep(
+                    with_settings(run.model, settings),
+                    run.revision,
+                    result.protocol,
+                    None if task.scale.is_standard else task.name,
+                )
                 by_count = scores.setdefault((sweep, task.name, result.dataset_revision), {})
                 by_count.setdefault(count, task.score(run))
     groups: dict[tuple[_Sweep, tuple[int, ...]], dict[str, dict[int, float]]] = {}
     for (sweep, name, _), by_count in scores.items():
         if len(by_count) > 1:
             groups.setdefault((sweep, tuple(sorted(by_count))), {}).setdefault(name, by_count)
-    curves = []
+    curves, by_name = [], {task.name: task for task in table.tasks}
     for (sweep, counts), tasks in groups.items():
-        alike = [other for other, _ in groups if other.label == sweep.label]
+        alike = [
+            other for other, _ in groups if (other.label, other.own_scale) == (sweep.label, sweep.own_scale)
+        ]
         label = sweep.label
         if len(set(alike)) > 1:
             label += f" @{(sweep.revision or 'no revision')[:12]}, {sweep.protocol} protocol"
-        if alike.count(sweep) > 1:
+        if alike.count(sweep) > 1 or sweep.own_scale:
             label += f" on {abridged(list(tasks), 1)}"
         points = [FramePoint(count, {name: tasks[name][count] for name in tasks}) for count in counts]
-        curves.append(FrameCurve(label, points))
+        own = by_name[sweep.own_scale] if sweep.own_scale else None
+        curves.append(
+            FrameCurve(label, points, own.scale if own else Scale(), own.metric_label if own else None)
+        )
     fixed = {
         entrant.run.model: entrant.spec.sampling.num_frames or 0
         for entrant in table.entrants

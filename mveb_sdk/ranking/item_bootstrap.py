@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.families.lookup import get_family
-from mveb_sdk.families.metric import Statistic, Values, numbered
+from mveb_sdk.families.lookup import all_families
+from mveb_sdk.families.metric import Statistic, Values, mean_of_items, numbered
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.results.record import Record
 
@@ -62,7 +62,7 @@ def resample(
             )
         return np.concatenate(blocks)
 
-    if record.family != "pair_classification":
+    if not any(row.other for row in rows):
         clip, clips = numbered(_clip(_anchor(row)) for row in rows)
         return Resamples(scores(lambda drawn: drawn[:, clip], clips), None, clips) if clips > 1 else None
     clip, clips = numbered(_clip(item) for row in rows for item in (row.item, row.other or row.item))
@@ -85,5 +85,8 @@ def _clip(item: Item) -> Hashable:
 
 
 def _statistic(record: Record, rows: Sequence[Prediction]) -> Statistic | None:
-    metric = get_family(record.family).metric(record.main_score)
+    if record.scale.is_mean_of_items:
+        return mean_of_items(rows)
+    family = all_families().get(record.family)
+    metric = family.metric(record.main_score) if family else None
     return metric.statistic(rows) if metric and metric.statistic else None

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from math import sqrt
+from math import exp, sqrt
 
 from scipy.special import stdtrit
 
@@ -11,12 +11,14 @@ from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.item_bootstrap import Resamples, resample
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.results.record import Scale
 
 logger = logging.getLogger(__name__)
 
 RESAMPLES = 1000
 _FEWEST_RESAMPLES = 100
 _ROUNDING_NOISE = 1e-20
+_LARGEST_EXPONENT = 50
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def score_interval(
     check_settings(confidence, resamples, seed)
     entries = stored_predictions(result)
     drawn = resample(result.record, entries, resamples, seed) if result.record and entries else None
-    return interval(result.score, drawn, confidence) if drawn else None
+    return interval(result.score, result.scale, drawn, confidence) if drawn else None
 
 
 def check_settings(confidence: float, resamples: int, seed: int) -> None:
@@ -58,25 +60,48 @@ def stored_predictions(result: StoredResult) -> list[list[Prediction]] | None:
         return None
 
 
-def interval(score: float, drawn: Resamples, confidence: float) -> Interval:
-    """Wilson's interval, for as many coin flips as would vary as much as the resamples do.
+def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) -> Interval:
+    """Student's interval, bent so that it stays within the scale's range.
 
     Only the resamples' spread is used, since their mean is biased for V-measure and average precision.
     """
-    spread = score * (1 - score)
+    quantile = float(stdtrit(drawn.units - 1, (1 + confidence) / 2))
+    reach = quantile * sqrt(drawn.variance)
+    ends = [score - reach, score + reach]
+    if scale.low is not None and scale.high is not None:
+        width = scale.high - scale.low
+        share = min(max((score - scale.low) / width, 0), 1)
+        ends = [
+            scale.low + width * end
+            for end in _wilson(share, drawn.variance / width**2, drawn.units, quantile)
+        ]
+    elif (bound := scale.high if scale.low is None else scale.low) is not None and score != bound:
+        # Symmetric in the logarithm of the distance from the one bound, as suits skewed errors.
+        stretch = exp(min(reach / abs(score - bound), _LARGEST_EXPONENT))
+        ends = [bound + (score - bound) / stretch, bound + (score - bound) * stretch]
+    low, high = min(score, *ends), max(score, *ends)
+    return Interval(
+        score,
+        low if scale.low is None else max(low, scale.low),
+        high if scale.high is None else min(high, scale.high),
+    )
+
+
+def _wilson(share: float, variance: float, units: int, quantile: float) -> tuple[float, float]:
+    """Wilson's interval of a share from 0 to 1, for as many coin flips as would have this variance."""
+    spread = share * (1 - share)
     # Where every clip has the same score, the next one may still differ.
-    flips = spread / drawn.variance if spread > 0 and drawn.variance > _ROUNDING_NOISE else drawn.units
-    pull = float(stdtrit(drawn.units - 1, (1 + confidence) / 2)) ** 2 / flips
-    centre, reach = score + pull / 2, sqrt(pull * spread + pull**2 / 4)
-    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
-    return Interval(score, max(0.0, min(low, score)), min(1.0, max(high, score)))
+    flips = spread / variance if spread > 0 and variance > _ROUNDING_NOISE else units
+    pull = quantile**2 / flips
+    centre, reach = share + pull / 2, sqrt(pull * spread + pull**2 / 4)
+    return (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
 
 
 def difference_interval(a: Interval, drawn_a: Resamples, b: Interval, drawn_b: Resamples) -> Interval:
     """Of `b - a`, by Newcombe's method: the two intervals, joined by the correlation of their resamples."""
-    scale = sqrt(drawn_a.variance * drawn_b.variance)
+    deviations = sqrt(drawn_a.variance * drawn_b.variance)
     covariance = (drawn_a.variance + drawn_b.variance - (drawn_b - drawn_a).variance) / 2
-    correlation = max(-1.0, min(1.0, covariance / scale)) if scale > _ROUNDING_NOISE else 0.0
+    correlation = max(-1.0, min(1.0, covariance / deviations)) if deviations > _ROUNDING_NOISE else 0.0
 
     def reach(first: float, second: float) -> float:
         return sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)

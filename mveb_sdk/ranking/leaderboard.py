@@ -9,20 +9,19 @@ import numpy as np
 from mveb_sdk.ranking.contamination import Contamination, contamination
 from mveb_sdk.ranking.entrants import Entrant
 from mveb_sdk.ranking.score_table import Scores, ScoreTable
-from mveb_sdk.ranking.statistics import average_ranks
 
 SEED = 42
-RESAMPLES = 10_000
+TASK_RESAMPLES = 10_000
 _TAILS = (0.025, 0.975)
 
 
 @dataclass(frozen=True)
-class Row:
+class Standing:
     entrant: Entrant
     rank: int
     borda: float
-    mean: float
-    """Over tasks: the paper's mean."""
+    mean: float | None
+    """Over the tasks that may be averaged: the paper's mean. `None` if there are none."""
     family_means: Mapping[str, float]
     scores: Mapping[str, float]
     rank_interval: tuple[int, int] | None
@@ -32,8 +31,8 @@ class Row:
     marks: Sequence[str]
 
     @property
-    def mean_of_families(self) -> float:
-        return fmean(self.family_means.values())
+    def mean_of_families(self) -> float | None:
+        return fmean(self.family_means.values()) if self.family_means else None
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Unranked:
 @dataclass(frozen=True)
 class Leaderboard:
     table: ScoreTable
-    rows: Sequence[Row]
+    rows: Sequence[Standing]
     """The entrants that have every task, best first."""
     unranked: Sequence[Unranked]
 
@@ -54,46 +53,53 @@ class Leaderboard:
 def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
     ranked = table.complete()
     unranked = [
-        Unranked(entrant, {task.name: gap for task in table.tasks if (gap := task.gap(entrant.run))})
+        Unranked(entrant, {task.name: why for task in table.tasks if (why := task.why_unranked(entrant.run))})
         for entrant in table.entrants
         if entrant not in ranked.entrants
     ]
     unranked.sort(key=lambda row: (len(row.lacks), row.entrant.label))
-    return Leaderboard(table, _rows(ranked, seed) if ranked.entrants else [], unranked)
+    return Leaderboard(table, _standings(ranked, seed) if ranked.entrants else [], unranked)
 
 
-def _rows(table: ScoreTable, seed: int) -> list[Row]:
-    scores = table.scores
-    points = len(scores) - average_ranks(-scores)
+def _standings(table: ScoreTable, seed: int) -> list[Standing]:
+    merits, averaged = table.merits, table.averaged()
+    # One point for each model beaten, and half a point for each tie with another.
+    points = np.array([(own > merits).sum(axis=0) + ((own == merits).sum(axis=0) - 1) / 2 for own in merits])
     totals = points.sum(axis=1)
-    draws = _draws([task.name for task in table.tasks], seed)
-    drawn_totals = draws @ points.T
-    groups = np.array([task.group for task in table.tasks])
+    drawn_totals = _draws(table, seed) @ points.T
+    groups = np.array([task.group for task in averaged.tasks])
+    mean_draws = _draws(averaged, seed) / len(groups) if len(groups) > 1 else None
     audit = contamination(table)
     rows = []
     for index, entrant in enumerate(table.entrants):
         drawn_ranks = 1 + (drawn_totals > drawn_totals[:, [index]]).sum(axis=1)
         best, worst = np.quantile(drawn_ranks, _TAILS, method="inverted_cdf").tolist()
-        low, high = np.quantile(draws @ scores[index] / len(groups), _TAILS).tolist()
+        scores, mean_interval = averaged.scores[index], None
+        if mean_draws is not None:
+            low, high = np.quantile(mean_draws @ scores, _TAILS).tolist()
+            mean_interval = (low, high)
         rows.append(
-            Row(
+            Standing(
                 entrant,
                 rank=1 + int((totals > totals[index]).sum()),
                 borda=float(totals[index]),
-                mean=fmean(scores[index]),
-                family_means={task.group: fmean(scores[index, groups == task.group]) for task in table.tasks},
-                scores=dict(zip((task.name for task in table.tasks), scores[index].tolist(), strict=True)),
-                rank_interval=(best, worst) if len(groups) > 1 else None,
-                mean_interval=(low, high) if len(groups) > 1 else None,
+                mean=fmean(scores) if averaged.tasks else None,
+                family_means={task.group: fmean(scores[groups == task.group]) for task in averaged.tasks},
+                scores={task.name: task.score(entrant.run) for task in table.tasks},
+                rank_interval=(best, worst) if len(table.tasks) > 1 else None,
+                mean_interval=mean_interval,
                 contamination=audit[index],
                 marks=table.marks[entrant],
             )
         )
-    return sorted(rows, key=lambda row: (row.rank, -row.mean, row.entrant.label))
+    return sorted(
+        rows, key=lambda row: (row.rank, -table.mean_scale.sign * (row.mean or 0), row.entrant.label)
+    )
 
 
-def _draws(tasks: Sequence[str], seed: int) -> Scores:
+def _draws(table: ScoreTable, seed: int) -> Scores:
     """How often each resample holds each task, whatever order the tasks were named in."""
+    tasks = [task.name for task in table.tasks]
     count = len(tasks)
-    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), size=TASK_RESAMPLES)
     return draws[:, np.argsort(np.argsort(tasks))].astype(np.float64)

@@ -12,7 +12,7 @@ from mveb_sdk.ranking.score_table import ScoreTable
 @dataclass(frozen=True)
 class ParadigmCell:
     paradigm: str
-    surface: str
+    inputs: str
     models: int
     mean: float
     best: Entrant
@@ -33,11 +33,11 @@ def paradigms(table: ScoreTable) -> Paradigms:
             f"No model has every task of {table.name!r}. Choose tasks with --benchmark or --task."
         )
     groups: dict[tuple[str, str], dict[Entrant, float]] = {}
-    for entrant, scores in zip(table.entrants, table.scores, strict=True):
-        key = (entrant.paradigm or "undeclared", entrant.surface or "undeclared")
-        groups.setdefault(key, {})[entrant] = fmean(scores)
-    cells = []
-    for (paradigm, surface), means in groups.items():
-        best = max(means, key=means.__getitem__)
-        cells.append(ParadigmCell(paradigm, surface, len(means), fmean(means.values()), best, means[best]))
-    return Paradigms(table, sorted(cells, key=lambda cell: -cell.mean))
+    for entrant, mean in zip(table.entrants, table.means(), strict=True):
+        key = (entrant.paradigm or "undeclared", entrant.inputs or "undeclared")
+        groups.setdefault(key, {})[entrant] = mean
+    cells, sign = [], table.mean_scale.sign
+    for (paradigm, inputs), means in groups.items():
+        best = (max if sign > 0 else min)(means, key=means.__getitem__)
+        cells.append(ParadigmCell(paradigm, inputs, len(means), fmean(means.values()), best, means[best]))
+    return Paradigms(table, sorted(cells, key=lambda cell: -sign * cell.mean))

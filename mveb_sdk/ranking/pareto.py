@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from mveb_sdk.errors import UsageError
@@ -13,7 +12,7 @@ Cost = Literal["parameters", "time"]
 
 
 @dataclass(frozen=True)
-class Point:
+class ParetoPoint:
     entrant: Entrant
     cost: float
     """Parameters, or seconds for all tasks."""
@@ -27,22 +26,22 @@ class Point:
 class Pareto:
     table: ScoreTable
     cost: Cost
-    points: Sequence[Point]
+    points: Sequence[ParetoPoint]
     """Cheapest first."""
     without_cost: Sequence[Entrant]
 
     @property
-    def frontier(self) -> list[Point]:
+    def frontier(self) -> list[ParetoPoint]:
         return [point for point in self.points if point.on_frontier]
 
 
 def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
     table = table.complete()
     measured, without_cost = [], []
-    for entrant, scores in zip(table.entrants, table.scores, strict=True):
+    for entrant, mean in zip(table.entrants, table.means(), strict=True):
         amount = entrant.parameters if cost == "parameters" else table.seconds(entrant)
         if amount:
-            measured.append((entrant, amount, fmean(scores), _timed_by(entrant) if cost == "time" else ""))
+            measured.append((entrant, amount, mean, _timed_by(entrant) if cost == "time" else ""))
         else:
             without_cost.append(entrant)
     if not measured:
@@ -50,11 +49,15 @@ def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
             f"No model has both every task of {table.name!r} and a record of its {cost}. "
             "Choose tasks with --benchmark or --task."
         )
-    points = []
+    points, sign = [], table.mean_scale.sign
     for entrant, amount, mean, group in measured:
-        no_worse = {(a, m) for _, a, m, g in measured if g == group and a <= amount and m >= mean}
-        points.append(Point(entrant, amount, mean, group, on_frontier=no_worse == {(amount, mean)}))
-    return Pareto(table, cost, sorted(points, key=lambda point: (point.cost, -point.mean)), without_cost)
+        no_worse = {
+            (a, m) for _, a, m, g in measured if g == group and a <= amount and sign * m >= sign * mean
+        }
+        points.append(ParetoPoint(entrant, amount, mean, group, on_frontier=no_worse == {(amount, mean)}))
+    return Pareto(
+        table, cost, sorted(points, key=lambda point: (point.cost, -sign * point.mean)), without_cost
+    )
 
 
 def _timed_by(entrant: Entrant) -> str:

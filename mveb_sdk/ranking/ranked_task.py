@@ -1,12 +1,16 @@
 """What a ranking knows about each task, whether it is in the catalogue or only in result files."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
-from mveb_sdk.results.reading import StoredRun
+from mveb_sdk.families.lookup import all_families
+from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.results.record import Record, Scale
 from mveb_sdk.tasks.catalogue import CatalogueTask, catalogue
 from mveb_sdk.tasks.lookup import all_tasks
+from mveb_sdk.tasks.task import Task
 
 MISSING = "no result"
 # Means by family go by mteb's task type, and it has three for retrieval.
@@ -16,20 +20,27 @@ _OWN_GROUP = {"Any2AnyReranking": "reranking", "Any2AnyMultilingualRetrieval": "
 @dataclass(frozen=True)
 class RankedTask:
     name: str
-    family: str
-    """`other` for a task of which only mteb's files tell."""
-    category: str | None
     entries: frozenset[tuple[str, str]]
     """The (split, subset) pairs that make up its score."""
-    listed: CatalogueTask | None
-    known_issues: Sequence[str]
+    family: str = "other"
+    """`other` for a task of which only mteb's files tell."""
+    category: str | None = None
+    main_score: str = "main score"
+    scale: Scale = field(default_factory=Scale)
+    without_audio: str | None = None
+    catalogued: CatalogueTask | None = None
+    known_issues: Sequence[str] = ()
+
+    @property
+    def metric_label(self) -> str:
+        return f"{self.name} ({self.scale.describe(self.main_score)})"
 
     @property
     def group(self) -> str:
-        return _OWN_GROUP.get(self.listed.task_type, self.family) if self.listed else self.family
+        return _OWN_GROUP.get(self.catalogued.task_type, self.family) if self.catalogued else self.family
 
-    def gap(self, run: StoredRun) -> str | None:
-        """Why `run` has no score here that may be ranked."""
+    def why_unranked(self, run: StoredRun) -> str | None:
+        """`None` if `run` has a score here that may be ranked."""
         result = run.results.get(self.name)
         if result is None:
             return MISSING
@@ -37,7 +48,14 @@ class RankedTask:
             return "a split or subset is missing"
         if not result.comparable:
             return "not comparable (--limit or --skip-bad)"
-        return None
+        return None if self.has_score(result) else "not comparable (another metric)"
+
+    def has_score(self, result: StoredResult) -> bool:
+        """It has every split and subset, on this task's scale."""
+        is_on_scale = (
+            not result.record or result.scale.range_and_direction() == self.scale.range_and_direction()
+        )
+        return is_on_scale and self.entries <= result.entries.keys()
 
     def score(self, run: StoredRun) -> float:
         return fmean(run.results[self.name].entries[entry] for entry in self.entries)
@@ -45,21 +63,51 @@ class RankedTask:
 
 def ranked_tasks(names: Sequence[str], runs: Sequence[StoredRun]) -> list[RankedTask]:
     known = all_tasks()
-    tasks = []
-    for name in names:
-        if listed := catalogue().get(name):
-            entries = frozenset((listed.definitions["v1"].split, subset) for subset in listed.subsets)
-            tasks.append(
-                RankedTask(name, listed.family, listed.category, entries, listed, listed.known_issues)
-            )
-            continue
-        results = [run.results[name] for run in runs if name in run.results]
-        entries = frozenset(entry for result in results for entry in result.entries)
-        facts = next((result.record for result in results if result.record), known.get(name))
-        family, category = (facts.family, facts.category) if facts else ("other", None)
-        tasks.append(
-            RankedTask(
-                name, family, category, entries, None, known[name].known_issues if name in known else ()
-            )
+    return [_ranked_task(name, known.get(name), runs) for name in names]
+
+
+def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> RankedTask:
+    results = [run.results[name] for run in runs if name in run.results]
+    entries = frozenset(entry for result in results for entry in result.entries)
+    records = [result.record for result in results if result.record]
+    known_issues = known.known_issues if known else ()
+    if catalogued := catalogue().get(name):
+        partner = catalogued.audio_partner
+        return RankedTask(
+            name,
+            frozenset((catalogued.definitions["v1"].split, subset) for subset in catalogued.subsets),
+            catalogued.family,
+            catalogued.category,
+            catalogued.main_score,
+            Scale.of(catalogued.metric),
+            partner.task if partner and partner.this_is == "va" else None,
+            catalogued,
+            known_issues,
         )
-    return tasks
+    counts = Counter(record.main_score for record in records)
+    record = max(records, key=lambda each: counts[each.main_score], default=None)
+    if not (facts := record or known):
+        return RankedTask(name, entries)
+    scale = facts.scale if isinstance(facts, Record) else Scale.of(facts.metric)
+    without_audio = next(
+        (each.without_audio for each in [*records, known] if each and each.without_audio), None
+    )
+    return RankedTask(
+        name,
+        entries,
+        facts.family,
+        facts.category,
+        facts.main_score,
+        scale,
+        without_audio,
+        None,
+        known_issues,
+    )
+
+
+def group_titles(tasks: Sequence[RankedTask]) -> dict[str, str]:
+    """The headings of the tasks' groups, in the order of the families."""
+    titles = {name: family.title for name, family in all_families().items()}
+    held = sorted({task.group for task in tasks})
+    ordered = dict.fromkeys([*(name for name in titles if name in held), *held])
+    return {group: titles.get(group) or group.replace("_", " ").capitalize() for group in ordered}

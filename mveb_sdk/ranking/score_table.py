@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,21 @@ from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.ranking.entrants import Entrant, entrants_of
 from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
 from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.results.record import Scale
 from mveb_sdk.tasks.lookup import all_tasks, get_benchmark
 
 Scores = NDArray[np.float64]
 
 _NEARLY_ALL = 0.9
+_Trait = Callable[[StoredResult], Hashable]
+"""A fact that all results of a task should share. `None` where a result does not tell."""
+_TRAITS: dict[str, list[_Trait]] = {
+    "data revision": [lambda r: r.dataset_revision or "", lambda r: r.record and r.record.task_version],
+    "task definition": [
+        lambda r: r.record and r.record.definition,
+        lambda r: r.record and r.record.main_score,
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -32,9 +43,33 @@ class ScoreTable:
     def scores(self) -> Scores:
         """Entrants by tasks, NaN where there is no score that may be ranked."""
         cells = [
-            [np.nan if task.gap(e.run) else task.score(e.run) for task in self.tasks] for e in self.entrants
+            [np.nan if task.why_unranked(e.run) else task.score(e.run) for task in self.tasks]
+            for e in self.entrants
         ]
         return np.array(cells, dtype=np.float64).reshape(len(self.entrants), len(self.tasks))
+
+    @property
+    def merits(self) -> Scores:
+        """The scores, negated where lower is better."""
+        return self.scores * np.array([task.scale.sign for task in self.tasks])
+
+    def averaged(self) -> ScoreTable:
+        """The tasks that a mean may be taken over: those on the standard scale, or else a single one."""
+        return self if len(self.tasks) == 1 else self.with_tasks(lambda task: task.scale.is_standard)
+
+    @property
+    def mean_scale(self) -> Scale:
+        return self.tasks[0].scale if len(self.tasks) == 1 else Scale()
+
+    def means(self) -> list[float]:
+        """Each entrant's, over the `averaged` tasks."""
+        averaged = self.averaged()
+        if not averaged.tasks:
+            raise UsageError(
+                f"The tasks of {self.name!r} have scales of their own, so they have no mean. "
+                "Choose one with --task."
+            )
+        return [fmean(scores) for scores in averaged.scores]
 
     def with_tasks(self, keep: Callable[[RankedTask], bool]) -> ScoreTable:
         return replace(self, tasks=[task for task in self.tasks if keep(task)])
@@ -82,7 +117,7 @@ class ScoreTable:
             (entrant, entrant.run.results[task.name])
             for entrant in self.entrants
             for task in self.tasks
-            if not task.gap(entrant.run)
+            if not task.why_unranked(entrant.run)
         ]
         marks: dict[Entrant, list[str]] = {entrant: [] for entrant in self.entrants}
         for entrant, results in _unusual(cells, lambda result: result.protocol).items():
@@ -91,22 +126,21 @@ class ScoreTable:
         by_task: dict[str, list[tuple[Entrant, StoredResult]]] = {}
         for cell in cells:
             by_task.setdefault(cell[1].task, []).append(cell)
-        other_data: dict[Entrant, list[str]] = {}
+        differing: dict[tuple[Entrant, str], list[str]] = {}
         for name, column in by_task.items():
-            ours = [cell for cell in column if cell[1].record]
-            revisions = _unusual(column, lambda result: result.dataset_revision)
-            versions = _unusual(ours, lambda result: result.record and result.record.task_version)
-            for entrant in revisions | versions:
-                other_data.setdefault(entrant, []).append(name)
-        for entrant, names in other_data.items():
-            marks[entrant].append(f"other data revision: {abridged(names)}")
+            for what, traits in _TRAITS.items():
+                for entrant in {entrant for trait in traits for entrant in _unusual(column, trait)}:
+                    differing.setdefault((entrant, what), []).append(name)
+        for (entrant, what), names in differing.items():
+            marks[entrant].append(f"other {what}: {abridged(names)}")
         return marks
 
 
 def _unusual(
-    cells: Sequence[tuple[Entrant, StoredResult]], trait: Callable[[StoredResult], Hashable]
+    cells: Sequence[tuple[Entrant, StoredResult]], trait: _Trait
 ) -> dict[Entrant, list[StoredResult]]:
     """The results that lack the commonest value of `trait`; all of them if no value is the commonest."""
+    cells = [cell for cell in cells if trait(cell[1]) is not None]
     top = Counter(trait(result) for _, result in cells).most_common(2)
     found: dict[Entrant, list[StoredResult]] = {}
     if len(top) == 2:

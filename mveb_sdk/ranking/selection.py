@@ -7,10 +7,11 @@ from statistics import median
 import numpy as np
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.families.retrieval import Retrieval
+from mveb_sdk.ranking.correlation import FEWEST_MODELS, defined, pearson, spearman
 from mveb_sdk.ranking.entrants import Entrant
 from mveb_sdk.ranking.ranked_task import RankedTask
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
-from mveb_sdk.ranking.statistics import FEWEST_MODELS, defined, pearson, spearman
 
 THRESHOLD = 0.85
 
@@ -38,7 +39,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Decision:
+class TaskDecision:
     task: RankedTask
     kept: bool
     reason: str
@@ -52,10 +53,10 @@ class Decision:
 @dataclass(frozen=True)
 class Selection:
     threshold: float
-    decisions: Sequence[Decision]
+    decisions: Sequence[TaskDecision]
     """In the order in which they were made."""
     not_judged: Sequence[str]
-    """Tasks that some of the compared models lack."""
+    """Tasks that some of the compared models lack, or that have a scale of their own."""
     agreement: Agreement
 
 
@@ -65,6 +66,8 @@ def subset_agreement(pool: ScoreTable, subset: Collection[str]) -> Agreement:
     has_subset = pool.with_tasks(lambda task: task.name in subset).complete().entrants
     dense = _enough_models(pool.with_entrants(entrant in has_subset for entrant in pool.entrants))
     part = dense.with_tasks(lambda task: task.name in subset)
+    if not part.tasks:
+        raise UsageError(f"{abridged(list(subset))} cannot be averaged with the pool. Choose other tasks.")
     means = np.stack([part.scores.mean(axis=1), dense.scores.mean(axis=1)], axis=1)
     models = [
         ModelOnSubset(entrant, on_subset, on_pool, part.seconds(entrant), pool.seconds(entrant))
@@ -75,7 +78,7 @@ def subset_agreement(pool: ScoreTable, subset: Collection[str]) -> Agreement:
         dense,
         [task.name for task in part.tasks],
         sorted(models, key=lambda model: -model.pool_mean),
-        pearson=defined(pearson(means)[0, 1]),
+        pearson=pearson(*means.T),
         spearman=defined(spearman(means)[0, 1]),
         time_saved=1 - sum(few for few, _ in times) / sum(many for _, many in times) if times else None,
     )
@@ -92,7 +95,7 @@ def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
 
     def preference(index: int) -> tuple[bool, int, float, str]:
         task = table.tasks[index]
-        is_reversed = task.family == "retrieval" and (task.category or "").endswith("2t")
+        is_reversed = task.family == Retrieval.name and (task.category or "").endswith("2t")
         return is_reversed, -len(_coverage(task) - covered), seconds[index] or np.inf, task.name
 
     waiting, decisions = set(range(len(table.tasks))), []
@@ -113,7 +116,7 @@ def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
             kept.append(index)
             covered |= _coverage(task)
         like, alike = (None, None) if nearest is None else (table.tasks[nearest].name, float(row[nearest]))
-        decisions.append(Decision(task, keep, reason, like, alike, seconds[index]))
+        decisions.append(TaskDecision(task, keep, reason, like, alike, seconds[index]))
     if not kept:
         raise UsageError("The models score the same on every task, so no task tells them apart.")
     compared = pool.with_entrants(entrant in table.entrants for entrant in pool.entrants)
@@ -126,7 +129,7 @@ def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
 
 
 def _enough_models(pool: ScoreTable) -> ScoreTable:
-    table = pool.dense()
+    table = pool.with_tasks(lambda task: task.scale.is_standard).dense()
     if len(table.entrants) < FEWEST_MODELS or not table.tasks:
         raise UsageError(
             f"Comparing rankings needs {FEWEST_MODELS} models with nearly the same tasks; here "
@@ -136,7 +139,7 @@ def _enough_models(pool: ScoreTable) -> ScoreTable:
 
 
 def _coverage(task: RankedTask) -> set[str]:
-    domains, languages = (task.listed.domains, task.listed.languages) if task.listed else ((), ())
+    domains, languages = (task.catalogued.domains, task.catalogued.languages) if task.catalogued else ((), ())
     return {
         f"family {task.family}",
         *(f"domain {domain}" for domain in domains),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from mveb_sdk.ranking.audio_gain import AudioGain, GroupGain
 from mveb_sdk.ranking.directions import DirectionCorrelation
@@ -10,28 +11,34 @@ from mveb_sdk.ranking.paradigms import Paradigms
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import abridged
 from mveb_sdk.ranking.selection import Agreement, Selection
-from mveb_sdk.report.leaderboard_tables import MODEL, counted, identity, mixing_notes
-from mveb_sdk.report.table import Column, Table, correlation, duration, percent, plain, signed_percent, size
+from mveb_sdk.report.leaderboard_tables import MODEL, counted, identity, mixing_notes, scale_notes
+from mveb_sdk.report.listing import Heading, Listing, correlation, duration, plain, size
+from mveb_sdk.results.record import Scale
 
 _BAR_WIDTH = 30
 
 
-def audio_tables(gain: AudioGain) -> list[Table]:
+def audio_tables(gain: AudioGain) -> list[Listing]:
+    signed = partial(gain.paired.mean_scale.text, signed=True)
     groundings = sorted(group.name for group in gain.by_grounding)
-    split = [Column("by_grounding", name, signed_percent, item=name) for name in groundings]
-    models, pairs = Column("models", "Models", plain), Column("pairs", "Task pairs", plain)
-    notes = ["Points of score: with video and audio, less with video alone.", *mixing_notes(gain.table)]
+    split = [Heading("by_grounding", name, signed, item=name) for name in groundings]
+    models, pairs = Heading("models", "Models", plain), Heading("pairs", "Task pairs", plain)
+    notes = [
+        "By how much the score is better with video and audio than with video alone.",
+        *scale_notes(gain.paired),
+        *mixing_notes(gain.table),
+    ]
     if any(group.model_labelled_pairs for group in gain.by_grounding):
         notes.append(
             "AV-grounded labels rest on sight and sound, V-grounded ones on sight alone. The grouping is not "
             "the paper's own list: for the model-labelled pairs it is a language model's judgement."
         )
 
-    def table(key: str, groups: Sequence[GroupGain], *more: Column, notes: Sequence[str] = ()) -> Table:
-        columns = [Column("name", key.title()), Column("gain", "Gain", signed_percent), *more]
-        return Table(f"by_{key}", f"Audio gain by {key}", columns, [asdict(g) for g in groups], notes)
+    def table(key: str, groups: Sequence[GroupGain], *more: Heading, notes: Sequence[str] = ()) -> Listing:
+        columns = [Heading("name", key.title()), Heading("gain", "Gain", signed), *more]
+        return Listing(f"by_{key}", f"Audio gain by {key}", columns, [asdict(g) for g in groups], notes)
 
-    labelled = Column("model_labelled_pairs", "Model-labelled pairs", plain)
+    labelled = Heading("model_labelled_pairs", "Model-labelled pairs", plain)
     split = split if len(split) > 1 else []
     return [
         table("grounding", gain.by_grounding, models, pairs, labelled, notes=notes),
@@ -41,10 +48,13 @@ def audio_tables(gain: AudioGain) -> list[Table]:
     ]
 
 
-def direction_table(result: DirectionCorrelation) -> Table:
+def direction_table(result: DirectionCorrelation) -> Listing:
     names = result.directions
     rows = [{"direction": a, "spearman": {b: result.between(a, b) for b in names}} for a in names]
-    columns = [Column("direction", "Direction"), *(Column("spearman", b, correlation, item=b) for b in names)]
+    columns = [
+        Heading("direction", "Direction"),
+        *(Heading("spearman", b, correlation, item=b) for b in names),
+    ]
     note = (
         f"Spearman's correlation over {counted(len(result.table.entrants), 'model')}, between their mean "
         f"scores in two directions, on {len(result.table.tasks)} retrieval tasks."
@@ -52,12 +62,12 @@ def direction_table(result: DirectionCorrelation) -> Table:
     complete = result.table.complete().entrants
     if lacking := [entrant.label for entrant in result.table.entrants if entrant not in complete]:
         note += f" A few of them are missing from the means of {abridged(lacking)}."
-    return Table("directions", "Retrieval directions", columns, rows, [note, *mixing_notes(result.table)])
+    return Listing("directions", "Retrieval directions", columns, rows, [note, *mixing_notes(result.table)])
 
 
-def pareto_table(result: Pareto) -> Table:
+def pareto_table(result: Pareto) -> Listing:
     by_time = result.cost == "time"
-    cost = Column("seconds", "Time", duration) if by_time else Column("parameters", "Size", size)
+    cost = Heading("seconds", "Time", duration) if by_time else Heading("parameters", "Size", size)
     rows = [
         {
             **identity(point.entrant),
@@ -68,48 +78,56 @@ def pareto_table(result: Pareto) -> Table:
         }
         for point in result.points
     ]
-    columns = [MODEL, cost, Column("mean", "Mean", percent), Column("on_frontier", "On the frontier")]
-    notes = mixing_notes(result.table)
+    columns = [
+        MODEL,
+        cost,
+        Heading("mean", "Mean", result.table.mean_scale.text),
+        Heading("on_frontier", "On the frontier"),
+    ]
+    notes = [*scale_notes(result.table), *mixing_notes(result.table)]
     if by_time:
-        columns.append(Column("timed_by", "Timed by", detail=True))
+        columns.append(Heading("timed_by", "Timed by", detail=True))
         notes.append(
             "Times are those in the result files, decoding included. Each harness and kind of device "
             "has its own frontier."
         )
     if result.without_cost:
         notes.append(f"No record of {result.cost}: {abridged([e.label for e in result.without_cost])}.")
-    return Table(result.cost, f"{result.table.name}: mean against {result.cost}", columns, rows, notes)
+    return Listing(result.cost, f"{result.table.name}: mean against {result.cost}", columns, rows, notes)
 
 
-def paradigm_table(results: Sequence[Paradigms]) -> Table:
+def paradigm_table(results: Sequence[Paradigms]) -> Listing:
     rows = [
         {
             "benchmark": result.table.name,
             "paradigm": cell.paradigm,
-            "input_surface": cell.surface,
+            "input_surface": cell.inputs,
             "models": cell.models,
             "mean": cell.mean,
             "best_mean": cell.best_mean,
             "best": cell.best.label,
+            "scale": result.table.mean_scale.range_and_direction(),
         }
         for result in results
         for cell in result.cells
     ]
     columns = [
-        *([Column("benchmark", "Tasks")] if len(results) > 1 else []),
-        Column("paradigm", "Paradigm"),
-        Column("input_surface", "Inputs"),
-        Column("models", "Models", plain),
-        Column("mean", "Mean", percent),
-        Column("best_mean", "Best", percent),
-        Column("best", "Best model", detail=True),
+        *([Heading("benchmark", "Tasks")] if len(results) > 1 else []),
+        Heading("paradigm", "Paradigm"),
+        Heading("input_surface", "Inputs"),
+        Heading("models", "Models", plain),
+        Heading("mean", "Mean", Scale.text, by_row_scale=True),
+        Heading("best_mean", "Best", Scale.text, by_row_scale=True),
+        Heading("best", "Best model", detail=True),
     ]
     notes = ["Inputs: a is audio, t text and v video. Only models with every task count."]
-    notes += dict.fromkeys(note for result in results for note in mixing_notes(result.table))
-    return Table("paradigms", "Paradigm by input surface", columns, rows, notes)
+    notes += dict.fromkeys(
+        note for result in results for note in [*scale_notes(result.table), *mixing_notes(result.table)]
+    )
+    return Listing("paradigms", "Scores by paradigm and inputs", columns, rows, notes)
 
 
-def agreement_tables(result: Agreement) -> list[Table]:
+def agreement_tables(result: Agreement) -> list[Listing]:
     summary = {
         "tasks": len(result.subset),
         "pool_tasks": len(result.table.tasks),
@@ -119,12 +137,12 @@ def agreement_tables(result: Agreement) -> list[Table]:
         "time_saved": result.time_saved,
     }
     summary_columns = [
-        Column("tasks", "Tasks", plain),
-        Column("pool_tasks", "Of", plain),
-        Column("models", "Models", plain),
-        Column("pearson", "Pearson", "{:.3f}".format),
-        Column("spearman", "Spearman", "{:.3f}".format),
-        Column("time_saved", "Time saved", "{:.0%}".format),
+        Heading("tasks", "Tasks", plain),
+        Heading("pool_tasks", "Of", plain),
+        Heading("models", "Models", plain),
+        Heading("pearson", "Pearson", "{:.3f}".format),
+        Heading("spearman", "Spearman", "{:.3f}".format),
+        Heading("time_saved", "Time saved", "{:.0%}".format),
     ]
     rows = [
         {
@@ -138,10 +156,10 @@ def agreement_tables(result: Agreement) -> list[Table]:
     ]
     columns = [
         MODEL,
-        Column("subset_mean", "Subset mean", percent),
-        Column("pool_mean", "Pool mean", percent),
-        Column("subset_seconds", "Subset time", duration),
-        Column("pool_seconds", "Pool time", duration),
+        Heading("subset_mean", "Subset mean", Scale().text),
+        Heading("pool_mean", "Pool mean", Scale().text),
+        Heading("subset_seconds", "Subset time", duration),
+        Heading("pool_seconds", "Pool time", duration),
     ]
     note = (
         "The correlations are between the models' means on the subset and on the pool's tasks that they all "
@@ -149,12 +167,12 @@ def agreement_tables(result: Agreement) -> list[Table]:
     )
     title = f"The subset against {result.table.name}"
     return [
-        Table("agreement", title, summary_columns, [summary], [note, *mixing_notes(result.table)]),
-        Table("models", "By model", columns, rows),
+        Listing("agreement", title, summary_columns, [summary], [note, *mixing_notes(result.table)]),
+        Listing("models", "By model", columns, rows),
     ]
 
 
-def selection_tables(result: Selection) -> list[Table]:
+def selection_tables(result: Selection) -> list[Listing]:
     rows = [
         {
             "task": decision.task.name,
@@ -168,24 +186,25 @@ def selection_tables(result: Selection) -> list[Table]:
         for decision in result.decisions
     ]
     columns = [
-        Column("task", "Task"),
-        Column("reason", "Why"),
-        Column("nearest", "Nearest kept task", detail=True),
-        Column("spearman", "Spearman", correlation),
-        Column("seconds", "Time", duration),
+        Heading("task", "Task"),
+        Heading("reason", "Why"),
+        Heading("nearest", "Nearest kept task", detail=True),
+        Heading("spearman", "Spearman", correlation),
+        Heading("seconds", "Time", duration),
     ]
-    notes = [f"Not judged, since some models lack them: {abridged(result.not_judged, 6)}."]
+    unjudged = abridged(result.not_judged, 6)
+    notes = [f"Not judged, since some models lack them or they have a scale of their own: {unjudged}."]
     title = f"Kept at a threshold of {result.threshold:g}"
     return [
-        Table("dropped", "Dropped", columns, [row for row in rows if not row["kept"]]),
-        Table(
+        Listing("dropped", "Dropped", columns, [row for row in rows if not row["kept"]]),
+        Listing(
             "kept", title, columns, [row for row in rows if row["kept"]], notes if result.not_judged else []
         ),
         *agreement_tables(result.agreement),
     ]
 
 
-def frame_table(result: FrameCurves) -> Table:
+def frame_table(result: FrameCurves) -> Listing:
     rows = [
         {
             "label": curve.label,
@@ -194,19 +213,25 @@ def frame_table(result: FrameCurves) -> Table:
             "change": None if before is None else point.mean - before.mean,
             "tasks": len(point.scores),
             "scores": dict(point.scores),
+            "scale": curve.scale.range_and_direction(),
         }
         for curve in result.curves
         for before, point in zip([None, *curve.points], curve.points, strict=False)
     ]
     columns = [
         MODEL,
-        Column("frames", "Frames", plain),
-        Column("tasks", "Tasks", plain),
-        Column("mean", "Mean", percent),
-        Column("change", "Change", signed_percent),
-        Column("mean", "0 to 100", lambda mean: ("█" * round(mean * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")),
+        Heading("frames", "Frames", plain),
+        Heading("tasks", "Tasks", plain),
+        Heading("mean", "Mean", Scale.text, by_row_scale=True),
+        Heading("change", "Change", partial(Scale.text, signed=True), by_row_scale=True),
     ]
     notes = [
         f"{model} takes exactly {count} frames, so it has no curve." for model, count in result.fixed.items()
     ]
-    return Table("frames", "Score against frames", columns, rows, notes)
+    if own := [*dict.fromkeys(curve.metric_label for curve in result.curves if curve.metric_label)]:
+        notes.append(f"On a scale of its own: {abridged(own, 5)}.")
+    else:
+        columns.append(
+            Heading("mean", "0 to 100", lambda mean: ("█" * round(mean * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░"))
+        )
+    return Listing("frames", "Score against frames", columns, rows, notes)

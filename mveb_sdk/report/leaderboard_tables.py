@@ -1,26 +1,18 @@
 """The leaderboard, the scores behind it and the contamination audit, as tables."""
 
+from dataclasses import replace
 from typing import Any
 
 from mveb_sdk.ranking.contamination import contamination
 from mveb_sdk.ranking.entrants import Entrant
-from mveb_sdk.ranking.leaderboard import RESAMPLES, Leaderboard
-from mveb_sdk.ranking.ranked_task import MISSING
+from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard
+from mveb_sdk.ranking.ranked_task import MISSING, group_titles
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
-from mveb_sdk.report.table import Column, Table, percent, plain, size
+from mveb_sdk.report.listing import Heading, Listing, plain, size
+from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.results.record import Scale
 
-MODEL = Column("label", "Model")
-GROUP_TITLES = {
-    "retrieval": "Retrieval",
-    "reranking": "Reranking",
-    "multilingual_retrieval": "Multilingual",
-    "qa": "QA",
-    "classification": "Classif.",
-    "clustering": "Cluster.",
-    "pair_classification": "Pairs",
-    "zero_shot": "Zero-shot",
-    "other": "Other",
-}
+MODEL = Heading("label", "Model")
 _FEW_TASKS = 8
 
 
@@ -44,9 +36,30 @@ def mixing_notes(table: ScoreTable) -> list[str]:
     return [f"Not all of these results were made alike: {abridged(marked, 5)}."] if marked else []
 
 
-def ranking_table(board: Leaderboard) -> Table:
+def scale_notes(table: ScoreTable) -> list[str]:
+    """For a view of the mean over `table`'s tasks."""
+    own = [task.metric_label for task in table.tasks if not task.scale.is_standard]
+    if not own:
+        return []
+    if len(table.tasks) == 1:
+        return [f"The score is that of {own[0]}."]
+    return [f"No mean includes the tasks with a scale of their own: {abridged(own, 5)}."]
+
+
+def _item_interval(result: StoredResult) -> tuple[float, float] | None:
+    from mveb_sdk.ranking.item_intervals import (
+        score_interval,
+    )  # brings scipy, which most rankings do not need
+
+    interval = score_interval(result)
+    return (interval.low, interval.high) if interval else None
+
+
+def ranking_table(board: Leaderboard) -> Listing:
     table = board.table
-    rows = [
+    standard = [task for task in table.tasks if task.scale.is_standard]
+    own_scale = [task for task in table.tasks if not task.scale.is_standard]
+    rows: list[dict[str, Any]] = [
         {
             "rank": row.rank,
             **identity(row.entrant),
@@ -59,7 +72,7 @@ def ranking_table(board: Leaderboard) -> Table:
             "zero_shot_percent": row.contamination.zero_shot,
             "zero_shot_percent_by_source": row.contamination.zero_shot_by_source,
             "paradigm": row.entrant.paradigm,
-            "input_surface": row.entrant.surface,
+            "input_surface": row.entrant.inputs,
             "parameters": row.entrant.parameters,
             "protocol": " and ".join(
                 sorted({row.entrant.run.results[task.name].protocol for task in table.tasks})
@@ -69,39 +82,51 @@ def ranking_table(board: Leaderboard) -> Table:
         }
         for row in board.rows
     ]
-    groups = {task.group for task in table.tasks}
     columns = [
-        Column("rank", "Rank", plain),
-        Column("rank_interval", "Rank 95%", plain),
+        Heading("rank", "Rank", plain),
+        Heading("rank_interval", "Rank 95%", plain),
         MODEL,
-        Column("borda", "Borda", plain),
-        Column("mean", "Mean", percent),
-        Column("mean_interval", "Mean 95%", percent),
-        Column("mean_of_families", "Family mean", percent, detail=True),
-        *(
-            Column("families", title, percent, item=group, detail=True)
-            for group, title in GROUP_TITLES.items()
-            if group in groups
-        ),
+        Heading("borda", "Borda", plain),
     ]
-    notes = []
+    if standard:
+        percent = Scale().text
+        columns += [
+            Heading("mean", "Mean", percent),
+            Heading("mean_interval", "Mean 95%", percent),
+            Heading("mean_of_families", "Family mean", percent, detail=True),
+            *(
+                Heading("families", title, percent, item=group, detail=True)
+                for group, title in group_titles(standard).items()
+            ),
+        ]
+    for task in own_scale:
+        for row, standing in zip(rows, board.rows, strict=True):
+            row.setdefault("scales", {})[task.name] = task.scale.range_and_direction()
+            row.setdefault("item_interval", {})[task.name] = _item_interval(
+                standing.entrant.run.results[task.name]
+            )
+        score = Heading(
+            "scores", task.metric_label, task.scale.text, task.name, lowest_first=task.scale.sign < 0
+        )
+        columns += [score, replace(score, key="item_interval", title="95% over items")]
+    notes = scale_notes(table)
     for issue in dict.fromkeys(issue for task in table.tasks for issue in task.known_issues):
         affected = [task.name for task in table.tasks if issue in task.known_issues]
         notes.append(issue if len(affected) == len(table.tasks) else f"{', '.join(affected)}: {issue}")
     if rows and len(table.tasks) > 1:
         few = " With so few tasks they are rough." if len(table.tasks) < _FEW_TASKS else ""
-        notes.append(f"Intervals are over {RESAMPLES:,} resamples of the tasks.{few}")
+        notes.append(f"Intervals are over {TASK_RESAMPLES:,} resamples of the tasks.{few}")
     if any(row.entrant.parameters for row in board.rows):
-        columns.append(Column("parameters", "Size", size, detail=True))
-    if any(task.listed for task in table.tasks):
-        columns.append(Column("zero_shot_percent", "Unseen %", plain, absent="NA", detail=True))
-        columns.append(Column("zero_shot_percent_by_source", "By source", plain, absent="NA", detail=True))
+        columns.append(Heading("parameters", "Size", size, detail=True))
+    if any(task.catalogued for task in table.tasks):
+        columns.append(Heading("zero_shot_percent", "Unseen %", plain, absent="NA", detail=True))
+        columns.append(Heading("zero_shot_percent_by_source", "By source", plain, absent="NA", detail=True))
         notes.append(
             "Unseen % is mteb's zero-shot percentage: the tasks not among a model's declared training data "
             "(NA: undisclosed). By source also counts tasks that share a source data set with it."
         )
     if any(row.marks for row in board.rows):
-        columns.append(Column("marks", "Differs in"))
+        columns.append(Heading("marks", "Differs in"))
         notes.append(
             "A row that differs was not made like the others, so its rank is only indicative. To compare "
             "with the paper's models, evaluate with --protocol paper."
@@ -109,10 +134,10 @@ def ranking_table(board: Leaderboard) -> Table:
     if not rows:
         notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"
-    return Table("leaderboard", title, columns, rows, notes)
+    return Listing("leaderboard", title, columns, rows, notes)
 
 
-def unranked_table(board: Leaderboard) -> Table:
+def unranked_table(board: Leaderboard) -> Listing:
     rows = []
     for row in board.unranked:
         by_reason: dict[str, list[str]] = {}
@@ -124,42 +149,48 @@ def unranked_table(board: Leaderboard) -> Table:
         ]
         has = len(board.table.tasks) - len(row.lacks)
         rows.append({**identity(row.entrant), "tasks": has, "summary": summary, "lacks": list(row.lacks)})
-    columns = [MODEL, Column("tasks", "Has", plain), Column("summary", "Lacks")]
-    return Table(
+    columns = [MODEL, Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
+    return Listing(
         "unranked", f"Not ranked, for lack of some of the {len(board.table.tasks)} tasks", columns, rows
     )
 
 
-def task_scores_table(table: ScoreTable) -> Table:
+def task_scores_table(table: ScoreTable) -> Listing:
     """Every score, with its interval over items where the run's predictions are at hand."""
-    from mveb_sdk.ranking.item_intervals import score_interval  # brings scipy, which a ranking does not need
-
-    rows = []
+    rows: list[dict[str, Any]] = []
     for entrant in table.entrants:
         for task in table.tasks:
             if result := entrant.run.results.get(task.name):
-                gap, interval = task.gap(entrant.run), score_interval(result)
+                unranked = task.why_unranked(entrant.run)
+                metric, scale = (
+                    (result.record.main_score, result.scale)
+                    if result.record
+                    else (task.main_score, task.scale)
+                )
                 rows.append(
                     {
                         **identity(entrant),
                         "task": task.name,
                         "family": task.family,
-                        "score": result.score if gap else task.score(entrant.run),
-                        "interval": interval and (interval.low, interval.high),
-                        "note": gap,
+                        "score": result.score if unranked else task.score(entrant.run),
+                        "interval": _item_interval(result),
+                        "note": unranked,
+                        "metric": scale.describe(metric),
+                        "scale": scale.range_and_direction(),
                     }
                 )
     columns = [
         MODEL,
-        Column("task", "Task"),
-        Column("score", "Score", percent),
-        Column("interval", "95% over items", percent),
-        *([Column("note", "Note", absent="")] if any(row["note"] for row in rows) else []),
+        Heading("task", "Task"),
+        Heading("score", "Score", Scale.text, by_row_scale=True),
+        Heading("interval", "95% over items", Scale.text, by_row_scale=True),
+        *([] if all(Scale(**row["scale"]).is_standard for row in rows) else [Heading("metric", "Metric")]),
+        *([Heading("note", "Note", absent="")] if any(row["note"] for row in rows) else []),
     ]
-    return Table("scores", f"{table.name}: scores by task", columns, rows, mixing_notes(table))
+    return Listing("scores", f"{table.name}: scores by task", columns, rows, mixing_notes(table))
 
 
-def contamination_table(table: ScoreTable) -> Table:
+def contamination_table(table: ScoreTable) -> Listing:
     audits = contamination(table)
     rows = [
         {
@@ -177,10 +208,10 @@ def contamination_table(table: ScoreTable) -> Table:
     ]
     columns = [
         MODEL,
-        Column("zero_shot_percent", "Unseen %", plain, absent="NA"),
-        Column("zero_shot_percent_by_source", "By source", plain, absent="NA"),
-        Column("shared_sources", "Sources that names miss"),
-        Column("trained_on", "Declared tasks", detail=True),
+        Heading("zero_shot_percent", "Unseen %", plain, absent="NA"),
+        Heading("zero_shot_percent_by_source", "By source", plain, absent="NA"),
+        Heading("shared_sources", "Sources that names miss"),
+        Heading("trained_on", "Declared tasks", detail=True),
     ]
     notes = [
         "Unseen % is mteb's zero-shot percentage, which matches task names. NA: the training data is "
@@ -191,4 +222,6 @@ def contamination_table(table: ScoreTable) -> Table:
             f"No installed adapter declares {abridged(stale)}, so model_meta.json was used. "
             "It can predate a disclosure."
         )
-    return Table("contamination", f"{table.name}: declared overlap with training data", columns, rows, notes)
+    return Listing(
+        "contamination", f"{table.name}: declared overlap with training data", columns, rows, notes
+    )

@@ -14,6 +14,7 @@ from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.results.record import Scale
 from mveb_sdk.runner.content import digest_of
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ _LONGEST_TEXT = 400
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownItem:
     """An item or an answer, ready for the page."""
 
     text: str | None
@@ -35,10 +36,10 @@ class Shown:
 
 @dataclass(frozen=True)
 class Mistake:
-    item: Shown
-    other: Shown | None
-    expected: Shown
-    predicted: Shown
+    item: ShownItem
+    other: ShownItem | None
+    expected: ShownItem
+    predicted: ShownItem
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class MistakeFinder:
         except StorageError as error:
             logger.warning("No mistakes are shown for %s: %s", result.task, error)
             return None
-        wrong = sorted((p for p in predictions if _is_wrong(p)), key=lambda prediction: prediction.score)
+        wrong = [prediction for prediction in predictions if _is_wrong(prediction)]
         worst = [
             Mistake(
                 self._shown(prediction.item, result.path),
@@ -74,11 +75,11 @@ class MistakeFinder:
                 self._shown(prediction.expected, result.path),
                 self._shown(prediction.predicted, result.path),
             )
-            for prediction in _varied(wrong, self.most)
+            for prediction in _worst(wrong, result.scale, self.most)
         ]
         return TaskMistakes(worst, len(wrong), len(predictions))
 
-    def _shown(self, value: str | Item, result_file: Path) -> Shown:
+    def _shown(self, value: str | Item, result_file: Path) -> ShownItem:
         item = Item(text=value) if isinstance(value, str) else value
         pictures, missing = [], False
         for source in filter(None, (item.image, item.video)):
@@ -92,7 +93,7 @@ class MistakeFinder:
         names = dict.fromkeys(_shareable(source.name) for source in item.media.values())
         files = [f"{name} (sound only)" if item.audio and not item.video else name for name in names]
         text = item.text if len(item.text or "") <= _LONGEST_TEXT else f"{(item.text or '')[:_LONGEST_TEXT]}…"
-        return Shown(text, files, pictures, missing)
+        return ShownItem(text, files, pictures, missing)
 
     def _picture(self, source: Source, is_video: bool) -> str:
         if source not in self._pictures:
@@ -108,14 +109,14 @@ def _is_wrong(prediction: Prediction) -> bool:
     return prediction.expected != prediction.predicted
 
 
-def _varied(wrong: Sequence[Prediction], most: int) -> list[Prediction]:
+def _worst(wrong: Sequence[Prediction], scale: Scale, most: int) -> list[Prediction]:
     """The worst first. Among equally bad ones, each expected answer once before any comes again."""
     seen: dict[tuple[float, str | Item], int] = {}
     order = []
     for prediction in wrong:
         key = (prediction.score, prediction.expected)
         seen[key] = seen.get(key, 0) + 1
-        order.append((prediction.score, seen[key]))
+        order.append((scale.sign * prediction.score, seen[key]))
     return [wrong[index] for index in sorted(range(len(wrong)), key=order.__getitem__)[:most]]
 
 

@@ -26,10 +26,10 @@ from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard
 from mveb_sdk.ranking.paradigms import paradigms
 from mveb_sdk.ranking.pareto import Cost, pareto
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
-from mveb_sdk.report import analysis_tables, leaderboard_tables, table
+from mveb_sdk.report import analysis_tables, leaderboard_tables
+from mveb_sdk.report.listing import Cells, Listing
 from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
 from mveb_sdk.report.plots import inline_svg
-from mveb_sdk.report.table import Row, Table
 from mveb_sdk.results.reading import StoredResult, StoredRun
 
 MISTAKES = 4
@@ -39,24 +39,24 @@ MISTAKES = 4
 class _Panel:
     title: str
     svg: str | None
-    tables: Sequence[Table]
+    tables: Sequence[Listing]
 
 
 @dataclass(frozen=True)
 class _Board:
     board: Leaderboard
-    ranking: Table
-    unranked: Table
+    ranking: Listing
+    unranked: Listing
     heat: Sequence[tuple[Entrant, Sequence[tuple[float, float] | None]]]
     """For each task, the score and its shade from 0 to 1."""
     panels: Sequence[_Panel]
-    audit: Table | None
+    audit: Listing | None
 
 
 @dataclass(frozen=True)
 class _OwnRun:
     entrant: Entrant
-    tasks: Sequence[tuple[Row, StoredResult, TaskMistakes | None]]
+    tasks: Sequence[tuple[Cells, StoredResult, TaskMistakes | None]]
 
 
 def write_report(
@@ -84,9 +84,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        percent=table.percent, duration=table.duration, counted=leaderboard_tables.counted
-    )
+    environment.filters.update(counted=leaderboard_tables.counted)
     with Workers(1) as workers:
         own_runs = list(_own_runs(everything, MistakeFinder(mistakes, workers)))
     html = environment.get_template("report.html").render(
@@ -98,6 +96,7 @@ def write_report(
         boards=[_board(each) for each in tables],
         analyses=_analyses(everything, tables),
         own_runs=own_runs,
+        tracks=_tracks(own_runs),
         everything=everything,
     )
     path = Path(output).expanduser().absolute()
@@ -130,15 +129,18 @@ def _board(scores: ScoreTable) -> _Board:
         leaderboard_tables.unranked_table(board),
         _heat(board),
         _possible(partial(frontier, "parameters"), partial(frontier, "time")),
-        leaderboard_tables.contamination_table(scores) if any(task.listed for task in scores.tasks) else None,
+        leaderboard_tables.contamination_table(scores)
+        if any(task.catalogued for task in scores.tasks)
+        else None,
     )
 
 
 def _heat(board: Leaderboard) -> list[tuple[Entrant, list[tuple[float, float] | None]]]:
-    scores = board.table.scores
-    low, high = np.fmin.reduce(scores), np.fmax.reduce(scores)
+    scores, merits, tasks = board.table.scores, board.table.merits, board.table.tasks
+    low, high = np.fmin.reduce(merits), np.fmax.reduce(merits)
+    alone = np.where([task.scale.is_standard for task in tasks], scores.clip(0, 1), 0.5)
     # Tasks differ more than models do, so a shade compares within a task wherever there is a spread.
-    shades = np.where(high > low, (scores - low) / np.where(high > low, high - low, 1), scores.clip(0, 1))
+    shades = np.where(high > low, (merits - low) / np.where(high > low, high - low, 1), alone)
     cells = {
         entrant: [
             None if np.isnan(score) else (score, shade) for score, shade in zip(row, shade_row, strict=True)
@@ -166,12 +168,24 @@ def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Pan
         return _Panel("Retrieval directions", inline_svg(result), [analysis_tables.direction_table(result)])
 
     def by_paradigm() -> _Panel:
-        results = [paradigms(scores) for scores in tables if scores.complete().entrants]
+        results = [
+            paradigms(scores) for scores in tables if scores.complete().entrants and scores.averaged().tasks
+        ]
         if all(len(result.cells) < 2 for result in results):
             raise UsageError("One paradigm makes no comparison.")
-        return _Panel("Paradigm by input surface", None, [analysis_tables.paradigm_table(results)])
+        return _Panel("Scores by paradigm and inputs", None, [analysis_tables.paradigm_table(results)])
 
     return _possible(frames, audio, directions, by_paradigm)
+
+
+def _tracks(own_runs: Sequence[_OwnRun]) -> dict[tuple[str, str], tuple[float, float]]:
+    """By task and metric, the two ends of the track that intervals are drawn on. Where the scale has an
+    open end, that is the farthest value of any run."""
+    values: dict[tuple[str, str], list[float]] = {}
+    for row, result, _ in (task for own in own_runs for task in own.tasks):
+        known = (result.scale.low, result.scale.high, row["score"], *(row["interval"] or ()))
+        values.setdefault((row["task"], row["metric"]), []).extend(v for v in known if v is not None)
+    return {key: (min(each), max(each)) for key, each in values.items()}
 
 
 def _own_runs(everything: ScoreTable, finder: MistakeFinder) -> Iterator[_OwnRun]:

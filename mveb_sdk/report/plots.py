@@ -6,6 +6,7 @@ import re
 import warnings
 from math import log10
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from matplotlib import style
@@ -19,6 +20,7 @@ from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain
 from mveb_sdk.ranking.directions import DirectionCorrelation
 from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
+from mveb_sdk.ranking.score_table import ScoreTable
 
 Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto
 
@@ -66,16 +68,15 @@ def _rendered(result: Plotted, **options: Any) -> bytes:
         if options["format"] == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
-        axes = figure.add_subplot()
         match result:
             case AudioGain():
-                _draw_audio_gain(figure, axes, result)
+                _draw_audio_gain(figure, figure.add_subplot(), result)
             case DirectionCorrelation():
-                _draw_directions(axes, result)
+                _draw_directions(figure.add_subplot(), result)
             case FrameCurves():
-                _draw_frames(figure, axes, result)
+                _draw_frames(figure, result)
             case Pareto():
-                _draw_pareto(figure, axes, result)
+                _draw_pareto(figure, figure.add_subplot(), result)
         content = io.BytesIO()
         figure.savefig(content, **options)
     return content.getvalue()
@@ -86,6 +87,11 @@ def _short(label: str) -> str:
     text = "".join(c if c.isprintable() else " " for c in re.sub(r"^[^/ ]+/", "", label))
     half = _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half + 1 :]}"
+
+
+def _mean_label(table: ScoreTable) -> str:
+    scale = table.mean_scale
+    return "Mean score" if scale.is_standard else scale.describe(table.tasks[0].main_score)
 
 
 def _colour(index: int) -> str:
@@ -99,14 +105,15 @@ def _legend_below(figure: Figure, handles: list[Any], labels: list[str], columns
 
 def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
     """The frontier's points carry numbers, which the legend names: names beside them would collide."""
+    scale = result.table.mean_scale
     groups = list(dict.fromkeys(point.group for point in result.points))
     handles, labels = [], []
     for index, group in enumerate(groups):
         frontier = [point for point in result.frontier if point.group == group]
-        costs, means = [point.cost for point in frontier], [100 * point.mean for point in frontier]
+        costs, means = [point.cost for point in frontier], [scale.factor * point.mean for point in frontier]
         axes.plot(costs, means, color=_colour(index), drawstyle="steps-post", linewidth=1.2)
     for index, point in enumerate(result.points):
-        place = (point.cost, 100 * point.mean)
+        place = (point.cost, scale.factor * point.mean)
         colour, alpha = _colour(groups.index(point.group)), 1 if point.on_frontier else 0.4
         marker = axes.plot(*place, "o", color=colour, alpha=alpha, markersize=6, mew=0, gid=f"point-{index}")
         if point.on_frontier:
@@ -116,7 +123,10 @@ def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
             axes.annotate(str(len(handles)), place, xytext=(-4, 4), textcoords="offset points", ha="right")
     axes.margins(0.09, 0.1)
     _mark_costs(axes, result)
-    axes.set(xlabel="Time for all tasks" if result.cost == "time" else "Parameters", ylabel="Mean score")
+    axes.set(
+        xlabel="Time for all tasks" if result.cost == "time" else "Parameters",
+        ylabel=_mean_label(result.table),
+    )
     axes.grid(linewidth=0.5)
     _legend_below(figure, handles, labels)
 
@@ -135,17 +145,18 @@ def _mark_costs(axes: Axes, result: Pareto) -> None:
 
 
 def _draw_audio_gain(figure: Figure, axes: Axes, result: AudioGain) -> None:
-    models = result.by_model
+    models, scale = result.by_model, result.paired.mean_scale
     groundings = sorted(group.name for group in result.by_grounding)
     figure.set_figheight(1.0 + 0.22 * len(models))
     handles = []
     for index, name in enumerate(groundings):
         rows = [row for row, model in enumerate(models) if name in model.by_grounding]
-        gains = [100 * models[row].by_grounding[name] for row in rows]
+        gains = [scale.factor * models[row].by_grounding[name] for row in rows]
         handles += axes.plot(gains, rows, "osD"[index], color=_colour(index), markersize=5.5)
+    unit = "Points gained" if scale.is_standard else f"Improvement in {result.paired.tasks[0].main_score}"
     axes.axvline(0, color=_INK, linewidth=0.8)
     axes.set_yticks(range(len(models)), [_short(model.name) for model in models])
-    axes.set(ylim=(len(models) - 0.5, -0.5), xlabel="Points gained with audio")
+    axes.set(ylim=(len(models) - 0.5, -0.5), xlabel=f"{unit} with audio")
     axes.margins(x=0.1)
     axes.grid(axis="y", linewidth=0.5)
     if groundings != [UNLABELLED]:
@@ -166,17 +177,23 @@ def _draw_directions(axes: Axes, result: DirectionCorrelation) -> None:
     axes.invert_yaxis()
 
 
-def _draw_frames(figure: Figure, axes: Axes, result: FrameCurves) -> None:
+def _draw_frames(figure: Figure, result: FrameCurves) -> None:
+    """Curves on unlike scales get axes of their own."""
     if not result.curves:
         raise UsageError(f"There is no curve to draw: {', '.join(result.fixed)} takes a fixed frame count.")
+    labels = list(dict.fromkeys(curve.metric_label for curve in result.curves))
+    figure.set_figheight(_HEIGHT * (1 + len(labels)) / 2)
+    by_label = dict(zip(labels, figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0], strict=True))
     handles = []
     for index, curve in enumerate(result.curves):
-        counts, means = [point.frames for point in curve.points], [100 * point.mean for point in curve.points]
-        handles += axes.plot(counts, means, "o-", color=_colour(index), markersize=5)
-    axes.set_xscale("log", base=2)
+        counts = [point.frames for point in curve.points]
+        means = [curve.scale.factor * point.mean for point in curve.points]
+        handles += by_label[curve.metric_label].plot(counts, means, "o-", color=_colour(index), markersize=5)
     counts = sorted({point.frames for curve in result.curves for point in curve.points})
-    axes.set_xticks(counts, map(str, counts))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.set(xlabel="Frames per clip", ylabel="Mean score")
-    axes.grid(linewidth=0.5)
+    for label, axes in by_label.items():
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(counts, map(str, counts))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set(xlabel="Frames per clip", ylabel=fill(label or "Mean score", 24))
+        axes.grid(linewidth=0.5)
     _legend_below(figure, handles, [_short(curve.label) for curve in result.curves])

@@ -15,7 +15,8 @@ from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.encoders.schema import explain
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, NO_REVISION, task_file
-from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, Record
+from mveb_sdk.results.migration import migrated
+from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, Record, Scale
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +58,14 @@ class StoredResult:
     @property
     def comparable(self) -> bool:
         return self.record is None or self.record.comparable
+
+    @property
+    def scale(self) -> Scale:
+        return self.record.scale if self.record else Scale()
+
+    def defined_otherwise(self, other: "StoredResult") -> bool:
+        """Both results know their task's definition, and it is not the same."""
+        return len({result.record.definition for result in (self, other) if result.record} - {None}) > 1
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,7 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
         return a.protocols == b.protocols
     return all(
         (x.entries, x.dataset_revision, x.protocol) == (y.entries, y.dataset_revision, y.protocol)
+        and not x.defined_otherwise(y)
         for x, y in shared
     )
 
@@ -213,7 +223,7 @@ def _read_result(path: Path) -> StoredResult | None:
                 "Upgrade mveb-sdk."
             )
         try:
-            record = Record.model_validate(file.record)
+            record = Record.model_validate(migrated(file.record, file.task_name))
         except (ValidationError, UsageError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             logger.warning("Left out %s, whose record of the run is damaged (%s).", path, reason)

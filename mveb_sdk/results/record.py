@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from mveb_sdk.encoders import ModelSpec, Paradigm, ProtocolName, Sampling
-from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.metric import Metric, mean_of_items
 from mveb_sdk.families.problem import Scored
 
-RESULT_FORMAT = 1
+RESULT_FORMAT = 2
 RECORD_KEY = "mveb_sdk"
 
 
@@ -19,11 +19,47 @@ class Scale(BaseModel, frozen=True):
 
     low: float | None = 0
     high: float | None = 1
+    """`None` for an end that is open."""
     higher_is_better: bool = True
+    is_mean_of_items: bool = False
+    """The score is the mean of its predictions' scores, so its interval needs no plugin either."""
 
     @classmethod
-    def of(cls, metric: Metric) -> "Scale":
-        return cls(low=metric.low, high=metric.high, higher_is_better=metric.higher_is_better)
+    def of(cls, metric: Metric) -> Self:
+        return cls(
+            low=metric.low,
+            high=metric.high,
+            higher_is_better=metric.higher_is_better,
+            is_mean_of_items=metric.statistic is mean_of_items,
+        )
+
+    def range_and_direction(self) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high, "higher_is_better": self.higher_is_better}
+
+    @property
+    def sign(self) -> int:
+        """A score times this is higher for the better model."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def factor(self) -> int:
+        """Fractions and correlations are shown out of 100, anything else in its own unit."""
+        return 100 if self.high == 1 and self.low in (0, -1) else 1
+
+    @property
+    def is_standard(self) -> bool:
+        """100 is perfect. Only such scores are averaged over tasks: two errors may be in different units."""
+        return self.factor == 100 and self.higher_is_better
+
+    def text(self, value: float, decimals: int = 1, signed: bool = False) -> str:
+        """`decimals` is for scores out of 100. Others get four digits, however large or small they are."""
+        sign = "+" if signed else ""
+        if self.factor == 100:
+            return f"{100 * value:{sign}.{decimals}f}"
+        return f"{value:{sign},.0f}" if abs(value) > 999.9 else f"{value:{sign}#.4g}"
+
+    def describe(self, metric: str) -> str:
+        return metric if self.higher_is_better else f"{metric}, lower is better"
 
 
 class Record(BaseModel):
@@ -36,6 +72,8 @@ class Record(BaseModel):
     main_score: str
     scale: Scale = Scale()
     task_version: int
+    definition: str | None = None
+    """A digest of what was asked, such as the prompts. `None` is unknown."""
     suite: str | None = None
     """The user's folder, table or task file that the task came from."""
     without_audio: str | None = None

@@ -69,12 +69,23 @@ def test_a_name_outside_the_catalogue_is_matched_to_a_source(name, source):
     assert source_of(name) == source
 
 
-def test_audio_gain_pairs_a_folders_tasks_and_counts_a_model_once(tmp_path):
-    tasks = ["lava.qa.v", "lava.qa.va", "lava.retrieval.t2v", "lava.retrieval.t2va", "lava.retrieval.v2a"]
-    store_grid(tmp_path, {"a": [0.9] * 5}, tasks, experiment={"num_frames": 1})
-    table = store_grid(
-        tmp_path, {"a": [0.5, 0.8, 0.4, 0.3, 0.0], "deaf": [0.5, None, 0.4, None, None]}, tasks
-    )
+def test_audio_gain_pairs_tasks_by_their_records_and_counts_a_model_once(tmp_path):
+    without_audio = {
+        "asked": None,
+        "asked aloud": "asked",
+        "found": None,
+        "found aloud": "found",
+        "x.qa.va": None,
+    }
+    for model, experiment, scores in [
+        ("a", {"num_frames": 1}, [0.9] * 5),
+        ("a", None, [0.5, 0.8, 0.4, 0.3, 0.0]),
+        ("deaf", None, [0.5, None, 0.4, None, None]),
+    ]:
+        for (task, silent), score in zip(without_audio.items(), scores, strict=True):
+            if score is not None:
+                store(tmp_path, model, {task: score}, experiment=experiment, record={"without_audio": silent})
+    table = table_of(tmp_path)
     gain = audio_gain(table)
     assert [(g.name, g.gain, g.pairs) for g in gain.by_model] == [("a", pytest.approx(0.1), 2)]
     assert [(g.name, g.model_labelled_pairs) for g in gain.by_grounding] == [("not labelled", 0)]
@@ -171,7 +182,7 @@ def test_the_command_draws_the_curve(tmp_path, cli):
 @pytest.mark.parametrize(
     ("analysis", "message"),
     [
-        ("audio", "twin"),
+        ("audio", "same task without"),
         ("directions", "needs 3 models"),
         ("frames", "--frames"),
         ("pareto", "record of its parameters"),

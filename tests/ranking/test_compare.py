@@ -94,15 +94,22 @@ def test_pairing_finds_a_gain_that_overlapping_intervals_hide(tmp_path):
         ({"task_version": 2}, "task versions"),
         ({"main_score": "f1"}, "main scores"),
         ({"entries": 2}, "subsets"),
+        ({"definition": "edited"}, "task definitions"),
         ({"items": [Item(text=str(n)) for n in range(100)]}, "different items"),
     ],
 )
 def test_runs_on_different_items_are_marked_and_get_no_difference(tmp_path, changes, reason):
-    write(tmp_path / "a", HALF)
+    write(tmp_path / "a", HALF, definition="first")
     write(tmp_path / "b", HALF, **changes)
     (task,) = compare(tmp_path / "a", tmp_path / "b").tasks
     assert (task.a, task.b, task.difference, task.interval) == (0.5, 0.5, None, None)
     assert task.note.startswith("not comparable") and reason in task.note
+
+
+def test_an_unknown_definition_is_no_difference(tmp_path):
+    write(tmp_path / "a", HALF, definition="first")
+    write(tmp_path / "b", HALF)
+    assert compare(tmp_path / "a", tmp_path / "b").tasks[0].difference == 0
 
 
 def test_trials_are_paired_only_if_they_drew_the_same_subset(tmp_path):

@@ -127,7 +127,9 @@ def coverage(simulate, family, main_score, trials, truths):
     for trial in range(trials):
         scored = scores(*simulate(generator), main_score)
         drawn = [resample(record, [each.predictions], 100, seed=trial) for each in scored]
-        a, b = (interval(s.metrics[main_score], d, 0.95) for s, d in zip(scored, drawn, strict=True))
+        a, b = (
+            interval(s.metrics[main_score], record.scale, d, 0.95) for s, d in zip(scored, drawn, strict=True)
+        )
         found.append((a, b, difference_interval(a, drawn[0], b, drawn[1])))
     estimate, low, high = np.transpose(
         [[(i.estimate, i.low, i.high) for i in row] for row in found], (2, 0, 1)
@@ -146,10 +148,19 @@ def assert_about_95(shares, trials):
 
 @pytest.mark.parametrize(
     ("simulate", "family", "main_score"),
+    [(questions, "qa", "accuracy"), (pairs_sharing_clips, "pair_classification", "max_ap")],
+)
+def test_a_few_trials_where_items_share_clips(simulate, family, main_score):
+    assert_about_95(coverage(simulate, family, main_score, 40, None), 40)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("simulate", "family", "main_score"),
     [
         (zero_shot, "zero_shot", "accuracy"),
         (nearly_perfect, "zero_shot", "accuracy"),
-        pytest.param(held_out, "classification", "accuracy", marks=pytest.mark.exhaustive),
+        (held_out, "classification", "accuracy"),
         (questions, "qa", "accuracy"),
         (events, "retrieval", "evve_avg_map"),
         (pairs, "pair_classification", "max_ap"),
@@ -162,6 +173,7 @@ def test_intervals_cover_the_score_of_the_population(simulate, family, main_scor
     assert_about_95(coverage(simulate, family, main_score, 200, truths), 200)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("simulate", "family", "main_score", "trials"),
     [(captions, "retrieval", "ndcg_at_10", 200), (cross_validation, "classification", "accuracy", 120)],
@@ -170,6 +182,7 @@ def test_intervals_cover_the_mean_score_of_data_sets_of_that_size(simulate, fami
     assert_about_95(coverage(simulate, family, main_score, trials, None), trials)
 
 
+@pytest.mark.exhaustive
 def test_clustering_intervals_cover_the_mean_score_of_data_sets_of_that_size(monkeypatch):
     # The protocol's ten runs of 16,384 draws would take minutes.
     monkeypatch.setattr(protocol, "_RUNS", 3)

@@ -4,14 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from mveb_sdk.ranking.boards import boards
 from mveb_sdk.ranking.leaderboard import leaderboard
-from mveb_sdk.ranking.statistics import average_ranks, spearman
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.tasks.lookup import get_benchmark
 from support.stored import store, store_grid, table_of
@@ -33,13 +29,11 @@ def test_ties_share_points_and_the_smallest_rank(tmp_path):
     ]  # fmt: skip
 
 
-@given(arrays(np.float64, (6, 3), elements=st.sampled_from([0.0, 0.1, 0.25, 0.3, 1.0])))
-def test_ranks_and_correlations_are_scipys(values):
-    assert np.array_equal(average_ranks(values), stats.rankdata(values, axis=0))
-    if np.ptp(values, axis=0).all():
-        assert np.allclose(spearman(values), stats.spearmanr(values).statistic)
-    else:
-        assert np.isnan(spearman(values)).any()
+def test_borda_points_are_scipys_average_ranks(tmp_path):
+    scores = np.random.default_rng(0).choice([0.0, 0.1, 0.25, 1.0], (6, 9))
+    rows = leaderboard(store_grid(tmp_path, dict(zip("abcdef", scores.tolist(), strict=True)))).rows
+    expected = (stats.rankdata(scores, axis=0) - 1).sum(axis=1)
+    assert {row.entrant.label: row.borda for row in rows} == dict(zip("abcdef", expected, strict=True))
 
 
 def test_an_incomplete_model_is_listed_apart_and_moves_no_points(tmp_path):
@@ -101,10 +95,13 @@ def test_intervals_follow_the_seed_and_not_the_order_of_tasks(tmp_path):
         ({"mteb_version": None}, "unknown protocol"),
         ({"dataset_revision": "data-2"}, "other data revision: t0"),
         ({"record": {"task_version": 2}}, "other data revision: t0"),
+        ({"record": {"definition": "edited"}}, "other task definition: t0"),
+        ({"record": {"main_score": "mrr_at_10"}}, "other task definition: t0"),
     ],
 )
 def test_rows_made_differently_are_marked(tmp_path, difference, mark):
-    store_grid(tmp_path, {"a": [0.5], "b": [0.4]}, record={})
+    store_grid(tmp_path, {"a": [0.5], "b": [0.4]}, record={"definition": "first"})
+    store(tmp_path, "unknown definition", {"t0": 0.2}, record={})
     store(tmp_path, "same by mteb", {"t0": 0.1})
     store(tmp_path, "odd", {"t0": 0.9}, **difference)
     assert marks(tmp_path) == {"odd": [mark]}
@@ -129,9 +126,11 @@ def test_a_label_holds_what_tells_runs_apart_and_no_path(tmp_path):
 
 def test_each_folder_and_completed_benchmark_gets_a_board(tmp_path):
     video = get_benchmark("MVEB(video)").task_names
-    store(tmp_path, "a", dict.fromkeys([*video, "MSRVTTT2V", "my.clips.qa.v", "other.qa.v"], 0.5), record={})
+    store(tmp_path, "a", dict.fromkeys([*video, "MSRVTTT2V", "in.no.suite"], 0.5), record={})
+    store(tmp_path, "a", {"x": 0.5}, record={"suite": "my.clips"})
+    store(tmp_path, "a", {"y": 0.5}, record={"suite": "other"})
     found = {table.name: len(table.tasks) for table in boards(read_results(tmp_path))}
-    assert found == {"MVEB(video)": 9, "Other tasks": 1, "my.clips": 1, "other": 1}
+    assert found == {"MVEB(video)": 9, "Other tasks": 2, "my.clips": 1, "other": 1}
 
 
 def test_a_model_with_none_of_the_tasks_is_still_listed(tmp_path, cli):

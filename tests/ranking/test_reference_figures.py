@@ -152,7 +152,7 @@ def test_undisclosed_and_overlapping_models_are_as_many_as_in_the_paper(runs):
 
 def test_paradigms_are_known_without_any_adapter(runs, monkeypatch):
     def counts():
-        return {(c.paradigm, c.surface): c.models for c in paradigms(score_table(runs, "MVEB(video)")).cells}
+        return {(c.paradigm, c.inputs): c.models for c in paradigms(score_table(runs, "MVEB(video)")).cells}
 
     installed = counts()
     monkeypatch.setattr(entrants, "registry", Registry)

@@ -9,8 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mveb_sdk.ranking.pareto import pareto
+from mveb_sdk.report.listing import Heading, Listing, to_csv, to_markdown
 from mveb_sdk.report.plots import inline_svg
-from mveb_sdk.report.table import Column, Table, percent, to_csv, to_markdown
 from support.stored import store, store_grid, table_of
 
 NAMES = [
@@ -23,7 +23,7 @@ NAMES = [
 
 
 def table_with(names):
-    return Table("key", "Title", [Column("name", "Name")], [{"name": name} for name in names])
+    return Listing("key", "Title", [Heading("name", "Name")], [{"name": name} for name in names])
 
 
 def test_markdown_renders_names_as_they_are():
@@ -37,14 +37,14 @@ def test_markdown_renders_names_as_they_are():
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "a\n=1", "a;=1"])
 @pytest.mark.parametrize("delimiter", ",;")
 def test_no_csv_cell_starts_a_formula(name, delimiter):
-    text = to_csv([Table("key", "Title", [], [{"name": name, "scores": {name: 1}}])])
+    text = to_csv([Listing("key", "Title", [], [{"name": name, "scores": {name: 1}}])])
     cells = [cell for line in csv.reader(io.StringIO(text), delimiter=delimiter) for cell in line]
     assert len(text.splitlines()) == 2
     assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
 
 
 def test_csv_keeps_numbers_and_joins_several_tables():
-    first = Table("a", "A", [Column("gain", "Gain", percent)], [{"gain": -0.25, "interval": (0.1, 0.2)}])
+    first = Listing("a", "A", [Heading("gain", "Gain", str)], [{"gain": -0.25, "interval": (0.1, 0.2)}])
     assert to_csv([first, table_with(["x"])]).splitlines() == [
         "table,gain,interval.low,interval.high,name",
         "a,-0.25,0.1,0.2,",

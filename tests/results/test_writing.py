@@ -21,8 +21,6 @@ from mveb_sdk.results.record import RECORD_KEY, Record
 from mveb_sdk.results.writing import write_result
 from support import problems
 
-FORMAT_1 = Path(__file__).parent / "format_1"
-
 
 def result(score=0.5, **changes):
     rows = [Prediction(str(n), problems.clip(n), "a", "b", score) for n in range(3)]
@@ -82,18 +80,6 @@ def test_a_prediction_keeps_any_text_and_its_media_can_be_opened_from_elsewhere(
     assert (row.item.text, row.expected, row.predicted) == (item.text, Item(text=""), "")
     with row.item.audio.open() as file:
         assert file.read() == b"234"
-
-
-def test_format_1_still_opens():
-    (run,) = read_results(FORMAT_1)
-    stored = run.results["shapes.retrieval.t2v"]
-    (rows,) = read_predictions(predictions_path(stored.path))
-    assert (run.model, stored.score, stored.record.sampling.num_frames) == ("lab/toy", 0.87698, 8)
-    assert [(row.item.text, row.predicted.video.name, row.detail["rank"]) for row in rows] == [
-        ("caption 0", "clip0.mp4", 1),
-        ("caption 1", "clip1.mp4", 1),
-        ("caption 2", "clip1.mp4", 2),
-    ]
 
 
 AWKWARD_NAMES = [
@@ -214,8 +200,8 @@ def test_predictions_cut_short_are_refused(tmp_path, lines):
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path):
-    path = write_result(tmp_path, result(format=2))
-    with pytest.raises(StorageError, match=r"format 2\. Upgrade"):
+    path = write_result(tmp_path, result(format=3))
+    with pytest.raises(StorageError, match=r"format 3\. Upgrade"):
         write_result(tmp_path, result())
     predictions_path(path).write_text('{"format": 2}\n')
     with pytest.raises(StorageError, match=r"format 2\. Upgrade"):

@@ -51,7 +51,7 @@ def command(
     contamination  overlap of the tasks with declared training data
     directions     how alike the retrieval directions rank models
     frames         score against frames, after `evaluate --frames`
-    paradigms      scores by paradigm and input surface
+    paradigms      scores by paradigm and inputs
     pareto         the frontier of score against size or time
     select         prune the tasks by the paper's rules
     subset         how well the tasks stand for their pool
@@ -84,7 +84,7 @@ def command(
             tables = [views.paradigm_table([paradigms(table("MVEB"))])]
         case Analysis.paradigms:
             found = boards(shared.read_runs(folders, published, refresh, exclude))
-            ranked = [board for board in found if board.complete().entrants]
+            ranked = [board for board in found if board.complete().entrants and board.averaged().tasks]
             tables = [views.paradigm_table([paradigms(board) for board in ranked or found])]
         case Analysis.pareto:
             tables = [views.pareto_table(result := pareto(table("MVEB"), cost.value))]

@@ -1,6 +1,7 @@
 """`mveb-sdk compare`."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +9,7 @@ import typer
 
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 
-
-def _points(fraction: float | None, sign: str = "") -> str | None:
-    return None if fraction is None else f"{100 * fraction:{sign}.2f}"
+_TASK_KEYS = ("task", "a", "b", "difference", "interval", "note", "better")
 
 
 def command(
@@ -33,24 +32,33 @@ def command(
                     for name, run in runs.items()
                 },
                 "confidence": confidence,
-                "tasks": [{**asdict(task), "better": task.better} for task in comparison.tasks],
+                "tasks": [
+                    {
+                        **{key: getattr(task, key) for key in _TASK_KEYS},
+                        "scale": task.scale.range_and_direction(),
+                    }
+                    for task in comparison.tasks
+                ],
                 "settings": [asdict(setting) for setting in comparison.settings],
             }
         )
         return
     for name, run in runs.items():
         say(f"{name.upper()}: {run.folder}")
-    rows = [
-        (
-            task.task,
-            _points(task.a),
-            _points(task.b),
-            _points(task.difference, "+"),
-            task.interval and " to ".join(str(_points(end, "+")) for end in task.interval),
-            task.note or (f"{task.better.upper()} is better" if task.better else "no clear difference"),
+    rows = []
+    for task in comparison.tasks:
+        signed = partial(task.scale.text, decimals=2, signed=True)
+        verdict = task.note or (f"{task.better.upper()} is better" if task.better else "no clear difference")
+        rows.append(
+            (
+                task.task,
+                None if task.a is None else task.scale.text(task.a, 2),
+                None if task.b is None else task.scale_b.text(task.b, 2),
+                None if task.difference is None else signed(task.difference),
+                task.interval and " to ".join(map(signed, task.interval)),
+                verdict if task.scale.higher_is_better else f"{verdict} (lower is better)",
+            )
         )
-        for task in comparison.tasks
-    ]
     print_table(["Task", "A", "B", "B - A", f"{100 * confidence:g}% interval", "Verdict"], rows)
     if comparison.settings:
         print()

@@ -1,4 +1,4 @@
-"""One table for every format. In each of them, a name stays text."""
+"""What a command or the page lists, for every format. In each of them, a name stays text."""
 
 import csv
 import html
@@ -6,30 +6,39 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-Row = Mapping[str, Any]
+from mveb_sdk.results.record import Scale
+
+Cells = Mapping[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#]|:(?=//)|(?<=www)\.")
 
 
 @dataclass(frozen=True)
-class Column:
+class Heading:
+    """A column of a listing: its title, and how it shows each row."""
+
     key: str
     title: str
-    number: Callable[[Any], str] | None = None
+    number: Callable[..., str] | None = None
     """How a number or an interval is written. `None` for text."""
     item: str | None = None
     """The entry to show, where the row holds a mapping under `key`."""
     absent: str = "-"
     detail: bool = False
     """A narrow terminal leaves it out."""
+    by_row_scale: bool = False
+    """`number` is a method of `Scale`, and each row has its own under `scale`."""
+    lowest_first: bool = False
+    """The page sorts it upwards at first."""
 
-    def value(self, row: Row) -> Any:
+    def value(self, row: Cells) -> Any:
         return row[self.key] if self.item is None else row[self.key].get(self.item)
 
-    def text(self, row: Row) -> str:
+    def text(self, row: Cells) -> str:
         value = self.value(row)
         if value is None:
             return self.absent
@@ -37,26 +46,19 @@ class Column:
             return "yes" if value else "no"
         if self.number is None:
             return "; ".join(value) if isinstance(value, list) else str(value)
-        return " to ".join(map(self.number, value)) if isinstance(value, tuple) else self.number(value)
+        number = partial(self.number, Scale(**row["scale"])) if self.by_row_scale else self.number
+        return " to ".join(map(number, value)) if isinstance(value, tuple) else number(value)
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     key: str
     title: str
-    columns: Sequence[Column]
-    rows: Sequence[Row]
-    """JSON values: scores are fractions, an interval is a tuple under a key that ends in `interval`.
+    columns: Sequence[Heading]
+    rows: Sequence[Cells]
+    """JSON values: scores are never multiplied, an interval is a tuple under a key that ends in `interval`.
     JSON and CSV give every key of a row, shown in a column or not."""
     notes: Sequence[str] = ()
-
-
-def percent(value: float) -> str:
-    return f"{100 * value:.1f}"
-
-
-def signed_percent(value: float) -> str:
-    return f"{100 * value:+.1f}"
 
 
 def plain(value: float) -> str:
@@ -79,7 +81,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.1f} s"
 
 
-def to_markdown(tables: Sequence[Table]) -> str:
+def to_markdown(tables: Sequence[Listing]) -> str:
     blocks = []
     for table in tables:
         lines = [
@@ -98,7 +100,7 @@ def _markdown_text(text: str) -> str:
     return html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", _CONTROL.sub(" ", text)), quote=False)
 
 
-def to_csv(tables: Sequence[Table]) -> str:
+def to_csv(tables: Sequence[Listing]) -> str:
     """Several tables become one, with a first column that tells them apart."""
     rows = [
         dict(_flat({"table": table.key, **row} if len(tables) > 1 else row))
@@ -112,12 +114,12 @@ def to_csv(tables: Sequence[Table]) -> str:
     return text.getvalue()
 
 
-def _flat(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flat(row: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")
-        elif not prefix and key.endswith("interval"):
-            yield from zip((f"{key}.low", f"{key}.high"), value or (None, None), strict=True)
+        elif (prefix.removesuffix(".") or key).endswith("interval"):
+            yield from zip((f"{prefix}{key}.low", f"{prefix}{key}.high"), value or (None, None), strict=True)
         else:
             yield prefix + key, "; ".join(map(str, value)) if isinstance(value, list) else value
 
