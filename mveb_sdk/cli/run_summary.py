@@ -42,7 +42,7 @@ def _row(run: Run, task: Task) -> list[str | None]:
     notes = [f"{len(names)} {what}" for what, names in counts.items() if names]
     if not record.comparable:
         notes.append("trial, never ranked" if record.limit else "not comparable")
-    return [task.name, task.main_score, f"{100 * result.main_score:6.2f}", ", ".join(notes)]
+    return [task.name, task.main_score, record.scale.text(result.main_score, 2).rjust(6), ", ".join(notes)]
 
 
 def _described(run: Run) -> dict[str, object]:

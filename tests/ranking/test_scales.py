@@ -131,7 +131,8 @@ def test_compare_calls_the_smaller_error_better(output, cli):
 def test_the_report(mixed, cli):
     page = Path(cli("report", mixed, "--mistakes", 2)[1].strip()).read_text(encoding="utf-8")
     assert re.findall(r'--shade:([\d.]+)">(.*?)<', page) == [
-        ("1.00", "80.0"), ("1.00", "0.5000"), ("0.50", "60.0"), ("0.00", "250.0"), ("0.00", "40.0"), ("0.99", "3.000"),
+        ("1.00", "80.0"), ("1.00", "0.5000"), ("0.50", "60.0"), ("0.00", "250.0"),
+        ("0.00", "40.0"), ("0.99", "3.000"),
     ]  # fmt: skip
     assert re.search(r'class="quiet interval">20\d\.\d.30\d\.\d<', page)
     assert "Speed (mae, lower is better)" in page and "25000" not in page
