@@ -51,7 +51,7 @@ class ScoreTable:
     @property
     def merits(self) -> Scores:
         """The scores, negated where lower is better."""
-        return self.scores * np.array([task.scale.sign for task in self.tasks])
+        return np.where([task.scale.higher_is_better for task in self.tasks], self.scores, -self.scores)
 
     def averaged(self) -> ScoreTable:
         """The tasks that a mean may be taken over: those on the standard scale, or else a single one."""
