@@ -127,10 +127,9 @@ def ranking_table(board: Leaderboard) -> Listing:
         )
     if any(row.marks for row in board.rows):
         columns.append(Heading("marks", "Differs in"))
-        notes.append(
-            "A row that differs was not made like the others, so its rank is only indicative. To compare "
-            "with the paper's models, evaluate with --protocol paper."
-        )
+        notes.append("A row that differs was not made like the others, so its rank is only indicative.")
+        if len({row["protocol"] for row in rows}) > 1:
+            notes[-1] += " To compare with the paper's models, evaluate with --protocol paper."
     if not rows:
         notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -27,8 +28,8 @@ class Scale(BaseModel, frozen=True):
     @classmethod
     def of(cls, metric: Metric) -> Self:
         return cls(
-            low=metric.low,
-            high=metric.high,
+            low=None if metric.low == -inf else metric.low,
+            high=None if metric.high == inf else metric.high,
             higher_is_better=metric.higher_is_better,
             is_mean_of_items=metric.statistic is mean_of_items,
         )

@@ -184,6 +184,12 @@ def test_a_result_on_another_scale_is_not_ranked_with_the_rest(output):
     assert board.unranked[0].lacks == {"Speed": "not comparable (another metric)"}
 
 
+def test_an_infinite_end_is_an_open_one(tmp_path):
+    write(tmp_path, "a", ERRORS, metric=Metric("gain", -np.inf, np.inf))
+    found = score_interval(read_results(tmp_path)[0].results["Speed"])
+    assert (found.low, found.high) == pytest.approx((0.81, 1.19), abs=0.01)
+
+
 def test_a_statistic_of_its_own_needs_the_plugin(tmp_path, plugins):
     write(tmp_path, "a", ERRORS, metric=DOUBLED)
     result = read_results(tmp_path)[0].results["Speed"]

@@ -67,6 +67,12 @@ def test_only_a_format_1_name_tells_the_suite_and_the_task_without_audio(
     assert [(each.suite, each.without_audio) for each in records] == [(suite, without_audio), (None, None)]
 
 
+def test_the_one_score_that_could_be_negative_keeps_its_range(tmp_path):
+    store(tmp_path, "a", {"t": -0.01}, record={"format": 1, "family": "clustering", "main_score": "ami"})
+    scale = read_results(tmp_path)[0].results["t"].scale
+    assert (scale.low, scale.high, scale.text(-0.01)) == (-1, 1, "-1.0")
+
+
 def test_the_commands_give_the_same_scores_and_intervals(cli):
     def printed(*arguments):
         return json.loads(cli(*arguments, "--json")[1])
