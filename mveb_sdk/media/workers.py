@@ -10,7 +10,8 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -19,12 +20,24 @@ from mveb_sdk.errors import MediaError, MvebError
 from mveb_sdk.media.source import Source
 
 T = TypeVar("T")
+R = TypeVar("R")
 
+_CALLS_AHEAD = 256
 _BASE_TIMEOUT_SECONDS = 120
 _TIMEOUT_SECONDS_PER_MB = 5
 _DECODING_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "",
 }  # fmt: skip
+
+
+def submit_ahead(items: Iterable[T], submit: Callable[[T], Future[R]]) -> Iterator[tuple[T, Future[R]]]:
+    """A future weighs more than all else that is kept of a clip, so only some exist at a time."""
+    ahead: deque[tuple[T, Future[R]]] = deque()
+    for item in items:
+        ahead.append((item, submit(item)))
+        if len(ahead) > _CALLS_AHEAD:
+            yield ahead.popleft()
+    yield from ahead
 
 
 class WorkerLostError(MvebError):

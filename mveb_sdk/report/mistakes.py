@@ -9,13 +9,13 @@ from pathlib import Path, PurePath
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import MediaError, StorageError
 from mveb_sdk.families.problem import Prediction
+from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
-from mveb_sdk.runner.content import digest_of
 
 logger = logging.getLogger(__name__)
 

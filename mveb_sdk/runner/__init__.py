@@ -1,1 +1,1 @@
-"""From tasks to results: plan, feed, store and distribution."""
+"""From tasks to results: plan, then score and write each task."""

@@ -1,19 +1,49 @@
 """The library's main entry."""
 
+import logging
+import tempfile
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from mveb_sdk.embedders.cache import CachedEmbedder
+from mveb_sdk.embedders.embedder import Embedder
+from mveb_sdk.embedders.feed import InputCache
+from mveb_sdk.embedders.local import LocalEmbedder, Track
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.errors import UsageError
-from mveb_sdk.runner.engine import Memory
-from mveb_sdk.runner.run import Run
-from mveb_sdk.runner.session import run_session
+from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.media.copies import CopyFinder
+from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.models.live import borrowed
+from mveb_sdk.models.lookup import Model, pick_device
+from mveb_sdk.runner.plan import Job, Plan, reason_for
+from mveb_sdk.runner.run import Run, TasksFailedError
+from mveb_sdk.runner.scoring import score_and_write
 from mveb_sdk.runner.settings import Options, Settings
-from mveb_sdk.runner.variants import build_variants
-from mveb_sdk.tasks.task import Task
+from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
+from mveb_sdk.tasks.task import Task, TaskData
 
+logger = logging.getLogger(__name__)
 Tasks = str | Path | Task | Iterable[str | Path | Task]
+
+
+@dataclass
+class KeptBetweenRuns:
+    """What a training loop need not read again at its next evaluation. Never vectors."""
+
+    inputs: InputCache = field(default_factory=InputCache)
+    digests: dict[str, str] = field(default_factory=dict)
+    readable: set[Track] = field(default_factory=set)
+    data: dict[str, TaskData] | None = None
+    """`None` lets each task's data go once it is scored."""
 
 
 def evaluate(
@@ -34,7 +64,141 @@ def evaluate_many(
     if not models or isinstance(models, str):
         raise UsageError("Give a list of at least one model.")
     settings = Settings(**options)  # type: ignore[arg-type]
-    return run_session(build_variants(models, frames, settings), resolve_tasks(tasks), settings, Memory())
+    variants = build_variants(models, frames, settings)
+    return evaluate_variants(variants, resolve_tasks(tasks), settings, KeptBetweenRuns())
+
+
+def evaluate_variants(
+    variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
+) -> list[Run]:
+    _refuse_early(variants, tasks, settings)
+    with ExitStack() as undo:
+        if settings.devices:
+            is_shared = len(settings.devices) > 1
+            settings, *others = (settings.replace(device=d, distributed=is_shared) for d in settings.devices)
+            if others:
+                from mveb_sdk.runner.ranks import local_ranks
+
+                followers = [partial(_run_rank, variants, [], s, KeptBetweenRuns()) for s in others]
+                undo.enter_context(local_ranks(followers))
+        runs = _run_rank(variants, tasks, settings, kept)
+    if any(run.failed for run in runs):
+        raise TasksFailedError(runs)
+    return runs
+
+
+def _run_rank(
+    variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
+) -> list[Run]:
+    """Load, plan and check all tasks; then embed, score and write them one by one."""
+    models, decoder, progress = (
+        models_of(variants),
+        get_decoder(settings.decoder),
+        Progress(settings.progress),
+    )
+    with ExitStack() as undo:
+        undo.enter_context(borrowed(live_encoders(variants)))
+        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
+        copies, mailbox = CopyFinder(workers), None
+        embedder: Embedder = LocalEmbedder(
+            models, decoder, workers, progress, settings.device, settings.trust_remote_code,
+            kept.inputs, kept.readable,
+        )  # fmt: skip
+        if settings.distributed:
+            from mveb_sdk.embedders.sharded import LEADER, Mailbox, ShardedEmbedder
+            from mveb_sdk.runner.ranks import RankSetup, follow
+
+            mailbox = undo.enter_context(Mailbox())
+            if mailbox.rank != LEADER:
+                return follow(mailbox, embedder, variants, tasks, settings, copies)
+            mailbox.send_to_followers(RankSetup.of(variants, settings))
+            embedder = ShardedEmbedder(embedder, mailbox, progress)
+        _require_writable(settings.output)
+        cached = {name for name, model in models.items() if settings.cache and model.identity}
+        store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
+        embedder = CachedEmbedder(embedder, undo.enter_context(closing(store)), cached, progress)
+
+        runs = {variant: Run(variant.model.spec, variant.experiment) for variant in variants}
+        builder = RequestBuilder(decoder, store, kept.digests, progress)
+        plan = Plan(embedder, builder, settings, progress)
+        with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
+            for task in tasks:
+                plan.add(_load(task, runs, settings, copies, kept))
+                bar.advance(1)
+        plan.check()
+        for job in undo.enter_context(closing(plan.finished_jobs())):
+            with progress.phase("scoring"):
+                score_and_write(job, plan.embeddings, builder.hashed, decoder, settings)
+
+        for run in runs.values():
+            run.seconds, run.bad_files = dict(progress.seconds), plan.bad_files
+            run.sort_tasks([task.name for task in tasks])
+        _warn_of_flawed_clips(runs.values())
+        if mailbox:
+            mailbox.send_to_followers(list(runs.values()))
+        return list(runs.values())
+
+
+def _load(
+    task: Task, runs: dict[Variant, Run], settings: Settings, copies: CopyFinder, kept: KeptBetweenRuns
+) -> list[Job]:
+    """A job for each variant that can run the task. The other runs are told why not."""
+    for run in runs.values():
+        if reason := task.skip_reason(run.spec):
+            run.skipped[task.name] = reason
+    if not (able := {variant: run for variant, run in runs.items() if task.name not in run.skipped}):
+        return []
+    started, loaded = time.perf_counter(), {} if kept.data is None else kept.data
+    try:
+        if task.name not in loaded:
+            data = task.load(settings.protocol, settings.cache_dir, copies)
+            if settings.limit:
+                data = replace(
+                    data, problems=[p.limited(settings.limit, settings.seed) for p in data.problems]
+                )
+            loaded[task.name] = data
+    except Exception as error:
+        for run in able.values():
+            run.failed[task.name] = reason_for(error)
+        return []
+    seconds = time.perf_counter() - started
+    return [Job(variant, run, task, loaded[task.name], seconds) for variant, run in able.items()]
+
+
+def _refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> None:
+    """Whatever would otherwise end the run only after its downloads or its encoding."""
+    get_decoder(settings.decoder)
+    models = [configured.model for configured in models_of(variants).values()]
+    if not (able := [model for model in models if not all(task.skip_reason(model.spec) for task in tasks)]):
+        spec = models[0].spec
+        reasons = " or ".join(dict.fromkeys(str(task.skip_reason(spec)) for task in tasks))
+        raise UsageError(f"{spec.name} can run none of these tasks: {reasons}.")
+    for model in able:
+        if isinstance(model, Model):
+            model.check_loadable(settings.trust_remote_code)
+    if settings.devices and (settings.device or settings.distributed):
+        raise UsageError("--devices starts its own ranks, so it goes with neither --device nor torchrun.")
+    for device in filter(None, (settings.device, *settings.devices)):
+        pick_device(device)
+
+
+def _require_writable(output: Path | None) -> None:
+    if output:
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=output).close()
+        except OSError as error:
+            raise StorageError(f"Cannot write results to {output}: {error.strerror}.") from None
+
+
+def _warn_of_flawed_clips(runs: Iterable[Run]) -> None:
+    records = [result.record for run in runs for result in run.results.values()]
+    for what, names in (
+        ("Damaged files, of which only the whole part was used", {n for r in records for n in r.damaged}),
+        ("Clips without sound", {n for r in records for n in r.no_audio}),
+    ):
+        if names:
+            logger.warning("%s: %d, such as %s. The result files list them.", what, len(names), min(names))
 
 
 def resolve_tasks(tasks: Tasks) -> list[Task]:

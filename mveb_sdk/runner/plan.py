@@ -1,31 +1,38 @@
-"""Merging what all tasks need, so that each distinct input is encoded once."""
+"""Merging what all tasks need, so that each input is encoded once and each vector is held only as needed."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cache
-from heapq import heapreplace
-from typing import Any
+import logging
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.encoders import Context, Modality, ProtocolName
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Embedding, Failure, Key, Request
+from mveb_sdk.embedders.progress import Bar, Progress
+from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.encoders import Modality
+from mveb_sdk.errors import DataError, MvebError
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.media.decoder import Decoder
-from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
+from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
-from mveb_sdk.runner.inventory import Inventory
-from mveb_sdk.runner.units import Key, Unit
+from mveb_sdk.runner.run import Run
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant
 from mveb_sdk.tasks.task import Task, TaskData
 
-_AUDIO_FIELDS = {"audio_rate", "audio_max_seconds"}
+logger = logging.getLogger(__name__)
 
 
-@dataclass
-class Side:
+def reason_for(error: Exception) -> str:
+    if isinstance(error, MvebError):
+        return str(error)
+    logger.debug("A task raised", exc_info=error)
+    return f"{type(error).__name__}: {error}"
+
+
+class Side(NamedTuple):
     items: Sequence[Item]
-    keys: list[tuple[Key, ...]] = field(default_factory=list)
+    keys: list[tuple[Key, ...]]
     """For each item, the vectors that are fused into its own."""
 
 
@@ -33,25 +40,15 @@ class Side:
 class Job:
     """One task for one variant."""
 
-    variant: int
+    variant: Variant
+    run: Run
     task: Task
     data: TaskData
     load_seconds: float
     problems: list[tuple[Problem, dict[str, Side]]] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)
-    needs: set[Key] = field(default_factory=set)
-    error: str | None = None
-
-    def arrange(self, inventory: Inventory, skip_bad: bool) -> None:
-        """Ask the problems what they need, which changes when bad files are left out."""
-
-        def is_bad(item: Item) -> bool:
-            names = [source.name for _, source in inventory.bad_tracks(item)]
-            self.left_out.update(names)
-            return bool(names)
-
-        problems = [p.without(is_bad) if skip_bad and inventory.bad else p for p in self.data.problems]
-        self.problems = [(p, {name: Side(items) for name, items in p.sides().items()}) for p in problems]
+    key_count: int = 0
+    missing: set[Key] = field(default_factory=set)
 
     def sides(self) -> Iterator[Side]:
         return (side for _, sides in self.problems for side in sides.values())
@@ -59,90 +56,182 @@ class Job:
     def items(self) -> Iterator[Item]:
         return (item for side in self.sides() for item in side.items)
 
-
-class Planner:
-    """Gives each input the key of its vector: a hash of everything that the vector depends on."""
-
-    def __init__(self, variants: Sequence[Variant], decoder: Decoder, protocol: ProtocolName) -> None:
-        self._variants, self._decoder, self._protocol = variants, decoder, protocol
-        self._setting = cache(self._describe_setting)
-        self.units: dict[Key, Unit] = {}
-
-    def add(self, job: Job, hashed: Mapping[Source, Source]) -> None:
-        """Items with an unreadable file get no keys."""
-        is_joint = self._variants[job.variant].subject.spec.fusion == "joint"
-        for _, sides in job.problems:
-            for name, side in sides.items():
-                context = job.task.context(name, self._protocol)
-                side.keys = [
-                    tuple(self._key(job.variant, piece, context) for piece in _pieces(item, hashed, is_joint))
-                    for item in side.items
-                ]
-        job.needs = {key for side in job.sides() for keys in side.keys for key in keys}
-
-    def _key(self, variant: int, item: Item, context: Context) -> Key:
-        setting, context = self._setting(variant, item.modalities, context)
-        content = [item.text, *(source.digest for source in item.media.values())]
-        key = hashlib.sha256(setting + json.dumps(content).encode()).digest()
-        self.units[key] = Unit(key, variant, item, context)
-        return key
-
-    def _describe_setting(
-        self, index: int, modalities: tuple[Modality, ...], context: Context
-    ) -> tuple[bytes, Context]:
-        variant = self._variants[index]
-        subject = variant.subject
-        context = context.without(subject.spec.ignored_for(set(modalities)))
-        reading: dict[Modality, object] = {
-            "text": None,
-            "image": IMAGE_VERSION,
-            "video": [
-                self._decoder.name,
-                self._decoder.version,
-                variant.sampling.model_dump(exclude=_AUDIO_FIELDS),
-            ],
-            "audio": [AUDIO_VERSION, variant.sampling.model_dump(include=_AUDIO_FIELDS)],
-        }
-        setting = [
-            subject.identity or subject.spec.name,
-            asdict(context),
-            {m: reading[m] for m in modalities},
-        ]
-        return hashlib.sha256(json.dumps(setting, sort_keys=True, default=sorted).encode()).digest(), context
+    def needed_keys(self) -> list[Key]:
+        return list(dict.fromkeys(key for side in self.sides() for keys in side.keys for key in keys))
 
 
-def _pieces(item: Item, hashed: Mapping[Source, Source], is_joint: bool) -> list[Item]:
-    if not all(source in hashed for source in item.media.values()):
-        return []
-    parts: dict[str, Any] = {modality: getattr(item, modality) for modality in item.modalities}
-    parts.update((modality, hashed[source]) for modality, source in item.media.items())
-    return [Item(**parts)] if is_joint else [Item(**{modality: part}) for modality, part in parts.items()]
+class Plan:
+    """A job leaves it in one of two ways: as finished, or with a reason in its run's `failed`."""
 
+    def __init__(
+        self, embedder: Embedder, builder: RequestBuilder, settings: Settings, progress: Progress
+    ) -> None:
+        self._embedder, self._builder, self._settings, self._progress = embedder, builder, settings, progress
+        self.embeddings: dict[Key, Embedding] = {}
+        self._jobs: list[Job] = []
+        self._users: Counter[Key] = Counter()
+        self._unanswered: dict[Key, Request] = {}
+        self._by_clip: dict[str, list[Request]] = {}
+        self._bad: dict[tuple[Modality, Source], str] = {}
 
-def group_by_media(units: Iterable[Unit]) -> list[list[Unit]]:
-    """Units that share a clip, which is then decoded once. Each text is a group, in order of length."""
-    texts, by_digest = [], dict[str | None, list[Unit]]()
-    for unit in units:
-        if lead := unit.item.video or unit.item.audio or unit.item.image:
-            by_digest.setdefault(lead.digest, []).append(unit)
-        else:
-            texts.append(unit)
-    texts.sort(key=lambda unit: -len(unit.item.text or ""))
-    return [*([unit] for unit in texts), *by_digest.values()]
+    @property
+    def bad_files(self) -> list[str]:
+        return list(dict.fromkeys(self._bad.values()))
 
+    def add(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._jobs.append(job)
+            self._draw(job)
 
-def deal(groups: Sequence[list[Unit]], ranks: int) -> list[list[list[Unit]]]:
-    """Whole groups for each rank, in their order, at about equal cost."""
-    sizes = [sum(s.length() for s in {s for u in group for s in u.item.media.values()}) for group in groups]
-    typical_size = sum(sizes) / max(1, sum(map(bool, sizes))) or 1
-    # A clip costs a forward pass per unit and a decode that grows with its bytes; a text costs little.
-    costs = [
-        len(group) + size / typical_size if size else 0.05 for group, size in zip(groups, sizes, strict=True)
-    ]
-    loads = [(0.0, rank) for rank in range(ranks)]
-    chosen: list[list[int]] = [[] for _ in range(ranks)]
-    for index in sorted(range(len(groups)), key=lambda index: -costs[index]):
-        load, rank = loads[0]
-        chosen[rank].append(index)
-        heapreplace(loads, (load + costs[index], rank))
-    return [[groups[index] for index in sorted(indices)] for indices in chosen]
+    def check(self) -> None:
+        """Find the bad files before a model loads. Leaving one out can bring others into a draw."""
+        with self._progress.phase("checking files"):
+            while faults := list(self._embedder.check(list(self._unanswered.values()))):
+                self._fail_or_redraw(faults)
+
+    def finished_jobs(self) -> Generator[Job, None, None]:
+        """Each job as soon as its vectors are in `embeddings`. They go when the next job is asked for."""
+        clips = sum(bool(request.clip) for request in self._unanswered.values())
+        with (
+            self._progress.bar("Encoding texts", len(self._unanswered) - clips) as texts,
+            self._progress.bar("Encoding media", clips) as media,
+        ):
+            while self._jobs:
+                yield from self._embed(self._next_requests(), texts, media)
+
+    def _embed(self, requests: list[Request], texts: Bar, media: Bar) -> Iterator[Job]:
+        put_off: list[Failure | BadFile] = []
+        for outcome in self._embedder.embed(requests):
+            if isinstance(outcome, Embedded):
+                self._keep(outcome, texts, media)
+            elif isinstance(outcome, BadFile) and self._settings.skip_bad:
+                put_off.append(outcome)  # one new draw for all of them wastes the least
+            else:
+                self._fail_or_redraw([outcome])
+            yield from self._finished()
+        answered = {key for fault in put_off for key in fault.keys}
+        if lost := [r for r in requests if self._unanswered.get(r.key) is r and r.key not in answered]:
+            put_off.append(Failure([r.key for r in lost], f"there is no vector for {lost[0].item}"))
+        self._fail_or_redraw(put_off)
+        yield from self._finished()
+
+    def _finished(self) -> Iterator[Job]:
+        for job in [job for job in self._jobs if not job.missing]:
+            yield job
+            self._remove(job)
+
+    def _next_requests(self) -> list[Request]:
+        """One task's, and whatever others need of the same clips, which are then decoded only once.
+
+        The task is the one with the most vectors in already, as finishing it frees them.
+        """
+        task = max(self._jobs, key=lambda job: job.key_count - len(job.missing)).task
+        keys = (key for job in self._jobs if job.task is task for key in job.needed_keys())
+        own = [self._unanswered[key] for key in keys if key in self._unanswered]
+        others = [other for request in own for other in self._by_clip.pop(request.clip or "", ())]
+        return [r for r in dict.fromkeys([*own, *others]) if self._unanswered.get(r.key) is r]
+
+    def _draw(self, job: Job, problems: Iterable[Problem] | None = None) -> None:
+        """Ask the job's problems what they need."""
+        earlier, drawn, requests = job.needed_keys(), [], {}
+        try:
+            for problem in job.data.problems if problems is None else problems:
+                sides = {}
+                for name, items in problem.sides().items():
+                    context = job.task.context(name, self._settings.protocol)
+                    rows = self._builder.requests(job.variant.model, job.variant.sampling, items, context)
+                    sides[name] = Side(items, [tuple(request.key for request in row) for row in rows])
+                    requests |= {request.key: request for row in rows for request in row}
+                    if bad := self._bad_names(items) if problems else None:
+                        raise DataError(f"it cannot do without {min(bad)}")
+                drawn.append((problem, sides))
+        except Exception as error:
+            self._fail(job, reason_for(error))
+            return
+        job.problems, job.key_count, job.missing = (
+            drawn,
+            len(requests),
+            requests.keys() - self.embeddings.keys(),
+        )
+        self._users.update(requests.keys())
+        for key, request in requests.items():
+            if key in job.missing and self._unanswered.setdefault(key, request) is request and request.clip:
+                self._by_clip.setdefault(request.clip, []).append(request)
+        self._release(earlier)
+
+    def _keep(self, embedded: Embedded, texts: Bar, media: Bar) -> None:
+        answered = {key: self._unanswered.pop(key) for key in embedded.embeddings if key in self._unanswered}
+        self.embeddings |= {key: embedded.embeddings[key] for key in answered}
+        clips = sum(bool(request.clip) for request in answered.values())
+        for bar, count in ((media, clips), (texts, len(answered) - clips)):
+            (bar.skip if embedded.is_from_cache else bar.advance)(count)
+        keys = set(answered)
+        for job in self._jobs:
+            job.missing -= (own := job.missing & keys)
+            # A vector that several runs share counts for the first.
+            first = [answered.pop(key).kind.modalities for key in own if key in answered]
+            if embedded.is_from_cache:
+                job.run.reused += len(first)
+            elif first:
+                job.run.encoded = dict(Counter(job.run.encoded) + Counter(map("+".join, first)))
+
+    def _fail_or_redraw(self, faults: Sequence[Failure | BadFile]) -> None:
+        for failure in (fault for fault in faults if isinstance(fault, Failure)):
+            for job in self._waiting_for(set(failure.keys)):
+                self._fail(job, failure.message)
+        bad_files = [fault for fault in faults if isinstance(fault, BadFile)]
+        if not bad_files:
+            return
+        jobs = self._waiting_for({key for bad in bad_files for key in bad.keys})
+        self._list_bad_files(bad_files)
+        for job in jobs:
+            if self._settings.skip_bad:
+                self._draw(job, self._without_bad_files(job))
+            else:
+                names = self._bad_names(job.items())
+                self._fail(job, f"{len(names)} of its files cannot be read, such as {min(names)}")
+
+    def _list_bad_files(self, bad_files: list[BadFile]) -> None:
+        """Their copies are as bad."""
+        known = set(self._bad.values())
+        by_content: dict[str, list[BadFile]] = {}
+        for bad in bad_files:
+            by_content.setdefault(content_id(bad.source), []).append(bad)
+        for source, hashed in self._builder.hashed.items():
+            for bad in by_content.get(content_id(hashed), ()):
+                message = bad.message.replace(bad.source.name, source.name, 1)
+                copy = "" if source.path == bad.source.path else f" It is a copy of {bad.source.name}."
+                self._bad.setdefault((bad.modality, source), message + copy)
+        if new := [message for message in self.bad_files if message not in known]:
+            fate = "left out" if self._settings.skip_bad else "mend them, or leave them out with --skip-bad"
+            logger.warning("Bad files (%d; %s):\n  %s", len(new), fate, "\n  ".join(new))
+
+    def _bad_names(self, items: Iterable[Item]) -> set[str]:
+        return {track[1].name for item in items for track in item.media.items() if track in self._bad}
+
+    def _without_bad_files(self, job: Job) -> Iterator[Problem]:
+        def is_bad(item: Item) -> bool:
+            job.left_out |= (names := self._bad_names([item]))
+            return bool(names)
+
+        return (problem.without(is_bad) for problem in job.data.problems)
+
+    def _waiting_for(self, keys: set[Key]) -> list[Job]:
+        return [job for job in self._jobs if not job.missing.isdisjoint(keys)]
+
+    def _fail(self, job: Job, reason: str) -> None:
+        job.run.failed[job.task.name] = reason
+        self._remove(job)
+
+    def _remove(self, job: Job) -> None:
+        self._jobs.remove(job)
+        self._release(job.needed_keys())
+
+    def _release(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._users[key] -= 1
+            if not self._users[key]:
+                del self._users[key]
+                self.embeddings.pop(key, None)
+                if request := self._unanswered.pop(key, None):
+                    request.is_cancelled = True

@@ -31,6 +31,12 @@ class Run:
     seconds: Mapping[str, float] = field(default_factory=dict)
     """Time per phase. Runs that were evaluated together share it."""
 
+    def sort_tasks(self, names: Sequence[str]) -> None:
+        """Tasks finish in the plan's order, and are listed in the user's."""
+        self.results = {name: self.results[name] for name in names if name in self.results}
+        self.failed = {name: self.failed[name] for name in names if name in self.failed}
+        self.files = {name: self.files[name] for name in names if name in self.files}
+
     @property
     def scores(self) -> dict[str, float]:
         return {name: result.main_score for name, result in self.results.items()}

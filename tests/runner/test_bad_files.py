@@ -31,6 +31,18 @@ def test_all_bad_files_are_listed_before_the_model_loads(spoiled, toy_trace):
     assert (len(listed), toy_trace("load")) == (4, [])
 
 
+def test_a_later_tasks_bad_files_are_listed_before_the_model_runs(spoiled, caplog):
+    class Looking(Toy):
+        def encode_text(self, texts, context):
+            assert all(path.name in caplog.text for path in spoiled[:4])
+            return super().encode_text(texts, context)
+
+    with pytest.raises(TasksFailedError, match="4 of its files") as failure:
+        evaluate(Looking(), [retrieval(spoiled[4:], "good"), retrieval(spoiled, "bad")], workers=0)
+
+    assert list(failure.value.run.scores) == ["good"]
+
+
 def test_skip_bad_marks_the_result_and_keeps_it_apart(spoiled, tmp_path):
     tasks = [retrieval(spoiled, "some bad"), retrieval(spoiled[4:], "all good")]
 

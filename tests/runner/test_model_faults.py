@@ -171,7 +171,11 @@ def test_models_that_do_not_fit_together_take_turns(toy_clips, plugins):
 
     plugins.add(Plugin(), "big")
     first, second = evaluate_many(
-        ["big/a", "big/b"], retrieval(toy_clips), workers=0, cache=False, device="cpu"
+        ["big/a", "big/b"],
+        [retrieval(toy_clips[:5], "a"), retrieval(toy_clips[5:], "b")],
+        workers=0,
+        cache=False,
+        device="cpu",
     )
 
-    assert first.scores == second.scores != {}
+    assert (first.scores, len(first.scores)) == (second.scores, 2)

@@ -1,5 +1,7 @@
 import shutil
+import weakref
 from collections import Counter
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pytest
@@ -7,6 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mveb_sdk import Preprocessor, Sampling, UsageError, evaluate, evaluate_many, read_audio, read_video
+from mveb_sdk.embedders import batches
+from mveb_sdk.families.common.ranking import RankingProblem
+from mveb_sdk.media import audio
 from support.toy import Toy, retrieval, vector_of
 
 
@@ -19,14 +24,14 @@ def reciprocal_rank(documents):
 @pytest.mark.parametrize("fusion", ["sum", "normalized_sum"])
 def test_scores_equal_those_computed_by_hand(toy_clips, fusion):
     video = np.stack([vector_of(read_video(p, Sampling(num_frames=4)).frames.tobytes()) for p in toy_clips])
-    audio = np.stack([vector_of(read_audio(p).samples.tobytes()) for p in toy_clips])
+    sound = np.stack([vector_of(read_audio(p).samples.tobytes()) for p in toy_clips])
     weight = (lambda v: v) if fusion == "sum" else (lambda v: v / np.linalg.norm(v, axis=1, keepdims=True))
 
     run = evaluate(
         Toy(fusion=fusion), [retrieval(toy_clips), retrieval(toy_clips, "t2va", "t2va")], workers=0
     )
 
-    expected = {"t2v": reciprocal_rank(video), "t2va": reciprocal_rank(weight(video) + weight(audio))}
+    expected = {"t2v": reciprocal_rank(video), "t2va": reciprocal_rank(weight(video) + weight(sound))}
     assert run.scores == pytest.approx(expected)
 
 
@@ -81,6 +86,73 @@ def test_models_and_frame_counts_share_one_decode(toy_clips, toy_trace, tmp_path
     assert runs[0].scores != runs[1].scores
 
 
+def test_sound_is_decoded_once_for_all_frame_counts_and_models(toy_clips, monkeypatch):
+    class Joint(Toy):
+        def encode_joint(self, items, context):
+            return self._encode("joint", [item.video.frames.tobytes() for item in items], context)
+
+    decoded, decode = [], audio.decode_audio
+    monkeypatch.setattr(audio, "decode_audio", lambda s, *rest: decoded.append(s.path) or decode(s, *rest))
+    models = [Joint(fusion="joint"), Toy(name="toy/sparse", sampling=Sampling(fps=2))]
+
+    runs = evaluate_many(models, retrieval(toy_clips, category="t2va"), frames=[1, 2, 4], workers=0)
+
+    assert sorted(decoded) == toy_clips
+    assert [run.encoded["video+audio"] for run in runs[:3]] == [10, 10, 10]
+
+
+def test_an_interrupted_run_has_written_the_tasks_that_it_finished(toy_clips, tmp_path):
+    class Interrupted(Toy):
+        def encode_video(self, clips, context):
+            if self.seen("video") + len(clips) > 8:
+                raise KeyboardInterrupt
+            return super().encode_video(clips, context)
+
+    tasks = [retrieval(toy_clips[:3], "a"), retrieval(toy_clips[3:], "b"), retrieval(toy_clips[:2], "like a")]
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Interrupted(), tasks, output=tmp_path, workers=0)
+
+    assert {path.stem for path in tmp_path.glob("results/**/*.json")} == {"a", "like a", "model_meta"}
+
+
+def test_vectors_go_with_their_last_task_and_none_is_encoded_twice(toy_folder, monkeypatch):
+    class Watching(Toy):
+        def encode_video(self, clips, context):
+            held.append(sum(matrix() is not None for matrix in matrices))
+            return super().encode_video(clips, context)
+
+    def watched(output, rows, spec):
+        matrix = as_matrix(output, rows, spec)
+        matrices.extend([weakref.ref(matrix)] * (model.batches[-1][0] == "video"))
+        return matrix
+
+    held, matrices, model, as_matrix = [], [], Watching(), batches.as_matrix
+    monkeypatch.setattr(batches, "as_matrix", watched)
+    thirds = np.split(np.array(sorted(toy_folder.glob("*.mp4"))), 3)
+    tasks = [retrieval(paths, f"{turn} {i}") for turn in ("first", "again") for i, paths in enumerate(thirds)]
+
+    run = evaluate(model, tasks, workers=0)
+
+    assert held == [0, 1] * 3  # two batches a task, and none from the task before
+    assert (run.encoded, list(run.scores)) == ({"video": 24, "text": 8}, [task.name for task in tasks])
+
+
+def test_the_revision_of_local_data_follows_a_plugins_own_fields(toy_clips):
+    @dataclass(frozen=True, kw_only=True)
+    class Weighted(RankingProblem):
+        weights: object
+
+    def revision(weights):
+        task = retrieval(toy_clips[:2])
+        problem = Weighted(
+            **{f.name: getattr(task.problem, f.name) for f in fields(task.problem)}, weights=weights
+        )
+        return evaluate(Toy(), replace(task, problem=problem), workers=0).results["t2v"].dataset_revision
+
+    assert revision([0.5, 1.5]) == revision(np.array([0.5, 1.5], np.float32)) != revision([0.5, 1.25])
+
+
 def test_a_fixed_frame_count_is_stated(toy_clips):
     with pytest.raises(UsageError, match="exactly 4 frames"):
         evaluate(Toy(fixed_frames=True), retrieval(toy_clips), frames=8)
@@ -117,7 +189,6 @@ def test_a_model_that_writes_into_its_input_harms_no_other_task(toy_clips):
 
 def test_the_preprocessor_runs_in_the_workers(toy_clips):
     import os
-    from dataclasses import replace
 
     class Shrink(Preprocessor):
         def video(self, clip):

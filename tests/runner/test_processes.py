@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from mveb_sdk import evaluate, folder_tasks
-from mveb_sdk.runner.plan import deal
+from mveb_sdk.embedders.sharded import deal
 from support.toy import Toy
 
 ONLY = ["--only", "*.t2v", "--only", "*.pairs.va"]
@@ -150,15 +150,14 @@ def test_a_lost_rank_ends_the_run_and_its_work_is_kept(start, expected, doom, do
 
 
 def test_work_is_dealt_by_cost_not_by_count(tmp_path):
-    from mveb_sdk import Context
     from mveb_sdk.data.item import Item
+    from mveb_sdk.embedders.embedder import Request
     from mveb_sdk.media.source import Source
-    from mveb_sdk.runner.units import Unit
 
-    def group(size, units):
-        return [Unit(b"", 0, Item(video=Source(tmp_path, "clip", size=size)), Context())] * units
+    def group(size, requests):
+        return [Request(b"", None, Item(video=Source(tmp_path, "clip", size=size)))] * requests
 
-    assert sorted(map(len, deal([group(10, 1)] * 6 + [group(10, 11)], 2))) == [1, 6]
+    assert sorted(map(len, deal([group(10, 1)] * 6 + [group(10, 11)], 2))) == [6, 11]
     assert sorted(map(len, deal([group(1, 1)] * 6 + [group(10**6, 1)], 2))) == [1, 6]
 
 

@@ -1,19 +1,23 @@
+import json
 import os
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mveb_sdk import ModelEntry, Sampling, evaluate, hookimpl
+from mveb_sdk import ModelEntry, Sampling, evaluate, folder_tasks, hookimpl
+from mveb_sdk.embedders import requests, store
+from mveb_sdk.embedders.embedder import DecodeFacts, Embedding
+from mveb_sdk.embedders.store import STORE_FILE, Store
+from mveb_sdk.media.decoders import PyAVDecoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
-from mveb_sdk.runner import store
-from mveb_sdk.runner.store import STORE_FILE, Store
-from mveb_sdk.runner.units import Encoded
 from support.toy import SPEC, Toy, Tracing, install, retrieval
 
 
@@ -206,27 +210,44 @@ def test_a_cache_that_takes_no_writes_is_still_read(toy_folder, toy_trace, monke
 
 def test_the_size_limit_drops_what_went_unused_longest(tmp_path):
     def batch(number):
-        return {bytes([number, i]): Encoded(np.ones(2000, np.float32), (), "cpu", 0, 0) for i in range(16)}
+        return {
+            bytes([number, i]): Embedding(np.ones(2000, np.float32), DecodeFacts(), "cpu", 0, 0)
+            for i in range(16)
+        }
 
     with closing(Store(tmp_path, limit_gb=0.0005)) as limited:
         for number in range(10):
             limited.save("model", batch(number))
-            limited.vectors(list(batch(0)))
+            limited.reserve(list(batch(0)))
 
         assert [len(limited.vectors(list(batch(number)))) for number in (0, 1, 9)] == [16, 0, 16]
     assert (tmp_path / STORE_FILE).stat().st_size <= 500_000
 
 
-def test_a_format_1_cache_opens(tmp_path):
+def test_a_cache_written_by_the_first_release_still_hits(tmp_path, plugins, monkeypatch):
+    """6e32a28 ran `adapter.txt` on `clips`. Only the table of file hashes, which held paths, is made up."""
+    folder, site = Path(__file__).parent / "cache_format_1", tmp_path / "site"
+    then = json.loads((folder / "expected.json").read_text())
     with closing(sqlite3.connect(tmp_path / STORE_FILE)) as database:
-        database.executescript((Path(__file__).parent / "store_format_1.sql").read_text())
+        database.executescript((folder / "vectors.sql").read_text())
+    install(site, "mveb-adapter-kept", "kept_adapter")
+    shutil.copy(folder / "adapter.txt", site / "kept_adapter.py")
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.delitem(sys.modules, "kept_adapter", raising=False)
+    registry.cache_clear()
+    # Other versions of torch and PyAV rightly miss.
+    install(site, "torch", version=then["torch"])
+    for owner, name in ((PyAVDecoder, "version"), (requests, "AUDIO_VERSION")):
+        monkeypatch.setattr(owner, name, f"{getattr(owner, name).partition('+av')[0]}+av{then['av']}")
+    (task,) = (task for task in folder_tasks(folder / "clips", sound=True) if task.name.endswith(".t2va"))
+    models = {"kept/sums": None, import_module("kept_adapter").JOINT: "weights"}
 
+    for (model, fingerprint), expected in zip(models.items(), then["runs"], strict=True):
+        run = evaluate(model, task, fingerprint=fingerprint, cache_dir=tmp_path, workers=0)
+
+        result = run.results[task.name]
+        assert (run.encoded, run.reused) == ({}, expected["vectors"])
+        assert (result.main_score, result.dataset_revision) == (expected["score"], expected["revision"])
+        assert (result.record.damaged, result.record.no_audio) == (expected["damaged"], expected["no_audio"])
     with closing(Store(tmp_path, 1)) as opened:
-        found = opened.vectors([b"key"])[b"key"]
         assert opened.digests(["place"]) == {"place": "digest"}
-
-    assert (found.vector.tolist(), found.notes, found.device) == (
-        [1.5, -2.0],
-        ("no_audio", "content_0"),
-        "cpu",
-    )

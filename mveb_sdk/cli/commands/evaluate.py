@@ -85,7 +85,7 @@ def command(
     logging.getLogger("mveb_sdk").setLevel("DEBUG" if verbose else "INFO" if is_leader else "WARNING")
     with ExitStack() as undo:
         if is_torchrun:
-            from mveb_sdk.runner.launch import torchrun_group
+            from mveb_sdk.runner.ranks import torchrun_group
 
             device = undo.enter_context(torchrun_group(device))
         try:

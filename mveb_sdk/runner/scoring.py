@@ -4,53 +4,61 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.embedder import Embedding, Key
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix, fuse
 from mveb_sdk.errors import DataError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
-from mveb_sdk.runner.decoding import CONTENT, DAMAGED, NO_AUDIO
-from mveb_sdk.runner.plan import Job, Side
+from mveb_sdk.results.writing import write_result
+from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
-from mveb_sdk.runner.units import Encoded, Key
-from mveb_sdk.runner.variants import Variant
 
 _ROUNDING_NOISE = 1e-6
-Vectors = Mapping[Key, Encoded]
+Embeddings = Mapping[Key, Embedding]
 
 
-def conclude(
-    job: Job,
-    variant: Variant,
-    vectors: Vectors,
-    hashed: Mapping[Source, Source],
-    decoder: Decoder,
-    settings: Settings,
+def score_and_write(
+    job: Job, vectors: Embeddings, hashed: Mapping[Source, Source], decoder: Decoder, settings: Settings
+) -> None:
+    """Leaves the job's run with the task's result, or with the reason why there is none."""
+    run, name = job.run, job.task.name
+    try:
+        result = _result(job, vectors, hashed, decoder, settings)
+        if settings.output:
+            run.files[name] = write_result(settings.output, result)
+        run.results[name] = result
+    except Exception as error:
+        run.failed[name] = reason_for(error)
+
+
+def _result(
+    job: Job, vectors: Embeddings, hashed: Mapping[Source, Source], decoder: Decoder, settings: Settings
 ) -> TaskResult:
-    task, subject = job.task, variant.subject
+    task, variant, model = job.task, job.variant, job.variant.model
     started = time.perf_counter()
-    entries = _score(job, subject.spec, vectors)
-    used = [vectors[key] for key in job.needs]
+    entries = _score(job, model.spec, vectors)
+    used = [vectors[key] for key in job.needed_keys()]
     # Each vector carries its cost, so the time is that of the task alone, whatever was shared or cached.
     seconds = {
         "data": job.load_seconds,
-        "feed": sum(encoded.feed_seconds for encoded in used),
-        "model": sum(encoded.model_seconds for encoded in used),
+        "feed": sum(embedding.feed_seconds for embedding in used),
+        "model": sum(embedding.model_seconds for embedding in used),
         "scoring": time.perf_counter() - started,
     }
     counts: dict[str, int] = {}
     for _, sides in job.problems:
         for name, side in sides.items():
             counts[name] = counts.get(name, 0) + len(side.items)
-    damaged, no_audio = _noted_files(job, vectors)
+    damaged, no_audio = _damaged_and_silent(job, vectors)
     record = Record(
         protocol=settings.protocol,
         family=task.family,
@@ -60,13 +68,13 @@ def conclude(
         task_version=task.version,
         suite=task.suite,
         without_audio=task.without_audio,
-        paradigm=subject.spec.paradigm,
+        paradigm=model.spec.paradigm,
         sampling=variant.sampling,
         decoder=decoder.name,
-        dtype=subject.dtype,
-        devices=sorted({encoded.device for encoded in used}),
-        batch_size=subject.batch_size,
-        versions={**subject.versions, "decoder": decoder.version},
+        dtype=model.dtype,
+        devices=sorted({embedding.device for embedding in used}),
+        batch_size=model.batch_size,
+        versions={**model.versions, "decoder": decoder.version},
         items=counts,
         seconds=seconds,
         limit=settings.limit,
@@ -78,10 +86,10 @@ def conclude(
     )
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
     revision = job.data.revision or _content_revision(job, hashed)
-    return TaskResult(task.name, subject.spec, experiment, revision, entries, record, sum(seconds.values()))
+    return TaskResult(task.name, model.spec, experiment, revision, entries, record, sum(seconds.values()))
 
 
-def _score(job: Job, spec: ModelSpec, vectors: Vectors) -> list[Entry]:
+def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> list[Entry]:
     task, entries = job.task, []
     for problem, sides in job.problems:
         matrices = {name: _assemble(side, spec, vectors) for name, side in sides.items()}
@@ -98,7 +106,7 @@ def _score(job: Job, spec: ModelSpec, vectors: Vectors) -> list[Entry]:
     return entries
 
 
-def _assemble(side: Side, spec: ModelSpec, vectors: Vectors) -> Matrix:
+def _assemble(side: Side, spec: ModelSpec, vectors: Embeddings) -> Matrix:
     rows_by_mix: dict[tuple[str, ...], list[int]] = {}
     for row, item in enumerate(side.items):
         rows_by_mix.setdefault(item.modalities, []).append(row)
@@ -108,7 +116,7 @@ def _assemble(side: Side, spec: ModelSpec, vectors: Vectors) -> Matrix:
     return _stack(blocks, spec)[np.argsort(np.concatenate(list(rows_by_mix.values())))]
 
 
-def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Vectors) -> Matrix:
+def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Embeddings) -> Matrix:
     """The vectors of items that have the same modalities."""
     first = side.items[rows[0]]
     columns = list(zip(*(side.keys[row] for row in rows), strict=True))
@@ -119,7 +127,7 @@ def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Vectors) -> Ma
         if not is_constant or (count := len(set(keys))) == 1:
             continue
         # Clips may rightly share one sound track or one picture, as long as the rest tells them apart.
-        contents = {note for key in keys for note in vectors[key].notes if note.startswith(CONTENT)}
+        contents = {checksum for key in keys for checksum in vectors[key].facts.checksums}
         if len(contents) != 1 or all(constant):
             cause = "Their media decodes alike" if len(contents) == 1 else "It may not be reading them"
             raise ModelError(
@@ -139,15 +147,15 @@ def _is_constant(matrix: Matrix) -> bool:
     return bool(np.ptp(matrix, axis=0).max() <= _ROUNDING_NOISE * np.abs(matrix[0]).max())
 
 
-def _noted_files(job: Job, vectors: Vectors) -> tuple[list[str], list[str]]:
+def _damaged_and_silent(job: Job, vectors: Embeddings) -> tuple[list[str], list[str]]:
     damaged, no_audio = set(), set()
     for side in job.sides():
         if any(item.audio for item in side.items):  # a data set's row may lack its audio cell
             no_audio |= {item.video.name for item in side.items if item.video and not item.audio}
         for item, keys in zip(side.items, side.keys, strict=True):
-            if notes := {note for key in keys for note in vectors[key].notes}:
-                damaged |= {s.name for modality, s in item.media.items() if DAMAGED + modality in notes}
-                no_audio |= {item.audio.name} if item.audio and NO_AUDIO in notes else set()
+            for facts in (vectors[key].facts for key in keys):
+                damaged |= {item.media[modality].name for modality in facts.damaged}
+                no_audio |= {item.audio.name} if item.audio and facts.no_audio else set()
     return sorted(damaged), sorted(no_audio)
 
 
@@ -157,10 +165,16 @@ def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, Item):
             return None
-        if isinstance(value, np.generic):
-            return value.item()
-        return dict(value) if isinstance(value, Mapping) else list(value)
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if is_dataclass(value):
+            return [getattr(value, field.name) for field in fields(value)]
+        if isinstance(value, Set):
+            return sorted(value, key=str)
+        if isinstance(value, Mapping):
+            return dict(value)
+        return list(value) if isinstance(value, Iterable) else str(value)
 
-    answers = [[getattr(problem, f.name) for f in fields(problem)] for problem, _ in job.problems]
+    answers = [problem for problem, _ in job.problems]
     inputs = [[item.text, *(hashed[source].digest for source in item.media.values())] for item in job.items()]
     return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]

@@ -1,23 +1,65 @@
-"""Starting a process group for a run that has none: under torchrun, or on this machine's devices."""
+"""A run on several ranks: starting them, under torchrun or on this machine, and what the followers do."""
 
 import os
 import pickle
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import torch
 import torch.distributed as dist
 
-from mveb_sdk.errors import DistributedError, UsageError
+from mveb_sdk.embedders.embedder import Embedder
+from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard
+from mveb_sdk.errors import DistributedError, MvebError, UsageError
+from mveb_sdk.media.copies import CopyFinder
+from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.workers import Worker
-from mveb_sdk.runner.team import SILENCE_LIMIT
+from mveb_sdk.models.live import copy_of_buffers, with_buffers
+from mveb_sdk.runner.run import Run
+from mveb_sdk.runner.settings import Settings
+from mveb_sdk.runner.variants import Variant, live_encoders
+from mveb_sdk.tasks.task import Task
+
+
+class RankSetup(NamedTuple):
+    """The leader's first message to each rank. Shards follow, and last the runs."""
+
+    host: str
+    models: list[Any]
+    buffers: list[Any]
+
+    @classmethod
+    def of(cls, variants: Sequence[Variant], settings: Settings) -> "RankSetup":
+        decoder = get_decoder(settings.decoder)
+        models = [(v.model.identity or v.model.spec.name, v.sampling, decoder.version) for v in variants]
+        return cls(socket.gethostname(), models, copy_of_buffers(live_encoders(variants)))
+
+
+def follow(
+    mailbox: Mailbox, embedder: Embedder, variants: Sequence[Variant], tasks: Sequence[Task],
+    settings: Settings, copies: CopyFinder,
+) -> list[Run]:  # fmt: skip
+    leader: RankSetup = mailbox.receive()
+    own = RankSetup.of(variants, settings)
+    if leader.models != own.models:
+        raise DistributedError("its model, adapter, sampling or decoder differs from that of rank 0.")
+    runnable = [task for task in tasks if not all(task.skip_reason(v.model.spec) for v in variants)]
+    to_fetch = iter(runnable if leader.host != own.host else ())
+    with with_buffers(live_encoders(variants), leader.buffers):
+        while isinstance(message := mailbox.receive(), Shard):
+            for task in to_fetch:  # brings the media to this machine
+                with suppress(MvebError):  # the leader reports it, or else the files that are then missing
+                    task.load(settings.protocol, settings.cache_dir, copies)
+            message.answer(embedder, mailbox)
+    return list(message)
 
 
 @contextmanager

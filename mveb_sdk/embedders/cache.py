@@ -1,15 +1,44 @@
-"""Inspecting and clearing the cache folder."""
+"""The cache: in front of any embedder, and as a folder to inspect and clear."""
 
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Outcome, Request
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.store import STORE_FILE, Store, connect
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import data_cache
-from mveb_sdk.runner.store import STORE_FILE, connect
+
+
+@dataclass(frozen=True)
+class CachedEmbedder:
+    inner: Embedder
+    store: Store
+    models: Set[str]
+    """Those whose weights and code are known. The vectors of others are never stored."""
+    progress: Progress
+
+    def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
+        held = self.store.reserve([request.key for request in requests if request.kind.model in self.models])
+        return self.inner.check([request for request in requests if request.key not in held])
+
+    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        for model in sorted(self.models):
+            with self.progress.phase("reading vectors"):
+                found = self.store.vectors(
+                    [request.key for request in requests if request.kind.model == model]
+                )
+            requests = [request for request in requests if request.key not in found]
+            yield Embedded(model, found, is_from_cache=True)
+        for outcome in self.inner.embed(requests) if requests else ():
+            if isinstance(outcome, Embedded) and outcome.model in self.models:
+                with self.progress.phase("saving vectors"):
+                    self.store.save(outcome.model, outcome.embeddings)
+            yield outcome
 
 
 @dataclass(frozen=True)

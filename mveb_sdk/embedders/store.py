@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from mveb_sdk.embedders.embedder import DecodeFacts, Embedding, Key
+from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import StorageError
-from mveb_sdk.runner.units import Encoded, Key
 
 STORE_FORMAT = 1
 STORE_FILE = "vectors.sqlite"
@@ -59,6 +60,20 @@ def _checksum(key: Key, dtype: str, notes: str, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(key + f"{dtype}{notes}".encode()))
 
 
+def _to_notes(facts: DecodeFacts) -> str:
+    """The `notes` column."""
+    words = [f"content_{checksum}" for checksum in facts.checksums] + [f"damaged_{m}" for m in facts.damaged]
+    return " ".join(words + ["no_audio"] * facts.no_audio)
+
+
+def _from_notes(notes: str) -> DecodeFacts:
+    words = notes.split()
+    checksums = tuple(int(word.removeprefix("content_")) for word in words if word.startswith("content_"))
+    return DecodeFacts(
+        checksums, tuple(m for m in MODALITIES if f"damaged_{m}" in words), "no_audio" in words
+    )
+
+
 class Store:
     """A fault of the cache costs time, never the run. With no folder, it holds nothing."""
 
@@ -75,24 +90,27 @@ class Store:
         if self._database:
             self._database.close()
 
-    def vectors(self, keys: Sequence[Key]) -> dict[Key, Encoded]:
-        found = {}
-        columns = "key, checksum, dtype, notes, data, device, model_seconds, feed_seconds"
-        for key, checksum, dtype, notes, data, *cost in self._rows("vectors", columns, keys):
-            if isinstance(data, bytes) and checksum == _checksum(key, dtype, notes, data):
-                found[key] = Encoded(np.frombuffer(data, dtype), tuple(notes.split()), *cost)
+    def reserve(self, keys: Sequence[Key]) -> set[Key]:
+        """Those that it holds. They count as used, so that a run's new vectors do not push them out."""
+        held = {key for (key,) in self._rows("vectors", "key", keys)}
         now = time.time()
-        self._write("UPDATE vectors SET used = ? WHERE key = ?", [(now, key) for key in found])
-        return found
+        self._write("UPDATE vectors SET used = ? WHERE key = ?", [(now, key) for key in held])
+        return held
 
-    def save(self, model: str, vectors: Mapping[Key, Encoded]) -> None:
-        rows = []
-        for key, encoded in vectors.items():
-            dtype, notes, data = encoded.vector.dtype.str, " ".join(encoded.notes), encoded.vector.tobytes()
-            cost = (encoded.device, encoded.model_seconds, encoded.feed_seconds)
-            rows.append(
-                (key, model, time.time(), _checksum(key, dtype, notes, data), dtype, notes, *cost, data)
-            )
+    def vectors(self, keys: Sequence[Key]) -> dict[Key, Embedding]:
+        columns = "key, checksum, dtype, notes, data, device, model_seconds, feed_seconds"
+        return {
+            key: Embedding(np.frombuffer(data, dtype), _from_notes(notes), *cost)
+            for key, checksum, dtype, notes, data, *cost in self._rows("vectors", columns, keys)
+            if isinstance(data, bytes) and checksum == _checksum(key, dtype, notes, data)
+        }
+
+    def save(self, model: str, embeddings: Mapping[Key, Embedding]) -> None:
+        rows, now = [], time.time()
+        for key, new in embeddings.items():
+            dtype, notes, data = new.vector.dtype.str, _to_notes(new.facts), new.vector.tobytes()
+            cost = (new.device, new.model_seconds, new.feed_seconds)
+            rows.append((key, model, now, _checksum(key, dtype, notes, data), dtype, notes, *cost, data))
         self._write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def digests(self, places: Sequence[str]) -> dict[str, str]:

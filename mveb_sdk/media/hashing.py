@@ -1,12 +1,30 @@
 """Identifying media by its bytes."""
 
 import hashlib
+from dataclasses import dataclass, fields
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class StampedSource(Source):
+    """A source as it was when it was hashed. Its digest is `None` if it could not be read."""
+
+    stamp: str | None = None
+
+    @classmethod
+    def at(cls, source: Source, stamp: str | None, digest: str | None) -> "StampedSource":
+        values = {field.name: getattr(source, field.name) for field in fields(Source)}
+        return cls(**values | {"stamp": stamp, "digest": digest})
+
+
+def content_id(source: Source) -> str:
+    """The same for copies. A file that has no digest is known by where it lies."""
+    return source.digest or ascii((str(source.path), source.offset, source.size))
 
 
 def stamp_of(path: Path) -> str | None:
@@ -26,9 +44,11 @@ def digest_of(source: Source) -> str:
         raise MediaError(f"{source.name}: cannot be read ({error.strerror}).") from None
 
 
-def require_unchanged(source: Source, stamp: str | None) -> None:
+def require_unchanged(source: Source) -> None:
     """Otherwise a vector would be stored under the hash of other bytes."""
-    if stamp_of(source.path) != stamp and digest_of(source) != source.digest:
+    if isinstance(source, StampedSource) and source.digest and source.stamp == stamp_of(source.path):
+        return
+    if digest_of(source) != source.digest:
         raise MediaError(
             f"{source.name}: not the bytes that the run started with. It changed meanwhile, or differs "
             "between machines. Run again once it is the same."

@@ -1,0 +1,166 @@
+"""Running one loaded model on batches of like length, and checking each vector as it arrives."""
+
+import gc
+import logging
+import sys
+import time
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.embedders.embedder import Embedded, Embedding, Failure, InputKind, Outcome
+from mveb_sdk.embedders.feed import ModelInput
+from mveb_sdk.encoders import Encoder
+from mveb_sdk.encoders.dispatch import as_matrix, call_encoder
+from mveb_sdk.errors import ModelError
+
+_BATCHES_TO_CHOOSE_FROM = 4
+logger = logging.getLogger(__name__)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    # Only CUDA has a type for it. MPS and the CPU allocator say it in a RuntimeError.
+    says_so = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    return says_so or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+
+
+def release_memory() -> None:
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def _start_copy_to_host(output: Any) -> Callable[[], Any]:
+    import torch
+
+    on_host = output.detach().to("cpu", non_blocking=True)
+    arrived = torch.cuda.current_stream(output.device).record_event()
+
+    def wait() -> Any:
+        arrived.synchronize()
+        return on_host
+
+    return wait
+
+
+def _length(item: ModelInput) -> float:
+    """Roughly in tokens, which is what padding costs."""
+    parts = item.parts
+    frames = len(parts.video.frames) if parts.video else 0
+    seconds = len(parts.audio.samples) / parts.audio.sample_rate if parts.audio else 0
+    return 100 * frames + 25 * seconds + len(parts.text or "") / 4
+
+
+class BatchEncoder:
+    """Holds up to about `limit_bytes` of inputs back, to find them batch-mates of their length."""
+
+    def __init__(self, encoder: Encoder, device: str, batch_size: int, limit_bytes: int) -> None:
+        self._encoder, self._device, self._name = encoder, device, encoder.spec.name
+        self._batch_sizes: dict[InputKind, int] = defaultdict(lambda: batch_size)
+        self._waiting: dict[InputKind, list[ModelInput]] = defaultdict(list)
+        self._free_bytes = limit_bytes
+        self._widths: dict[InputKind, int] = {}
+        self._in_flight: Iterator[Outcome] = iter(())
+
+    def add(self, item: ModelInput, is_last: bool) -> Iterator[Outcome]:
+        """`is_last` says that no more of its kind will come before `finish`."""
+        kind = item.request.kind
+        waiting, size = self._waiting[kind], self._batch_sizes[kind]
+        insort(waiting, item, key=_length)
+        self._free_bytes -= item.size
+        if is_last:
+            yield from self._drain(kind)
+        elif len(waiting) >= size:
+            lengths = list(map(_length, waiting))
+            spread, start = min(
+                (lengths[i + size - 1] - lengths[i], i) for i in range(len(waiting) - size + 1)
+            )
+            if spread == 0 or len(waiting) >= _BATCHES_TO_CHOOSE_FROM * size or self._free_bytes < 0:
+                yield from self._take(kind, start)
+
+    def finish(self) -> Iterator[Outcome]:
+        """Some inputs still wait for batch-mates that failed or were cancelled."""
+        for kind in self._waiting:
+            yield from self._drain(kind)
+        yield from self._in_flight
+
+    def _drain(self, kind: InputKind) -> Iterator[Outcome]:
+        while self._waiting[kind]:
+            yield from self._take(kind, 0)
+
+    def _take(self, kind: InputKind, start: int) -> Iterator[Outcome]:
+        waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind])
+        batch, waiting[rows] = waiting[rows], []
+        self._free_bytes += sum(item.size for item in batch)
+        if wanted := [item for item in batch if not item.request.is_cancelled]:
+            yield from self._run(wanted)
+
+    def _run(self, batch: list[ModelInput]) -> Iterator[Outcome]:
+        """A GPU's vectors are collected one batch late, so that it computes while the next is copied."""
+        started = time.perf_counter()
+        try:
+            output = call_encoder(
+                self._encoder, [item.parts for item in batch], batch[0].request.kind.context
+            )
+        except Exception as error:
+            logger.debug("%s raised", self._name, exc_info=True)
+            reason, ran_out = f"{type(error).__name__}: {error}", is_out_of_memory(error)
+        else:
+            is_on_gpu = getattr(output, "is_cuda", False)
+            fetch = _start_copy_to_host(output) if is_on_gpu else lambda: output
+            current = self._collect(batch, fetch, time.perf_counter() - started)
+            yield from self._in_flight
+            self._in_flight = current
+            if not is_on_gpu:
+                yield from self._in_flight
+            return
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        yield from self._retry(batch, reason, ran_out)
+
+    def _retry(self, batch: list[ModelInput], reason: str, ran_out: bool) -> Iterator[Outcome]:
+        if len(batch) == 1:
+            yield self._failure(batch, f"{self._name} raised {reason}")
+            return
+        kind, size = batch[0].request.kind, 1  # one by one finds the item to blame
+        if ran_out:
+            release_memory()
+            size = self._batch_sizes[kind] = min(self._batch_sizes[kind], len(batch) // 2)
+            logger.warning("%s ran out of memory; going on with batches of %d.", self._name, size)
+        for start in range(0, len(batch), size):
+            yield from self._run(batch[start : start + size])
+
+    def _collect(
+        self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float
+    ) -> Iterator[Outcome]:
+        started = time.perf_counter()
+        kind = batch[0].request.kind
+        try:
+            matrix = as_matrix(fetch(), len(batch), self._encoder.spec)
+            if (width := self._widths.setdefault(kind, matrix.shape[1])) != matrix.shape[1]:
+                raise ModelError(f"{self._name} returned shape {matrix.shape} after vectors of size {width}")
+        except ModelError as error:
+            yield self._failure(batch, str(error))
+            return
+        each = (seconds + time.perf_counter() - started) / len(batch)
+        vectors, broken = {}, []
+        for item, vector in zip(batch, matrix, strict=True):
+            if np.isfinite(vector).all():
+                vectors[item.request.key] = Embedding(
+                    vector, item.facts, self._device, each, item.feed_seconds
+                )
+            else:
+                value = "NaN" if np.isnan(vector).any() else "infinity"
+                broken.append(self._failure([item], f"{self._name} returned {value}"))
+        yield Embedded(kind.model, vectors)
+        yield from broken
+
+    @staticmethod
+    def _failure(batch: list[ModelInput], what: str) -> Failure:
+        first = batch[0].request.item
+        where = first if len(batch) == 1 else f"a batch that starts with {first}"
+        return Failure([item.request.key for item in batch], f"{what}, for {where}")

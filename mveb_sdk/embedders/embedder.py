@@ -1,0 +1,117 @@
+"""The contract of an embedder: requests for undecoded items in, vectors or failures out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders import Context, Modality, Sampling
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.source import Source
+
+Key = bytes
+"""A hash of everything that a vector depends on."""
+
+
+class AudioSampling(NamedTuple):
+    audio_rate: int
+    audio_max_seconds: float | None
+
+
+class InputKind(NamedTuple):
+    """All that a request says besides its item. Requests of one kind can share a batch."""
+
+    model: str
+    modalities: tuple[Modality, ...]
+    context: Context
+    video: Sampling | None
+    """With its audio fields at their defaults, so that they never cause a second decode."""
+    audio: AudioSampling | None
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """For one vector: of a whole item for a joint model, else of one modality of it."""
+
+    key: Key
+    kind: InputKind
+    item: Item
+    is_cancelled: bool = False
+    """Set once no task needs the vector any more. An embedder may then skip it."""
+
+    @property
+    def clip(self) -> str | None:
+        """The same for requests that one decode can serve. `None` for a text."""
+        source = self.item.video or self.item.audio or self.item.image
+        return content_id(source) if source else None
+
+
+class DecodeFacts(NamedTuple):
+    """What decoding found. It is kept with the vector, so that a warm run reports the same."""
+
+    checksums: tuple[int, ...] = ()
+    """Of a sample of each track. They tell files that decode alike from a model that ignores its input."""
+    damaged: tuple[Modality, ...] = ()
+    no_audio: bool = False
+
+    def merged(self, other: "DecodeFacts") -> "DecodeFacts":
+        return DecodeFacts(
+            self.checksums + other.checksums, self.damaged + other.damaged, self.no_audio or other.no_audio
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Embedding:
+    vector: Matrix
+    facts: DecodeFacts
+    device: str
+    model_seconds: float
+    feed_seconds: float
+
+
+@dataclass(frozen=True)
+class Embedded:
+    model: str
+    embeddings: dict[Key, Embedding]
+    is_from_cache: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The model's fault, which leaving files out must not hide."""
+
+    keys: list[Key]
+    message: str
+
+
+@dataclass(frozen=True)
+class BadFile:
+    keys: list[Key]
+    modality: Modality
+    source: Source
+    message: str
+
+
+Outcome = Embedded | Failure | BadFile
+
+
+class Embedder(Protocol):
+    """Serves all models of a run. It is called once a task or so, and stays ready between the calls."""
+
+    def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
+        """What is bound to fail, as far as that shows without loading a model."""
+        ...
+
+    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        """Answers every request that is not cancelled, in any order, as soon as it can."""
+        ...
+
+
+def group_by_clip(requests: Iterable[Request]) -> list[list[Request]]:
+    """Each text is a group. They come first, in order of length."""
+    by_clip: dict[str | None, list[Request]] = {}
+    for request in requests:
+        by_clip.setdefault(request.clip, []).append(request)
+    texts = sorted(by_clip.pop(None, []), key=lambda request: -len(request.item.text or ""))
+    return [*([request] for request in texts), *by_clip.values()]

@@ -1,0 +1,158 @@
+"""Keeping the workers a bounded distance ahead of the model."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple
+
+from mveb_sdk.embedders.decoding import Preparation, PreparedTrack, prepare_track
+from mveb_sdk.embedders.embedder import BadFile, DecodeFacts, Failure, Request
+from mveb_sdk.encoders import Modality, Parts
+from mveb_sdk.errors import MediaError, ModelError
+from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.workers import Workers
+
+_BYTES_AHEAD = 512 << 20
+
+
+class ModelInput(NamedTuple):
+    request: Request
+    parts: Parts
+    facts: DecodeFacts = DecodeFacts()
+    size: int = 0
+    feed_seconds: float = 0.0
+
+
+class _TrackKey(NamedTuple):
+    modality: Modality
+    content: str
+    preparation: Preparation
+
+
+_Decode = tuple[Source, list[_TrackKey], Future[list[PreparedTrack | ModelError]]]
+_Needs = dict[Request, list[_TrackKey]]
+
+
+@dataclass
+class InputCache:
+    """Prepared tracks for a training loop's next evaluation.
+
+    It fills and then keeps what it has: every evaluation reads all inputs in the same order, so
+    evicting the oldest would never hit.
+    """
+
+    limit_bytes: float = 0
+    tracks: dict[_TrackKey, PreparedTrack] = field(default_factory=dict)
+    _held_bytes: int = 0
+    _settings: object = None
+
+    def offer(self, key: _TrackKey, track: PreparedTrack) -> None:
+        if key not in self.tracks and self._held_bytes + track.size <= self.limit_bytes:
+            self.tracks[key] = track
+            self._held_bytes += track.size
+
+    def clear_if_changed(self, settings: object) -> None:
+        """Tracks that were prepared otherwise would only take up the room."""
+        if settings != self._settings:
+            self.tracks, self._held_bytes, self._settings = {}, 0, settings
+
+
+@dataclass
+class Feed:
+    """Starts at once, and yields in the order of `clips`, so that no batch depends on a worker's speed."""
+
+    clips: Iterator[list[Request]]
+    preprocessors: Mapping[str, bytes]
+    decoder: bytes
+    workers: Workers
+    cache: InputCache
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        self._started: deque[tuple[_Needs, list[_Decode]]] = deque()
+        self._largest = 0
+        self._top_up()
+
+    def __iter__(self) -> Iterator[ModelInput | Failure | BadFile]:
+        while self._started:
+            since = time.perf_counter()
+            needs, decodes = self._started.popleft()
+            tracks, bad_files = self._collect(needs, decodes)
+            self._top_up()
+            seconds_each = (time.perf_counter() - since) / len(needs)
+            yield from bad_files
+            yield from self._hand_out(needs, tracks, seconds_each)
+
+    def _top_up(self) -> None:
+        while len(self._started) < self._depth() and (requests := next(self.clips, None)):
+            if wanted := [request for request in requests if not request.is_cancelled]:
+                self._started.append(self._start(wanted))
+
+    def _depth(self) -> int:
+        """Enough to fill the next batch while the model runs, as far as memory allows."""
+        busy = self.workers.count + 1
+        if not self._largest or not self.workers.count:
+            return busy
+        return max(busy, min(2 * (busy + self.batch_size), _BYTES_AHEAD // self._largest))
+
+    def _start(self, requests: Iterable[Request]) -> tuple[_Needs, list[_Decode]]:
+        needs: _Needs = {}
+        to_decode: dict[tuple[Modality, str], tuple[Source, dict[_TrackKey, None]]] = {}
+        for request in requests:
+            kind = request.kind
+            for modality, source in request.item.media.items():
+                sampling = kind.video if modality == "video" else kind.audio if modality == "audio" else None
+                preparation = Preparation(sampling, self.preprocessors[kind.model])
+                key = _TrackKey(modality, content_id(source), preparation)
+                needs.setdefault(request, []).append(key)
+                if key not in self.cache.tracks:
+                    to_decode.setdefault((modality, key.content), (source, {}))[1][key] = None
+        decodes = []
+        for (modality, _), (source, keys) in to_decode.items():
+            arguments = (modality, source, self.decoder, [key.preparation for key in keys])
+            decodes.append((source, list(keys), self.workers.submit(source, prepare_track, *arguments)))
+        return needs, decodes
+
+    def _collect(
+        self, needs: _Needs, decodes: list[_Decode]
+    ) -> tuple[dict[_TrackKey, PreparedTrack | ModelError], list[BadFile]]:
+        tracks: dict[_TrackKey, PreparedTrack | ModelError] = {}
+        bad_files = []
+        for source, keys, call in decodes:
+            try:
+                tracks.update(zip(keys, call.result(), strict=True))
+            except MediaError as error:
+                hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]
+                bad_files.append(BadFile(hit, keys[0].modality, source, str(error)))
+        fresh = {key: track for key, track in tracks.items() if isinstance(track, PreparedTrack)}
+        self._largest = max(self._largest, sum(track.size for track in fresh.values()))
+        for key, track in fresh.items():
+            self.cache.offer(key, track)
+        return tracks, bad_files
+
+    def _hand_out(
+        self, needs: _Needs, decoded: Mapping[_TrackKey, PreparedTrack | ModelError], seconds: float
+    ) -> Iterator[ModelInput | Failure]:
+        uses = Counter(key for keys in needs.values() for key in keys)
+        for request, keys in needs.items():
+            found = [decoded.get(key) or self.cache.tracks.get(key) for key in keys]
+            tracks = [track for track in found if isinstance(track, PreparedTrack)]
+            if errors := [error for error in found if isinstance(error, ModelError)]:
+                yield Failure([request.key], f"{request.kind.model}: {errors[0]}, for {request.item}")
+            elif len(tracks) == len(keys):
+                uses.subtract(keys)
+                # A model may write into its input, so whatever is used again goes out as a copy.
+                parts: dict[str, Any] = {
+                    key.modality: deepcopy(track.part)
+                    if uses[key] or key in self.cache.tracks
+                    else track.part
+                    for key, track in zip(keys, tracks, strict=True)
+                }
+                facts = reduce(DecodeFacts.merged, (track.facts for track in tracks))
+                size = sum(track.size for track in tracks)
+                yield ModelInput(request, Parts(text=request.item.text, **parts), facts, size, seconds)

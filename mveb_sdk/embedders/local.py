@@ -1,0 +1,129 @@
+"""The embedder that runs encoders in this process, behind the feed."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import chain
+
+import cloudpickle
+
+from mveb_sdk.embedders.batches import BatchEncoder, is_out_of_memory, release_memory
+from mveb_sdk.embedders.decoding import check_track
+from mveb_sdk.embedders.embedder import BadFile, Failure, Outcome, Request, group_by_clip
+from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.encoders import Modality, Parts
+from mveb_sdk.encoders.dispatch import preprocessor_of
+from mveb_sdk.errors import MediaError, ModelError
+from mveb_sdk.media.decoder import Decoder
+from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.workers import Workers, submit_ahead
+from mveb_sdk.models.identity import ConfiguredModel
+
+Track = tuple[Modality, str]
+_BYTES_WAITING = 512 << 20
+
+
+@dataclass
+class LocalEmbedder:
+    """A model loads when it is first needed, and stays until another needs its memory."""
+
+    models: Mapping[str, ConfiguredModel]
+    decoder: Decoder
+    workers: Workers
+    progress: Progress
+    device: str | None = None
+    trust_remote_code: bool = False
+    inputs: InputCache = field(default_factory=InputCache)
+    readable: set[Track] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._loaded: dict[str, BatchEncoder] = {}
+        self._preprocessors: dict[str, bytes] = {}
+        self._load_errors: dict[str, str] = {}
+
+    def check(self, requests: Sequence[Request]) -> Iterator[BadFile]:
+        """Opens each track in a worker."""
+        unchecked: dict[Track, list[Request]] = {}
+        for request in requests:
+            for modality, source in request.item.media.items():
+                if (track := (modality, content_id(source))) not in self.readable:
+                    unchecked.setdefault(track, []).append(request)
+
+        def submit(track: Track) -> Future[None]:
+            source = unchecked[track][0].item.media[track[0]]
+            return self.workers.submit(source, check_track, track[0], source)
+
+        with self.progress.bar("Checking files", len(unchecked)) as bar:
+            for track, call in submit_ahead(unchecked, submit):
+                try:
+                    call.result()
+                    self.readable.add(track)
+                except MediaError as error:
+                    hit = unchecked[track]
+                    yield BadFile([r.key for r in hit], track[0], hit[0].item.media[track[0]], str(error))
+                bar.advance(1)
+
+    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        """All models that fit in memory together take one pass over the media."""
+        turn: list[Request] = []
+        names = dict.fromkeys(request.kind.model for request in requests)
+        for name in sorted(names, key=lambda name: name not in self._loaded):
+            if not self._has_room_to_load(name):
+                yield from self._encode(turn)
+                turn, self._loaded = [], {}
+                release_memory()
+                self._has_room_to_load(name)
+            own = [request for request in requests if request.kind.model == name]
+            if name in self._load_errors:
+                yield Failure([request.key for request in own], self._load_errors[name])
+            else:
+                turn += own
+        yield from self._encode(turn)
+
+    def _has_room_to_load(self, name: str) -> bool:
+        """Leaves the model loaded or its error noted, unless other models are in the way."""
+        try:
+            if name not in self._loaded and name not in self._load_errors:
+                with self.progress.phase("loading models"):
+                    self._load(name)
+        except ModelError as error:
+            if self._loaded and is_out_of_memory(error.__cause__):
+                return False
+            self._load_errors[name] = str(error)
+        return True
+
+    def _load(self, name: str) -> None:
+        model = self.models[name]
+        encoder, device = model.load(self.device, self.trust_remote_code)
+        try:
+            self._preprocessors[name] = cloudpickle.dumps(preprocessor_of(encoder))
+        except Exception as error:
+            raise ModelError(f"{name}: its preprocessor cannot be sent to workers: {error}") from None
+        self.inputs.clear_if_changed(
+            (self._preprocessors[name], model.spec.sampling, model.spec.sampling_paper)
+        )
+        self._loaded[name] = BatchEncoder(
+            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models)
+        )
+
+    def _encode(self, requests: list[Request]) -> Iterator[Outcome]:
+        if not requests:
+            return
+        groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)
+        clips, decoder = (group for group in groups if group[0].clip), cloudpickle.dumps(self.decoder)
+        batch_size = max(self.models[name].batch_size for name in self._loaded)
+        feed = Feed(clips, self._preprocessors, decoder, self.workers, self.inputs, batch_size)
+        # Texts go first, while the workers decode the first clips.
+        texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
+        for arrival in chain(texts, self.progress.timed("waiting for the feed", iter(feed))):
+            if isinstance(arrival, ModelInput):
+                kind = arrival.request.kind
+                to_come[kind] -= 1
+                outcomes = self._loaded[kind.model].add(arrival, is_last=not to_come[kind])
+                yield from self.progress.timed("model", outcomes)
+            else:
+                yield arrival
+        for encoder in self._loaded.values():
+            yield from self.progress.timed("model", encoder.finish())

@@ -1,0 +1,103 @@
+"""From items to requests, each under a key that is made of its content and never of its path."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.embedder import AudioSampling, InputKind, Request
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.store import Store
+from mveb_sdk.encoders import Context, Modality, Sampling
+from mveb_sdk.errors import MediaError
+from mveb_sdk.media.decoder import Decoder
+from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
+from mveb_sdk.media.hashing import StampedSource, content_id, digest_of, stamp_of
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.workers import submit_ahead
+from mveb_sdk.models.identity import ConfiguredModel
+
+_HASHING_THREADS = 8
+
+
+class RequestBuilder:
+    """Serves one run. `digests` holds the hashes of files by place and stamp, and may outlive it."""
+
+    def __init__(self, decoder: Decoder, store: Store, digests: dict[str, str], progress: Progress) -> None:
+        self._decoder, self._store, self._digests, self._progress = decoder, store, digests, progress
+        self.hashed: dict[Source, Source] = {}
+
+    def requests(
+        self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context
+    ) -> list[tuple[Request, ...]]:
+        """For each item, the requests whose vectors are fused into its own."""
+        self._hash(source for item in items for source in item.media.values())
+        kinds: dict[tuple[Modality, ...], tuple[InputKind, bytes]] = {}
+
+        def request(parts: dict[Any, Any]) -> Request:
+            if (modalities := tuple(parts)) not in kinds:
+                kind = _kind(model, sampling, modalities, context)
+                kinds[modalities] = kind, self._key_prefix(model, kind)
+            kind, prefix = kinds[modalities]
+            media = {name: self.hashed[source] for name, source in parts.items() if name != "text"}
+            content = json.dumps([parts.get("text"), *map(content_id, media.values())])
+            return Request(hashlib.sha256(prefix + content.encode()).digest(), kind, Item(**parts | media))
+
+        wholes = ({name: getattr(item, name) for name in item.modalities} for item in items)
+        if model.spec.fusion == "joint":
+            return [(request(parts),) for parts in wholes]
+        return [tuple(request({name: part}) for name, part in parts.items()) for parts in wholes]
+
+    def _key_prefix(self, model: ConfiguredModel, kind: InputKind) -> bytes:
+        frames = kind.video and kind.video.model_dump(exclude=set(AudioSampling._fields))
+        reading: dict[Modality, object] = {
+            "text": None,
+            "image": IMAGE_VERSION,
+            "video": [self._decoder.name, self._decoder.version, frames],
+            "audio": [AUDIO_VERSION, kind.audio and kind.audio._asdict()],
+        }
+        setting = [
+            model.identity or kind.model,
+            asdict(kind.context),
+            {m: reading[m] for m in kind.modalities},
+        ]
+        return hashlib.sha256(json.dumps(setting, sort_keys=True, default=sorted).encode()).digest()
+
+    def _hash(self, sources: Iterable[Source]) -> None:
+        stamps = {s: stamp_of(s.path) for s in dict.fromkeys(sources) if s not in self.hashed}
+        places = {s: ascii((str(s.path), s.offset, s.size, at)) for s, at in stamps.items() if not s.digest}
+        self._digests |= self._store.digests([p for p in places.values() if p not in self._digests])
+        self._read({place: source for source, place in places.items() if place not in self._digests})
+        for source, stamp in stamps.items():
+            digest = source.digest or self._digests.get(places[source])
+            self.hashed[source] = StampedSource.at(source, stamp, digest)
+
+    def _read(self, by_place: dict[str, Source]) -> None:
+        threads = ThreadPoolExecutor(_HASHING_THREADS)
+        try:
+            with self._progress.bar("Hashing files", len(by_place)) as bar:
+                for place, call in submit_ahead(by_place, lambda p: threads.submit(digest_of, by_place[p])):
+                    with suppress(MediaError):  # for an embedder that reads files to report
+                        self._digests[place] = call.result()
+                    bar.advance(1)
+        finally:
+            threads.shutdown(cancel_futures=True)
+            self._store.remember_digests({p: self._digests[p] for p in by_place if p in self._digests})
+
+
+def _kind(
+    model: ConfiguredModel, sampling: Sampling, modalities: tuple[Modality, ...], context: Context
+) -> InputKind:
+    video = Sampling(**sampling.model_dump(exclude=set(AudioSampling._fields)))
+    audio = AudioSampling(sampling.audio_rate, sampling.audio_max_seconds)
+    return InputKind(
+        model.spec.name,
+        modalities,
+        context.without(model.spec.ignored_for(set(modalities))),
+        video if "video" in modalities else None,
+        audio if "audio" in modalities else None,
+    )

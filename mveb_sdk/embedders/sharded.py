@@ -1,0 +1,161 @@
+"""Spreading any embedder's work over ranks. Only the leader plans, scores and opens the cache."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from heapq import heapreplace
+from types import TracebackType
+from typing import Any, Self
+
+import torch.distributed as dist
+
+from mveb_sdk.embedders.embedder import BadFile, Embedder, Failure, Outcome, Request, group_by_clip
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.errors import DistributedError, UsageError
+
+LEADER = 0
+SILENCE_LIMIT = timedelta(minutes=5)
+_SECONDS_BETWEEN_ROUNDS = 0.02
+
+
+@dataclass(frozen=True)
+class _End:
+    problem: str | None = None
+
+
+class Mailbox:
+    """Messages between ranks, over a Gloo group of our own.
+
+    One thread on each rank swaps mail with the leader many times a second, whatever the main thread is
+    doing. So vectors reach the leader's cache batch by batch, and a dead rank is noticed at once.
+    """
+
+    def __init__(self) -> None:
+        if not dist.is_initialized():
+            raise UsageError("distributed=True needs torch.distributed.init_process_group to have run.")
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self._outbox: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._courier = threading.Thread(target=self._swap_until_the_end, name="mveb-mailbox", daemon=True)
+
+    def __enter__(self) -> Self:
+        try:
+            self._group: Any = dist.new_group(backend="gloo", timeout=SILENCE_LIMIT)
+        except RuntimeError as error:
+            raise DistributedError(f"Not every rank joined the evaluation: {error}") from None
+        self._courier.start()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        if error:
+            self.send(LEADER, _End(f"Rank {self.rank} stopped with {type(error).__name__}: {error}"))
+        elif self.rank == LEADER:
+            self.send(LEADER, _End())
+        self._courier.join()
+        dist.destroy_process_group(self._group)
+
+    def send(self, rank: int, message: Any) -> None:
+        self._outbox.put((rank, message))
+
+    def send_to_followers(self, message: Any) -> None:
+        for rank in range(1, self.size):
+            self.send(rank, message)
+
+    def receive(self, wait: bool = True) -> Any:
+        """The next message, or `None` if there is none yet. Raises once any rank has failed."""
+        try:
+            message = self._inbox.get(block=wait)
+        except queue.Empty:
+            return None
+        if isinstance(message, _End):
+            raise DistributedError(f"{message.problem} Finished vectors are kept in the cache, if it is on.")
+        return message
+
+    def _swap_until_the_end(self) -> None:
+        while True:
+            try:
+                mail = self._swap()
+            except Exception as error:
+                reason = str(error).strip().splitlines()[0]
+                mail = [_End(f"Rank {self.rank} lost contact with another rank, which died ({reason}).")]
+            for message in mail:
+                self._inbox.put(message)
+            if any(isinstance(message, _End) for message in mail):
+                return
+            time.sleep(_SECONDS_BETWEEN_ROUNDS)
+
+    def _swap(self) -> list[Any]:
+        outgoing = [self._outbox.get() for _ in range(self._outbox.qsize())]
+        gathered: list[Any] | None = [None] * self.size if self.rank == LEADER else None
+        dist.gather_object(outgoing, gathered, dst=LEADER, group=self._group)
+        by_rank = gathered and [
+            [message for sent in gathered for to, message in sent if to == rank or isinstance(message, _End)]
+            for rank in range(self.size)
+        ]
+        received: list[Any] = [None]
+        dist.scatter_object_list(received, by_rank, src=LEADER, group=self._group)
+        return list(received[0])
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One rank's part of a call to `embed`. Every rank gets one, even if it is empty."""
+
+    requests: list[Request]
+
+    def answer(self, embedder: Embedder, mailbox: Mailbox) -> None:
+        for outcome in embedder.embed(self.requests):
+            mailbox.send(LEADER, outcome)
+            mailbox.receive(wait=False)  # raises if the run has ended elsewhere
+        mailbox.send(LEADER, Shard([]))
+
+
+@dataclass(frozen=True)
+class ShardedEmbedder:
+    """On the leader. The other ranks answer each `Shard` that they receive."""
+
+    inner: Embedder
+    mailbox: Mailbox
+    progress: Progress
+
+    def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
+        return self.inner.check(requests)
+
+    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        own, *others = deal(group_by_clip(requests), self.mailbox.size)
+        for rank, theirs in enumerate(others, start=1):
+            self.mailbox.send(rank, Shard(theirs))
+        busy = len(others)
+
+        def arrivals(wait: bool) -> Iterator[Outcome]:
+            nonlocal busy
+            while (busy or not wait) and (message := self.mailbox.receive(wait)):
+                if isinstance(message, Shard):  # an empty one, from a rank that has nothing left to do
+                    busy -= 1
+                else:
+                    yield message
+
+        for outcome in self.inner.embed(own):
+            yield outcome
+            yield from arrivals(wait=False)
+        yield from self.progress.timed("waiting for other ranks", arrivals(wait=True))
+
+
+def deal(groups: Sequence[list[Request]], ranks: int) -> list[list[Request]]:
+    """Whole groups for each rank, in their order, at about equal cost."""
+    sizes = [sum(s.length() for s in {s for r in group for s in r.item.media.values()}) for group in groups]
+    typical_size = sum(sizes) / max(1, sum(map(bool, sizes))) or 1
+    # A clip costs a forward pass per request and a decode that grows with its bytes; a text costs little.
+    costs = [
+        len(group) + size / typical_size if size else 0.05 for group, size in zip(groups, sizes, strict=True)
+    ]
+    loads = [(0.0, rank) for rank in range(ranks)]
+    chosen: list[list[int]] = [[] for _ in range(ranks)]
+    for index in sorted(range(len(groups)), key=lambda index: -costs[index]):
+        load, rank = loads[0]
+        chosen[rank].append(index)
+        heapreplace(loads, (load + costs[index], rank))
+    return [[request for index in sorted(indices) for request in groups[index]] for indices in chosen]
