@@ -70,15 +70,24 @@ def source_of(name: str) -> str | None:
     if task := catalogue().get(name):
         return task.source
     last_part = name.rpartition("/")[2]
-    return next((source for source, pattern in _source_patterns() if pattern.match(last_part)), None)
+    letters = _letters(last_part)
+    sources = [source for source, start in _sources() if letters.startswith(start)]
+    return next((source for source in sources if _begins_with(last_part, source)), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()
 
 
 @cache
-def _source_patterns() -> list[tuple[str, re.Pattern[str]]]:
-    """Longest first. `AudioCaps` begins `AudioCapsT2ARetrieval` and `audio-caps`; `AVE` not `Average`."""
-    patterns = []
-    for source in sorted({task.source for task in catalogue().values()}, key=lambda s: (-len(s), s)):
-        letters = r"[\W_]?".join(filter(str.isalnum, source))
-        follower = "[0-9]" if source[-1].isdigit() else "[a-z]"
-        patterns.append((source, re.compile(f"(?i:{letters})(?!{follower})")))
-    return patterns
+def _sources() -> list[tuple[str, str]]:
+    """Longest first, each with its letters."""
+    sources = sorted({task.source for task in catalogue().values()}, key=lambda s: (-len(s), s))
+    return [(source, _letters(source)) for source in sources]
+
+
+def _begins_with(name: str, source: str) -> bool:
+    """`AudioCaps` begins `AudioCapsT2ARetrieval` and `audio-caps`; `AVE` not `Average`."""
+    letters = r"[\W_]?".join(_letters(source))
+    follower = "[0-9]" if source[-1].isdigit() else "[a-z]"
+    return bool(re.match(f"(?i:{letters})(?!{follower})", name))

@@ -66,17 +66,19 @@ def _standings(table: ScoreTable, seed: int) -> list[Standing]:
     # One point for each model beaten, and half a point for each tie with another.
     points = np.array([(own > merits).sum(axis=0) + ((own == merits).sum(axis=0) - 1) / 2 for own in merits])
     totals = points.sum(axis=1)
-    drawn_totals = _draws(table, seed) @ points.T
+    draws = _draws(table, seed)
+    drawn_totals = draws @ points.T
     groups = np.array([task.group for task in averaged.tasks])
-    mean_draws = _draws(averaged, seed) / len(groups) if len(groups) > 1 else None
+    if 1 < len(groups) < len(table.tasks):
+        draws = _draws(averaged, seed)
     audit = contamination(table)
     rows = []
     for index, entrant in enumerate(table.entrants):
         drawn_ranks = 1 + (drawn_totals > drawn_totals[:, [index]]).sum(axis=1)
         best, worst = np.quantile(drawn_ranks, _TAILS, method="inverted_cdf").tolist()
         scores, mean_interval = averaged.scores[index], None
-        if mean_draws is not None:
-            low, high = np.quantile(mean_draws @ scores, _TAILS).tolist()
+        if len(groups) > 1:
+            low, high = np.quantile(draws @ scores / len(groups), _TAILS).tolist()
             mean_interval = (low, high)
         rows.append(
             Standing(

@@ -51,7 +51,7 @@ class TaskDecision:
 
 
 @dataclass(frozen=True)
-class Selection:
+class TaskSelection:
     threshold: float
     decisions: Sequence[TaskDecision]
     """In the order in which they were made."""
@@ -84,7 +84,7 @@ def subset_agreement(pool: ScoreTable, subset: Collection[str]) -> Agreement:
     )
 
 
-def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
+def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> TaskSelection:
     """Take the tasks in order of preference, and drop each that repeats a kept one and covers nothing new."""
     if not 0 < threshold <= 1:
         raise UsageError(f"The threshold is a correlation above 0 and at most 1, not {threshold}.")
@@ -120,7 +120,7 @@ def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> Selection:
     if not kept:
         raise UsageError("The models score the same on every task, so no task tells them apart.")
     compared = pool.with_entrants(entrant in table.entrants for entrant in pool.entrants)
-    return Selection(
+    return TaskSelection(
         threshold,
         decisions,
         not_judged=[task.name for task in pool.tasks if task not in table.tasks],

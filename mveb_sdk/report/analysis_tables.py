@@ -10,7 +10,7 @@ from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.paradigms import Paradigms
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import abridged
-from mveb_sdk.ranking.selection import Agreement, Selection
+from mveb_sdk.ranking.selection import Agreement, TaskSelection
 from mveb_sdk.report.leaderboard_tables import MODEL, counted, identity, mixing_notes, scale_notes
 from mveb_sdk.report.listing import Heading, Listing, correlation, duration, plain, size
 from mveb_sdk.results.record import Scale
@@ -172,7 +172,7 @@ def agreement_tables(result: Agreement) -> list[Listing]:
     ]
 
 
-def selection_tables(result: Selection) -> list[Listing]:
+def selection_tables(result: TaskSelection) -> list[Listing]:
     rows = [
         {
             "task": decision.task.name,
