@@ -43,7 +43,9 @@ class RequestBuilder:
                 kind = _kind(model, sampling, modalities, context)
                 kinds[modalities] = kind, self._key_prefix(model, kind)
             kind, prefix = kinds[modalities]
-            media = {name: self.hashed[source] for name, source in parts.items() if name != "text"}
+            media: dict[Any, Any] = {
+                name: self.hashed[source] for name, source in parts.items() if name != "text"
+            }
             content = json.dumps([parts.get("text"), *map(content_id, media.values())])
             return Request(hashlib.sha256(prefix + content.encode()).digest(), kind, Item(**parts | media))
 

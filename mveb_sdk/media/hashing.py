@@ -19,7 +19,8 @@ class StampedSource(Source):
     @classmethod
     def at(cls, source: Source, stamp: str | None, digest: str | None) -> "StampedSource":
         values = {field.name: getattr(source, field.name) for field in fields(Source)}
-        return cls(**values | {"stamp": stamp, "digest": digest})
+        values.update(stamp=stamp, digest=digest)
+        return cls(**values)
 
 
 def content_id(source: Source) -> str:

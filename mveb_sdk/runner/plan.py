@@ -133,7 +133,7 @@ class Plan:
 
     def _draw(self, job: Job, problems: Iterable[Problem] | None = None) -> None:
         """Ask the job's problems what they need."""
-        earlier, drawn, requests = job.needed_keys(), [], {}
+        earlier, drawn, requests = job.needed_keys(), [], dict[Key, Request]()
         try:
             for problem in job.data.problems if problems is None else problems:
                 sides = {}

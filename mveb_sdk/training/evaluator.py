@@ -41,11 +41,6 @@ class Evaluator:
 
     def metrics(self, run: Run) -> dict[str, float]:
         metrics = {self.prefix + task: score for task, score in run.scores.items()}
-        fractions = [
-            run.scores[task.name]
-            for task in self.tasks
-            if task.name in run.results
-            and (task.metric.low, task.metric.high, task.metric.higher_is_better) == (0, 1, True)
-        ]
+        fractions = [result.main_score for result in run.results.values() if result.record.scale.is_standard]
         # A mean over fewer tasks would look like a change in the model.
         return metrics if run.failed or not fractions else {**metrics, f"{self.prefix}mean": fmean(fractions)}

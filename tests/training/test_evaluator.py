@@ -4,14 +4,16 @@ import random
 import socket
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 import torch
 from threadpoolctl import threadpool_info
 
 from mveb_sdk import Evaluator, TasksFailedError, UsageError, evaluate, folder_tasks
+from mveb_sdk.families.metric import Metric
 from support.learner import Learner, train
-from support.toy import Toy, retrieval
+from support.toy import Given, Toy, retrieval
 
 
 def test_the_loss_curve_is_bit_identical_with_and_without_evaluation(toy_clips):
@@ -124,3 +126,16 @@ def test_a_ddp_loop_shares_the_work_and_trains_as_before(toy_folder, toy_trace, 
     assert leader["metrics"] == follower["metrics"]
     assert "sharded" in leader["sharded"]
     assert leader["metrics"]["mveb/t2v"] == leader["alone"]["t2v"]
+
+
+def test_the_mean_is_over_fractions_that_are_better_when_higher(toy_clips):
+    class Cost(Given):
+        metric = Metric("mrr_at_1000", high=None, higher_is_better=False)
+
+    fraction, other = retrieval(toy_clips), retrieval(toy_clips[:3], "cost")
+    cost = Cost(**{field.name: getattr(other, field.name) for field in fields(other)})
+
+    metrics = Evaluator([fraction, cost], workers=0, prefix="")(Toy())
+
+    assert metrics["mean"] == metrics["t2v"] != metrics["cost"]
+    assert list(Evaluator(cost, workers=0, prefix="")(Toy())) == ["cost"]
