@@ -11,7 +11,6 @@ from mteb import abstasks
 
 from benchmarks.harness import MODEL, timed
 from mveb_sdk.data.item import Item
-from mveb_sdk.tasks.catalogue.task import TASK_TYPES
 from mveb_sdk.tasks.task import Task
 
 
@@ -78,7 +77,7 @@ def _twin(task: Task) -> Any:
         name=task.name,
         description="A folder of clips.",
         dataset={"path": "local/folder", "revision": "1"},
-        type=TASK_TYPES[task.family],
+        type=task.task_type,
         category=task.category,
         modalities=sorted(task.modalities),
         eval_splits=["test"],

@@ -20,6 +20,7 @@ from mveb_sdk.encoders import (
     Parts,
     Preprocessor,
     Sampling,
+    Similarity,
     TextEncoder,
     Vectors,
     VideoEncoder,
@@ -29,23 +30,54 @@ from mveb_sdk.errors import DamagedMediaWarning, DataError, MediaError, ModelErr
 from mveb_sdk.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from mveb_sdk.encoders.dispatch import embed
+    from mveb_sdk.data.item import Item
+    from mveb_sdk.encoders.dispatch import Matrix, embed
+    from mveb_sdk.families.common.probes import folds
+    from mveb_sdk.families.common.subsets import RowProblem
+    from mveb_sdk.families.definition import Definition
+    from mveb_sdk.families.family import Family
+    from mveb_sdk.families.metric import Metric
+    from mveb_sdk.families.problem import Prediction, Problem, Scored
+    from mveb_sdk.families.roles import Offer, Roles
+    from mveb_sdk.families.tables import TaskTables
+    from mveb_sdk.media.decoder import Decoder
     from mveb_sdk.media.read import read_audio, read_video
+    from mveb_sdk.media.source import Source
     from mveb_sdk.models.lookup import get_model, load_model
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.run import Run, TasksFailedError
+    from mveb_sdk.tasks.catalogue import read_task_file
     from mveb_sdk.tasks.folder import folder_tasks
     from mveb_sdk.tasks.lookup import get_benchmark, get_tasks
+    from mveb_sdk.tasks.task import Benchmark, Task
     from mveb_sdk.training.evaluator import Evaluator
 
 # These need numpy, PyAV or more, which listing models and starting a worker should not pay for.
 _IMPORTED_ON_USE = {
+    "Benchmark": "tasks.task",
+    "Decoder": "media.decoder",
+    "Definition": "families.definition",
+    "Family": "families.family",
+    "Item": "data.item",
+    "Matrix": "encoders.dispatch",
+    "Metric": "families.metric",
+    "Offer": "families.roles",
+    "Prediction": "families.problem",
+    "Problem": "families.problem",
+    "Roles": "families.roles",
+    "RowProblem": "families.common.subsets",
+    "Scored": "families.problem",
+    "Source": "media.source",
+    "Task": "tasks.task",
+    "TaskTables": "families.tables",
+    "read_task_file": "tasks.catalogue",
     "Evaluator": "training.evaluator",
     "Run": "runner.run",
     "TasksFailedError": "runner.run",
     "embed": "encoders.dispatch",
     "evaluate": "runner.evaluate",
     "evaluate_many": "runner.evaluate",
+    "folds": "families.common.probes",
     "folder_tasks": "tasks.folder",
     "get_benchmark": "tasks.lookup",
     "get_model": "models.lookup",
@@ -56,12 +88,14 @@ _IMPORTED_ON_USE = {
 }
 
 __all__ = [
-    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Clip", "Context", "DamagedMediaWarning", "DataError",
-    "Encoder", "Evaluator", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "MediaError", "Modality",
-    "ModelEntry", "ModelError", "ModelSpec", "MvebError", "Parts", "Preprocessor", "Run", "Sampling",
+    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Benchmark", "Clip", "Context", "DamagedMediaWarning",
+    "DataError", "Decoder", "Definition", "Encoder", "Evaluator", "Family", "Image", "ImageEncoder", "Item",
+    "JointEncoder", "LoadOptions", "Matrix", "MediaError", "Metric", "Modality", "ModelEntry", "ModelError",
+    "ModelSpec", "MvebError", "Offer", "Parts", "Prediction", "Preprocessor", "Problem", "Roles",
+    "RowProblem", "Run", "Sampling", "Scored", "Similarity", "Source", "Task", "TaskTables",
     "TasksFailedError", "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed",
-    "evaluate", "evaluate_many", "folder_tasks", "get_benchmark", "get_model", "get_tasks", "hookimpl",
-    "load_model", "read_audio", "read_video",
+    "evaluate", "evaluate_many", "folder_tasks", "folds", "get_benchmark", "get_model", "get_tasks", "hookimpl",
+    "load_model", "read_audio", "read_task_file", "read_video",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still catch a misspelt name

@@ -1,129 +1,43 @@
 """Labelled items for a few-shot probe."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import PositiveInt
 
+from mveb_sdk.data.clips import Clips
+from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.splits import split_name
+from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.common.checks import check_main_score, check_one_each, check_two_classes
-from mveb_sdk.families.common.similarity import Rows
-from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.labels import (
+    Classes,
+    LabelledDefinition,
+    class_name,
+    read_classes,
+    without_copies,
+)
+from mveb_sdk.families.common.probes import (
+    Experiment,
+    cross_validation,
+    folds,
+    held_out,
+    score_classification,
+)
+from mveb_sdk.families.common.subsets import smallest_scoreable, stratified_rows
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric
-from mveb_sdk.families.pairs import average_precision
-from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
-
-
-@dataclass(frozen=True)
-class Experiment:
-    train: Rows
-    """In the order drawn, which is the order of fitting."""
-    test: Rows
-
-
-def held_out(train_labels: Rows, test_size: int, samples_per_label: int, count: int) -> list[Experiment]:
-    orders = zip(range(count), _orders(len(train_labels)), strict=False)
-    everything = np.arange(test_size)
-    return [Experiment(_draw(order, train_labels, samples_per_label), everything) for _, order in orders]
-
-
-def cross_validation(labels: Rows, samples_per_label: int, n_folds: int) -> list[Experiment]:
-    """The folds of scikit-learn's shuffled `KFold`, which takes a second to import."""
-    folds = [
-        np.sort(fold)
-        for fold in np.array_split(np.random.RandomState(SEED).permutation(len(labels)), n_folds)
-    ]
-    # As in the reference, the order is sized for the first fold, though later ones may have a row more.
-    orders = _orders(len(labels) - len(folds[0]))
-    return [
-        Experiment(_draw(np.delete(np.arange(len(labels)), fold)[order], labels, samples_per_label), fold)
-        for fold, order in zip(folds, orders, strict=False)
-    ]
-
-
-def _orders(size: int) -> Iterator[Rows]:
-    """The same shuffle, applied again and again."""
-    shuffle, order = np.random.RandomState(SEED).permutation(size), np.arange(size)
-    while True:
-        order = order[shuffle]
-        yield order
-
-
-def _draw(rows: Rows, labels: Rows, samples_per_label: int) -> Rows:
-    seen: Counter[int] = Counter()
-    taken = []
-    for row, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
-        seen[label] += 1
-        if seen[label] <= samples_per_label:
-            taken.append(row)
-    return np.array(taken, dtype=np.intp)
-
-
-def score_classification(
-    train: Matrix, train_labels: Rows, test: Matrix, test_labels: Rows, experiments: Sequence[Experiment]
-) -> tuple[dict[str, Any], list[Rows]]:
-    """The metrics, and each experiment's predicted labels for its test rows."""
-    predicted = _predict_all(train, train_labels, test, experiments)
-    scores = [_metrics(test_labels[e.test], labels) for e, labels in zip(experiments, predicted, strict=True)]
-    # A small fold may hold just two classes, and so have an average precision that the others lack.
-    columns = {name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]}
-    means = {name: float(np.mean(values)) if values else None for name, values in columns.items()}
-    return {"scores_per_experiment": scores, **means}, predicted
-
-
-def _predict_all(train: Matrix, labels: Rows, test: Matrix, experiments: Sequence[Experiment]) -> list[Rows]:
-    from joblib import cpu_count
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-    from threadpoolctl import threadpool_limits
-
-    def predict(experiment: Experiment) -> Rows:
-        probe = LogisticRegression(max_iter=100, random_state=SEED)
-        probe.fit(train[experiment.train], labels[experiment.train])
-        return np.asarray(probe.predict(test[experiment.test]))
-
-    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
-    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
-        # The protocol accepts a probe that has not converged, and one with a row or two a class.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        return list(threads.map(predict, experiments))
-
-
-def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
-    classes, numbers = np.unique(np.stack([expected, predicted]), return_inverse=True)
-    truth, guess = numbers.reshape(2, -1)
-    support, guessed, right = (
-        np.bincount(rows, minlength=len(classes)) for rows in (truth, guess, truth[truth == guess])
-    )
-    metrics: dict[str, float | None] = {"accuracy": float(right.sum() / len(truth))}
-    for name, per_class in (
-        ("f1", 2 * right / (support + guessed)),
-        ("precision", right / np.maximum(guessed, 1)),
-        ("recall", right / np.maximum(support, 1)),
-    ):
-        metrics[name] = float(per_class.mean())
-        metrics[f"{name}_weighted"] = float(np.average(per_class, weights=support))
-    ap = None
-    if np.count_nonzero(support) == 2:
-        positive = expected.max()
-        ap = float(average_precision((predicted == positive).astype(np.float64), expected == positive))
-    return {**metrics, "ap": ap, "ap_weighted": ap}
-
-
-def class_name(class_names: Sequence[str], label: int) -> str:
-    # Hub data may hold a label without a name, such as -1, which the reference scores as a class.
-    return class_names[label] if 0 <= label < len(class_names) else str(label)
+from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +76,7 @@ class ClassificationProblem(Problem):
                 "Each class has one item, so none can be learnt and tested. Add items to the classes."
             )
         labels = np.array(self.test_labels)
-        experiments = cross_validation(labels, self.samples_per_label, self.n_folds)
+        experiments = cross_validation(labels, self.samples_per_label, folds(self.test, self.n_folds))
         for fold, experiment in enumerate(experiments, start=1):
             check_two_classes(labels[experiment.train], f"the training items of fold {fold}")
         return experiments
@@ -191,11 +105,11 @@ class ClassificationProblem(Problem):
         check_main_score(main_score, metrics)
 
         votes: list[Counter[int]] = [Counter() for _ in self.test]
-        folds = {}
+        fold_of = {}
         for fold, (experiment, labels) in enumerate(zip(experiments, predicted, strict=True)):
             for row, label in zip(experiment.test.tolist(), labels.tolist(), strict=True):
                 votes[row][label] += 1
-                folds[row] = fold
+                fold_of[row] = fold
         predictions = [
             Prediction(
                 id=str(row),
@@ -203,7 +117,7 @@ class ClassificationProblem(Problem):
                 expected=class_name(self.class_names, label),
                 predicted=class_name(self.class_names, votes[row].most_common(1)[0][0]),
                 score=votes[row][label] / votes[row].total(),
-                detail={"stratum": folds[row]} if self.train is None else None,
+                detail={"stratum": fold_of[row]} if self.train is None else None,
             )
             for row, (item, label) in enumerate(zip(self.test, self.test_labels, strict=True))
         ]
@@ -235,9 +149,16 @@ class ClassificationProblem(Problem):
         return replace(problem, train=pick(self.train, train), train_labels=pick(self._train_labels, train))
 
 
-class Classification(Family):
+class ClassificationDefinition(LabelledDefinition):
+    shape: Literal["labelled_rows"] = "labelled_rows"
+    samples_per_label: PositiveInt = 8
+
+
+class Classification(Family[ClassificationDefinition]):
     name = "classification"
     title = "Classification"
+    definition = ClassificationDefinition
+    columns = ("label", "split")
     instruction = "Classify user passages."
     mteb_type = "VideoClassification"
     metrics = (
@@ -248,3 +169,69 @@ class Classification(Family):
             for average in ("", "_weighted")
         ),
     )
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        if not roles.has("label"):
+            return []
+        keys = {"label": roles.header("label")}
+        if _is_divided(roles):
+            keys |= {"split": "test", "train_split": "train", "split_column": roles.header("split")}
+        return [Offer("classification", media, f"{media}2c", keys) for media in roles.media]
+
+    def read(self, tables: TaskTables, definition: ClassificationDefinition) -> Problem:
+        table = tested = tables.rows()
+        if definition.train_split:
+            table = tested.followed_by(tables.rows(definition.train_split))
+        clips = tables.clips(table)
+        classes = read_classes(clips, definition.label)
+        if definition.train_split:
+            splits = clips.values("split", ["test"] * len(tested) + ["train"] * (len(table) - len(tested)))
+            train, test = ([n for n, own in enumerate(splits) if own == split] for split in ("train", "test"))
+        else:
+            train, test = [], without_copies(clips)
+        if not table.keeps_untidy_rows:
+            refuse(_unlearnable(clips, classes, train, test))
+        problem = ClassificationProblem(
+            test=pick(clips.items, test),
+            test_labels=pick(classes.of_clip, test),
+            train=pick(clips.items, train) or None,
+            train_labels=pick(classes.of_clip, train) or None,
+            class_names=classes.names,
+            samples_per_label=definition.samples_per_label,
+        )
+        if not train and len(test) < problem.n_folds:
+            raise DataError(
+                f"{table.title}: cross-validation needs {problem.n_folds} clips, and there are {len(test)}. "
+                "Add clips, or a `split` column."
+            )
+        return problem
+
+
+def _is_divided(roles: Roles) -> bool:
+    table, header = roles.table, roles.header("split")
+    if not roles.has("split"):
+        return False
+    try:
+        splits = {split_name(word) for word in table.optional_texts(header) if word}
+    except DataError:
+        return True  # so that classification fails with the cause, and the other tasks run
+    if len(splits) == 1:
+        table.warn(f"every clip is in the split {splits.pop()!r}, so classification cross-validates.")
+    return bool(splits)
+
+
+def _unlearnable(clips: Clips, classes: Classes, train: Sequence[int], test: Sequence[int]) -> list[str]:
+    sizes = Counter(pick(classes.of_clip, (*train, *test)))
+    trained = set(pick(classes.of_clip, train or test))
+    faults: dict[int, str] = {}
+    for clip in sorted((*train, *test)):
+        label = classes.of_clip[clip]
+        if label not in trained:
+            cause = "is in the test split but has no training clip. Move one of its clips to 'train'"
+        elif sizes[label] == 1:
+            cause = "has only one clip, which cannot be both learnt from and tested. Add clips"
+        else:
+            continue
+        name = quoted(classes.names[label])
+        faults.setdefault(label, f"{clips.place(clip)}: the class {name} {cause}, or correct the label.")
+    return list(faults.values())

@@ -1,23 +1,26 @@
 """Labelled items that k-means should put together."""
 
 import random
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.classification import class_name
-from mveb_sdk.families.common.checks import check_main_score, check_one_each, check_two_classes
+from mveb_sdk.families.common.checks import check_main_score, check_two_classes
+from mveb_sdk.families.common.labels import LabelledDefinition, class_name, read_classes
 from mveb_sdk.families.common.similarity import Rows
-from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.subsets import RowProblem
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered
 from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
 
 _RUNS = 10
 _DRAWS = 16384
@@ -70,14 +73,15 @@ def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusteringProblem(Problem):
+class ClusteringProblem(RowProblem):
     items: Sequence[Item]
     labels: Sequence[int]
     """An item labelled -1 is left out."""
     class_names: Sequence[str]
 
-    def __post_init__(self) -> None:
-        check_one_each(items=self.items, labels=self.labels)
+    per_row = ("items", "labels")
+    stratified_by = "labels"
+    least_per_stratum = 2
 
     @property
     def _labelled(self) -> list[int]:
@@ -111,17 +115,7 @@ class ClusteringProblem(Problem):
         return Scored(clustered.metrics, predictions)
 
     def limited(self, size: int, seed: int) -> Self:
-        return smallest_scoreable(self, self._subset, size, seed, len(self._labelled))
-
-    def _subset(self, size: int, seed: int) -> Self:
-        rows = self._labelled
-        return self._with_rows(pick(rows, stratified_rows(pick(self.labels, rows), size, seed, least=2)))
-
-    def without(self, is_bad: Callable[[Item], bool]) -> Self:
-        return self._with_rows([row for row, item in enumerate(self.items) if not is_bad(item)])
-
-    def _with_rows(self, rows: Sequence[int]) -> Self:
-        return replace(self, items=pick(self.items, rows), labels=pick(self.labels, rows))
+        return RowProblem.limited(self.take(self._labelled), size, seed)
 
 
 def _reweighted_v_measure(rows: Sequence[Prediction]) -> Statistic:
@@ -159,9 +153,29 @@ def _entropies_without_each(keys: Iterable[Hashable]) -> Values:
     return entropies[numbers]
 
 
-class Clustering(Family):
+class ClusteringDefinition(LabelledDefinition):
+    shape: Literal["labelled_rows"] = "labelled_rows"
+
+
+class Clustering(Family[ClusteringDefinition]):
     name = "clustering"
     title = "Clustering"
+    definition = ClusteringDefinition
+    columns = ("label",)
     instruction = "Identify categories in user passages."
     mteb_type = "VideoClustering"
     metrics = (Metric("v_measure", statistic=_reweighted_v_measure), Metric("ami", low=-1, statistic=None))
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        keys = {"label": roles.header("label")}
+        return [Offer("clustering", media, f"{media}2c", keys) for media in roles.media if roles.has("label")]
+
+    def read(self, tables: TaskTables, definition: ClusteringDefinition) -> Problem:
+        clips = tables.clips()
+        classes = read_classes(clips, definition.label, allows_unlabelled=True)
+        if len(set(classes.of_clip)) == len(set(clips.originals)) and not clips.table.keeps_untidy_rows:
+            raise DataError(
+                f"{clips.table.title}: every class has only one clip, so any model would cluster them "
+                "perfectly. Add clips."
+            )
+        return ClusteringProblem(items=clips.items, labels=classes.of_clip, class_names=classes.names)

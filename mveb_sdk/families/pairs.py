@@ -1,123 +1,51 @@
 """Pairs of items that match or do not."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import model_validator
 
+from mveb_sdk.data.clips import Clips
+from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.layout import find_table
+from mveb_sdk.data.table import Table, pick, whole_number
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score, check_one_each
-from mveb_sdk.families.common.similarity import paired, unit
-from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.checks import check_main_score
+from mveb_sdk.families.common.labels import LabelledDefinition, read_classes, without_copies
+from mveb_sdk.families.common.separation import (
+    METRICS,
+    average_precision,
+    concordance,
+    decisions,
+    score_pairs,
+)
+from mveb_sdk.families.common.subsets import RowProblem
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric, Statistic, details
-from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
 
-Flags = NDArray[np.bool_]
-
-_METRICS = ("accuracy", "f1", "precision", "recall", "ap")
-_PAIRS_PER_CHUNK = 512
-
-
-@dataclass(frozen=True)
-class Separation:
-    metrics: dict[str, float]
-    scores: dict[str, Matrix]
-    """Each pair's score under each similarity."""
-
-
-def _similarities(left: Matrix, right: Matrix, similarity: Similarity) -> dict[str, Matrix]:
-    return {
-        "similarity": paired(left, right, similarity),
-        # By way of the distance, as in the reference: a vector paired with itself scores exactly 1.
-        "cosine": 1 - np.square(unit(left) - unit(right)).sum(axis=1) / 2,
-        "manhattan": -np.abs(left - right).sum(axis=1),
-        "euclidean": -np.linalg.norm(left - right, axis=1),
-        "dot": np.vecdot(left, right),
-    }
-
-
-def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similarity) -> Separation:
-    chunks = [
-        _similarities(
-            left[start : start + _PAIRS_PER_CHUNK], right[start : start + _PAIRS_PER_CHUNK], similarity
-        )
-        for start in range(0, len(left), _PAIRS_PER_CHUNK)
-    ]
-    scores = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    metrics = {
-        f"{name}_{metric}": value
-        for name, values in scores.items()
-        for metric, value in zip(_METRICS, _at_best_cuts(values, matches), strict=True)
-    }
-    best = {f"max_{metric}": max(metrics[f"{name}_{metric}"] for name in scores) for metric in _METRICS}
-    return Separation(metrics | best, scores)
-
-
-def _cuts(scores: Matrix, matches: Flags, weights: Matrix) -> tuple[Matrix, Matrix]:
-    """The weight of the matches, and of all pairs, down to each distinct score."""
-    order = np.argsort(-scores, kind="stable")
-    last_of_score = np.append(np.diff(scores[order]) != 0, True)
-    weights = weights[..., order]
-    hits = np.cumsum(weights * matches[order], axis=-1)
-    return hits[..., last_of_score], np.cumsum(weights, axis=-1)[..., last_of_score]
-
-
-def average_precision(scores: Matrix, matches: Flags, weights: Matrix | None = None) -> Matrix:
-    """Step-wise, tied scores forming one threshold. One value for each line of positive `weights`."""
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)) if weights is None else weights)
-    area: Matrix = np.sum(np.diff(hits, prepend=0) * hits / taken, axis=-1) / hits[..., -1]
-    return area
-
-
-def _at_best_cuts(scores: Matrix, matches: Flags) -> tuple[float, ...]:
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
-    others = taken[-1] - hits[-1]
-    accuracy = max(others, np.max(hits + others - (taken - hits))) / len(scores)
-    precision, recall = hits / taken, hits / hits[-1]
-    f1 = 2 * precision * recall / np.where(hits > 0, precision + recall, 1)
-    cut = f1.argmax()
-    return tuple(
-        map(float, (accuracy, f1[cut], precision[cut], recall[cut], average_precision(scores, matches)))
-    )
-
-
-def decisions(scores: Matrix, matches: Flags) -> Flags:
-    """Which pairs the most accurate threshold calls a match."""
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
-    thresholds = np.concatenate(([np.inf], np.unique(scores)[::-1]))
-    is_above: Flags = scores >= thresholds[np.append(0, 2 * hits - taken).argmax()]
-    return is_above
-
-
-def concordance(scores: Matrix, matches: Flags) -> Matrix:
-    """For each pair, the share of pairs with the other label that it is rightly ordered against."""
-
-    def share_below(among: Flags) -> Matrix:
-        ordered = np.sort(scores[among])
-        return (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / 2 / len(ordered)
-
-    return np.where(matches, share_below(~matches), 1 - share_below(matches))
-
-
+_VERDICTS = {"true": 1, "yes": 1, "same": 1, "false": 0, "no": 0, "different": 0}
 _ANSWERS = ("no match", "match")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairProblem(Problem):
+class PairProblem(RowProblem):
     left: Sequence[Item]
     right: Sequence[Item]
     labels: Sequence[int]
     """1 for a match, 0 otherwise."""
 
-    def __post_init__(self) -> None:
-        check_one_each(**{"left items": self.left, "right items": self.right, "labels": self.labels})
+    per_row = ("left", "right", "labels")
+    stratified_by = "labels"
 
     def sides(self) -> Mapping[str, Sequence[Item]]:
         if others := set(self.labels) - {0, 1}:
@@ -151,21 +79,6 @@ class PairProblem(Problem):
         ]
         return Scored(separation.metrics, predictions)
 
-    def limited(self, size: int, seed: int) -> Self:
-        return smallest_scoreable(self, self._subset, size, seed, len(self.labels))
-
-    def _subset(self, size: int, seed: int) -> Self:
-        return self._with_rows(stratified_rows(self.labels, size, seed))
-
-    def without(self, is_bad: Callable[[Item], bool]) -> Self:
-        pairs = enumerate(zip(self.left, self.right, strict=True))
-        return self._with_rows([row for row, pair in pairs if not any(map(is_bad, pair))])
-
-    def _with_rows(self, rows: Sequence[int]) -> Self:
-        return replace(
-            self, left=pick(self.left, rows), right=pick(self.right, rows), labels=pick(self.labels, rows)
-        )
-
 
 def _reweighted_ap(rows: Sequence[Prediction], function: str) -> Statistic:
     matches, scores = np.array(details(rows, "label")) == 1, details(rows, "scores")
@@ -176,16 +89,104 @@ def _reweighted_ap(rows: Sequence[Prediction], function: str) -> Statistic:
     )
 
 
-class PairClassification(Family):
+class PairDefinition(LabelledDefinition):
+    shape: Literal["pair_rows", "labelled_rows"] = "pair_rows"
+
+    @property
+    def example_category(self) -> str:
+        return "v2v"
+
+    @model_validator(mode="after")
+    def _drawn_sides_are_alike(self) -> Self:
+        if self.shape == "labelled_rows" and self.input_columns != self.output_columns:
+            raise ValueError("pairs that are drawn from labelled rows have two like sides, as in v2v")
+        return self
+
+
+def _metric(function: str, name: str) -> Metric:
+    return Metric(
+        f"{function}_{name}", statistic=partial(_reweighted_ap, function=function) if name == "ap" else None
+    )
+
+
+class PairClassification(Family[PairDefinition]):
     name = "pair_classification"
     title = "Pairs"
+    definition = PairDefinition
+    columns = ("label",)
     instruction = "Retrieve text that are semantically similar to the given text."
     mteb_type = "VideoPairClassification"
     metrics = tuple(
-        Metric(
-            f"{function}_{name}",
-            statistic=partial(_reweighted_ap, function=function) if name == "ap" else None,
-        )
+        _metric(function, name)
         for function in ("max", "similarity", "cosine", "dot", "manhattan", "euclidean")
-        for name in reversed(_METRICS)
+        for name in reversed(METRICS)
     )
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        keys: dict[str, object] = {"shape": "labelled_rows", "label": roles.header("label")}
+        if listed := roles.folder and find_table(roles.folder, "pairs"):
+            keys = {
+                "metadata": listed.name,
+                "columns": dict.fromkeys(("video", "audio", "image"), "file_name_1"),
+                "target_columns": dict.fromkeys(("video", "audio", "image"), "file_name_2"),
+            }
+        elif not roles.has("label"):
+            return []
+        return [Offer("pairs", media, f"{media}2{media}", keys) for media in roles.media]
+
+    def read(self, tables: TaskTables, definition: PairDefinition) -> Problem:
+        if definition.shape == "labelled_rows":
+            return _drawn(tables.clips(), definition.label)
+        table = tables.rows()
+        words = [word or "" for word in table.optional_texts(definition.label)]
+        labels = [_VERDICTS.get(word.casefold(), whole_number(word)) for word in words]
+        refuse([
+            f"{place}: the label is {quoted(word)}. Write 1 for a matching pair, and 0 otherwise."
+            for place, word, label in zip(table.places, words, labels, strict=True)
+            if label not in (0, 1)
+        ])  # fmt: skip
+        left, right = table.items(definition.input_columns), table.items(definition.output_columns)
+        if not table.keeps_untidy_rows:
+            refuse(_contradictions(table, list(zip(left, right, strict=True)), labels))
+        return PairProblem(left=left, right=right, labels=[label or 0 for label in labels])
+
+
+def _contradictions(
+    table: Table, pairs: Sequence[tuple[Item, Item]], labels: Sequence[int | None]
+) -> list[str]:
+    if len(set(labels)) < 2:
+        return [f"{table.title}: every pair has the label {labels[0]}. Both 0 and 1 are needed."]
+    first_rows: dict[frozenset[Item], int] = {}
+    return [
+        f"{place}: the same pair has the opposite label in {table.places[first].seen_from(place)}. Keep one."
+        for row, (place, pair) in enumerate(zip(table.places, pairs, strict=True))
+        if labels[row] != labels[first := first_rows.setdefault(frozenset(pair), row)]
+    ]
+
+
+def _drawn(clips: Clips, column: str) -> Problem:
+    """For each clip, a partner from its class and one from outside; neither if that would repeat a pair."""
+    classes, generator = read_classes(clips, column), random.Random(SEED)
+    members: list[list[int]] = [[] for _ in classes.names]
+    for clip in without_copies(clips):
+        members[classes.of_clip[clip]].append(clip)
+    rings = [generator.sample(own, len(own)) for own in members]
+    everyone = [clip for ring in rings for clip in ring]
+    pairs, end = [], 0
+    seen: set[frozenset[int]] = set()
+    for ring in rings:
+        end += len(ring)
+        for position, clip in enumerate(ring):
+            mate = ring[position - 1]
+            stranger = everyone[(end + generator.randrange(len(everyone) - len(ring))) % len(everyone)]
+            both = {frozenset((clip, mate)), frozenset((clip, stranger))}
+            if mate != clip and seen.isdisjoint(both):
+                seen |= both
+                pairs += [(clip, mate, 1), (clip, stranger, 0)]
+    if not pairs:
+        raise DataError(
+            f"{clips.table.title}: every class has only one clip, so there is no matching pair. "
+            "Add clips, or a pairs.csv."
+        )
+    left, right, labels = map(list, zip(*pairs, strict=True))
+    return PairProblem(left=pick(clips.items, left), right=pick(clips.items, right), labels=labels)

@@ -1,9 +1,166 @@
-"""Multiple-choice questions."""
+"""Multiple-choice questions: each ranks its own options."""
 
-from mveb_sdk.families.common.ranking import RankingFamily
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from string import ascii_lowercase
+from typing import Literal
+
+from mveb_sdk.data.faults import quoted, refuse
+from mveb_sdk.data.headers import column_key, one_slip_apart
+from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import BLANK, Table
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.answers import AnswerStyle, Choice, right_options
+from mveb_sdk.families.common.judged_tables import JudgedDefinition, retrieval_tables
+from mveb_sdk.families.common.ranking import RankingFamily, RankingProblem
+from mveb_sdk.families.definition import Columns
+from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
+
+Question = tuple[Item, Sequence[str], str | None]
+"""What is asked, the options, and the text of the right one."""
 
 
-class QuestionAnswering(RankingFamily):
+class QuestionDefinition(JudgedDefinition):
+    shape: Literal["choice_rows", "retrieval_tables"] = "choice_rows"
+    candidates: str | tuple[str, ...] = "candidates"
+    answer: str = "answer"
+    answers: AnswerStyle | None = None
+
+    @property
+    def example_category(self) -> str:
+        return "vt2t" if self.shape == "choice_rows" else "t2v"
+
+
+class QuestionAnswering(RankingFamily[QuestionDefinition]):
     name = "qa"
     title = "QA"
+    definition = QuestionDefinition
+    columns = ("question", "option", "answer")
     mteb_type = "VideoCentricQA"
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        table, stem = roles.table, roles.header("option")
+        named = {
+            int(role[7:]): header
+            for role, header in roles.renamed.items()
+            if role.startswith("option_") and header
+        }
+        numbered = _numbered(table, stem) | named
+        if not (roles.has("answer") or roles.has("option") or any(map(table.is_filled, numbered.values()))):
+            return []
+        candidates: str | list[str] = stem
+        if not (numbered or table.has(stem)) and table.has(f"{stem}s"):
+            candidates = f"{stem}s"
+        if named:
+            candidates = [numbered[number] for number in sorted(numbered)]
+        keys: dict[str, object] = {
+            "candidates": candidates or "option",
+            "answer": roles.header("answer") or "answer",
+        }
+        if asks := roles.has("question"):
+            keys["columns"] = {"text": roles.header("question")}
+        return [Offer("qa", media, f"{media}t2t" if asks else f"{media}2t", keys) for media in roles.media]
+
+    def read(self, tables: TaskTables, definition: QuestionDefinition) -> Problem:
+        if definition.shape == "retrieval_tables":
+            return retrieval_tables(tables, definition)
+        table = tables.rows()
+        options, first_number = _options(table, definition.candidates)
+        if table.keeps_untidy_rows:
+            queries, answers = table.items(definition.input_columns), table.optional_texts(definition.answer)
+            table.irregular([
+                table.fault(definition.answer, row, "is not the text of one of the row's candidates.")
+                for row, answer in enumerate(answers)
+                if answer not in options[row]
+            ])  # fmt: skip
+            questions: list[Question] = list(zip(queries, options, answers, strict=True))
+        else:
+            questions = _checked_questions(table, definition, options, first_number)
+        return replace(_ranking(questions, table.keeps_untidy_rows), k_values=definition.k_values)
+
+
+def _ranking(questions: Sequence[Question], keeps_blanks: bool) -> RankingProblem:
+    queries, documents, qrels, candidates = {}, {}, {}, {}
+    for number, (query, texts, answer) in enumerate(questions):
+        offered = {f"q{number}_c{place}": text for place, text in enumerate(texts) if text or keeps_blanks}
+        # Equal options tie, and a tie goes to the last, so the last is the relevant one.
+        if right := [name for name, text in offered.items() if text == answer]:
+            queries[f"q{number}"], candidates[f"q{number}"] = query, list(offered)
+            qrels[f"q{number}"] = {right[-1]: 1}
+            documents |= {name: Item(text=text.strip()) for name, text in offered.items()}
+    return RankingProblem(queries=queries, documents=documents, qrels=qrels, candidates=candidates)
+
+
+def _checked_questions(
+    table: Table, definition: QuestionDefinition, options: list[list[str]], first_number: int
+) -> list[Question]:
+    asked = definition.input_columns.get("text")
+    media: Columns = {
+        modality: name for modality, name in definition.input_columns.items() if modality != "text"
+    }
+    clips = table.items(media) if media else [Item()] * len(table)
+    texts = table.optional_texts(asked) if asked else [None] * len(table)
+    answers = table.optional_texts(definition.answer)
+    rows = [row for row in range(len(table)) if texts[row] or answers[row] or any(options[row])]
+    faults = []
+    for row in rows:
+        faults += [table.fault(asked, row, BLANK)] if asked and not texts[row] else []
+        faults += [] if answers[row] else [table.fault(definition.answer, row, BLANK)]
+        if len(set(options[row]) - {""}) < 2:
+            faults.append(f"{table.places[row]}: there are fewer than two different options. Add some.")
+    refuse(faults)
+    if unasked := len(set(clips) - {clips[row] for row in rows}):
+        table.warn(f"question answering leaves out the {unasked} clips that have no options and no answer.")
+    choices = [Choice(table.places[row], options[row], answers[row] or "") for row in rows]
+    right = right_options(choices, definition.answers, first_number)
+    return [
+        (replace(clips[row], text=texts[row]), options[row], text)
+        for row, text in zip(rows, right, strict=True)
+    ]
+
+
+def _options(table: Table, candidates: str | Sequence[str]) -> tuple[list[list[str]], int]:
+    """Each row's options, blank ones included, and the number in the first option's header."""
+    if isinstance(candidates, str):
+        numbered = _numbered(table, candidates)
+        if not numbered or (table.keeps_untidy_rows and table.has(candidates)):
+            return table.written_lists(candidates), 0
+        _check_complete(table, candidates, numbered)
+        candidates = [numbered[number] for number in sorted(numbered)]
+    columns = [table.optional_texts(header) for header in candidates]
+    rows = [
+        [text or "" for text in texts if text or not table.keeps_untidy_rows]
+        for texts in zip(*columns, strict=True)
+    ]
+    return rows, int(bool(re.search(r"(?<!\d)1$", candidates[0])))
+
+
+def _numbered(table: Table, stem: str) -> dict[int, str]:
+    """Number to header, for `option_0`..., `option_1`... or `option_a`..."""
+    key = column_key(stem)
+    ends = {
+        column_key(h).removeprefix(key): h for h in table.headers if key and column_key(h).startswith(key)
+    }
+    by_digit = {int(end): header for end, header in ends.items() if re.fullmatch("[0-9]{1,3}", end)}
+    if by_digit or "a" not in ends:
+        return by_digit
+    return {number: ends[end] for number, end in enumerate(ascii_lowercase) if end in ends}
+
+
+def _check_complete(table: Table, stem: str, numbered: dict[int, str]) -> None:
+    first, last = min(numbered), max(numbered)
+    lacking = [number for number in range(min(first, 1), last) if number not in numbered]
+    odd = [
+        header
+        for header in table.headers
+        for number in (first - 1, last + 1)
+        if header not in numbered.values()
+        and header.endswith(str(number))
+        and one_slip_apart(header, f"{stem}{number}")
+    ]
+    if lacking or odd:
+        cause = f"{quoted(odd[0])} looks misspelt" if odd else f"number {lacking[0]} is missing"
+        raise DataError(f"{table.title}: among the option columns, {cause}. Correct the header.")

@@ -8,7 +8,7 @@ from statistics import fmean
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.results.record import Record, Scale
-from mveb_sdk.tasks.catalogue import CatalogueTask, catalogue
+from mveb_sdk.tasks.catalogue import catalogue
 from mveb_sdk.tasks.lookup import all_tasks
 from mveb_sdk.tasks.task import Task
 
@@ -28,7 +28,7 @@ class RankedTask:
     main_score: str = "main score"
     scale: Scale = field(default_factory=Scale)
     without_audio: str | None = None
-    catalogued: CatalogueTask | None = None
+    catalogued: Task | None = None
     known_issues: Sequence[str] = ()
 
     @property

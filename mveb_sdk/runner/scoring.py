@@ -67,6 +67,7 @@ def _result(
         scale=Scale.of(task.metric),
         task_version=task.version,
         suite=task.suite,
+        definition=task.definition_digest(settings.protocol),
         without_audio=task.without_audio,
         paradigm=model.spec.paradigm,
         sampling=variant.sampling,

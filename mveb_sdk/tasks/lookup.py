@@ -6,7 +6,7 @@ from pathlib import Path
 from mveb_sdk.errors import PluginError, UsageError, unknown_name
 from mveb_sdk.plugins.registry import registry
 from mveb_sdk.tasks.catalogue import catalogue, catalogue_benchmarks, read_task_file
-from mveb_sdk.tasks.starter import STARTER, starter_tasks
+from mveb_sdk.tasks.starter import starter_benchmark, starter_tasks
 from mveb_sdk.tasks.task import Benchmark, Task
 
 _TASK_FILE_SUFFIXES = (".yaml", ".yml", ".json")
@@ -67,7 +67,7 @@ def _tasks_called(name: str | Path, known: Mapping[str, Task]) -> list[Task]:
 
 
 def _tasks_in_file(path: Path, known: Mapping[str, Task]) -> list[Task]:
-    tasks: list[Task] = list(read_task_file(path))
+    tasks = read_task_file(path)
     taken = {name.casefold(): task for name, task in known.items()}
     for task in tasks:
         if taken.get(task.name.casefold(), task) != task:
@@ -79,7 +79,7 @@ def _tasks_in_file(path: Path, known: Mapping[str, Task]) -> list[Task]:
 
 
 def _benchmarks_by_spelling() -> dict[str, Benchmark]:
-    found = registry().collect("mveb_benchmarks", "benchmark", [*catalogue_benchmarks(), STARTER])
+    found = registry().collect("mveb_benchmarks", "benchmark", [*catalogue_benchmarks(), starter_benchmark()])
     owners: dict[str, str] = {}
     for name, registered in found.items():
         for alias in _names([registered.value]):

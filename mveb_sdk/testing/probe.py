@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Context, DType, Encoder, Modality, Parts
 from mveb_sdk.encoders.dispatch import Matrix, check_methods, encode_batch, fuse, prepare, preprocessor_of
-from mveb_sdk.tasks.task import DEFAULT_INSTRUCTIONS
+from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.testing.samples import Samples
 
 Mix: TypeAlias = tuple[Modality, ...]
@@ -49,7 +49,7 @@ class Probe:
         """That of a retrieval query."""
         others = [name for name in ("video", "audio", "text") if name in self.spec.modalities - set(mix)]
         counterpart = frozenset(name for name in self.spec.modalities if name in (others[:1] or mix))
-        return Context("query", DEFAULT_INSTRUCTIONS["retrieval"], "Check", "retrieval", counterpart)
+        return Context("query", Retrieval.instruction, "Check", Retrieval.name, counterpart)
 
     def alone(self, mix: Mix) -> list[Matrix]:
         return [self.vector(item) for item in self.items(mix)]

@@ -95,6 +95,8 @@ def test_all_tasks(hub, tmp_path):
 
 @pytest.mark.exhaustive
 def test_paper_protocol(hub, tmp_path):
-    tasks = get_tasks("mveb", *(name for name, task in catalogue().items() if task.has_paper_variant))
+    tasks = get_tasks(
+        "mveb", *(name for name, task in catalogue().items() if task.definitions["paper"] != task.definition)
+    )
     assert len(tasks) == 48
     compare(hub, tmp_path, tasks, "paper", "2.15.4")

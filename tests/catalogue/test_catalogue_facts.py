@@ -80,7 +80,7 @@ def test_data_and_recipes_under_both_protocols(pairs):
         current = {key: record[key] for key in ("dataset", "shape", "recipe")}
         assert recipe_of(task.definitions["v1"]) == current, task.name
         assert recipe_of(task.definitions["paper"]) == (record["paper_variant"] or current), task.name
-        assert task.has_paper_variant == bool(record["paper_variant"])
+        assert (task.definitions["paper"] != task.definition) == bool(record["paper_variant"])
         assert (task.dataset_id, task.revision("v1")) == tuple(record["dataset"].values())
 
 
@@ -153,6 +153,6 @@ def test_known_issues(name, words):
 def test_reading_the_catalogue_imports_nothing_heavy():
     program = (
         "import sys; from mveb_sdk.tasks.catalogue import catalogue; catalogue();"
-        "print({'numpy', 'pyarrow', 'huggingface_hub'} & set(sys.modules))"
+        "print({'datasets', 'sklearn', 'pyarrow', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

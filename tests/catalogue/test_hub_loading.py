@@ -17,8 +17,8 @@ from huggingface_hub import constants, snapshot_download
 from scipy.io import wavfile
 
 from mveb_sdk import DataError, get_tasks
+from mveb_sdk.data import parquet
 from mveb_sdk.errors import StorageError
-from mveb_sdk.tasks.hub import parquet
 from support import hub_media
 from support.hub import COMMIT
 from support.hub_repos import class_labels, media, write_repo
@@ -34,7 +34,13 @@ def rows(**changes):
 @pytest.fixture
 def load(tmp_path):
     def load(dataset=f"me/pets@{COMMIT}", **keys):
-        values = {"dataset": dataset, "family": "clustering", "category": "v2c", **keys}
+        values = {
+            "dataset": dataset,
+            "family": "clustering",
+            "category": "v2c",
+            "untidy_rows": "keep",
+            **keys,
+        }
         path = tmp_path / f"task-{threading.get_ident()}.yaml"
         path.write_text(json.dumps({"tasks": {"Pets": values}}))
         return get_tasks(path)[0].load("v1", tmp_path / "cache")
@@ -126,8 +132,8 @@ def test_a_gated_data_set_opens_with_the_token(pets, load, monkeypatch):
         ({"dataset": "me/pets"}, "owner/name@revision"),
         ({"config": "cats"}, "no config 'cats'. It has: default"),
         ({"split": "validation"}, "no split 'validation'. It has: test"),
-        ({"label": "labels"}, "Did you mean 'label'. It has: video, audio, label"),
-        ({"label": "video"}, "row 0: the column 'video' holds media"),
+        ({"label": "labels"}, "the header 'label' is nearly 'labels'"),
+        ({"label": "video"}, "row 0: 'video' holds media"),
         ({"columns": {"video": "label"}}, "holds neither media nor a file's name"),
     ],
 )
@@ -148,7 +154,7 @@ def test_an_unreachable_hub(hub, load, monkeypatch):
 def test_a_damaged_shard_is_named(pets, load):
     shard = pets.folder("me/pets") / "data" / "test-00001-of-00002.parquet"
     shard.write_bytes(shard.read_bytes()[:-20])
-    with pytest.raises(DataError, match=r"test-00001-of-00002.parquet is no readable Parquet.*Delete"):
+    with pytest.raises(DataError, match=r"test-00001-of-00002.parquet is no readable Parquet.*delete"):
         load()
 
 
@@ -159,6 +165,24 @@ def test_a_damaged_cache_is_made_again(pets, load, tmp_path, pattern, harm):
     for path in list((tmp_path / "cache").rglob(pattern)):
         harm(path)
     assert videos(load()) == EXPECTED
+
+
+def test_data_that_the_first_release_unpacked_opens_without_the_hub(hub, load, tmp_path):
+    shutil.copytree(Path(__file__).with_name("data_cache_format_1"), tmp_path / "cache")
+    (problem,) = load(family="classification", train_split="train").problems
+    clips = [content(item.video) for item in (*problem.train, *problem.test)]
+    assert clips == [b"clip %d" % number for number in (0, 1, 2, 3, 4, 5, 6, 5)]
+    assert (problem.class_names, problem.test_labels, hub.requests) == (["dog", "cat"], [0, 1, 0, 1], [])
+
+
+@pytest.mark.parametrize(
+    "pattern", ["/private/*.parquet", "../*.parquet", "https://example.invalid/a.parquet"]
+)
+def test_a_card_cannot_point_outside_its_data_set(pets, load, pattern):
+    card = {"configs": [{"config_name": "default", "data_files": [{"split": "test", "path": pattern}]}]}
+    (pets.folder("me/pets") / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
+    with pytest.raises(DataError, match="points outside"):
+        load()
 
 
 def test_a_newer_cache_is_refused(pets, load, tmp_path):
@@ -208,7 +232,7 @@ def test_a_row_without_audio_keeps_its_video_and_is_reported(hub, load, caplog):
     items = load(category="va2c").problems[0].items
     assert [item.modalities for item in items[1:3]] == [("video", "audio"), ("video",)]
     assert content(items[3].audio) == hub_media.audio(3)
-    assert "Rows that lack it: 1 of 6" in caplog.text
+    assert "row 2: 'audio' is blank" in caplog.text
 
 
 def test_audio_that_was_uploaded_decoded(hub, load):

@@ -8,10 +8,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mveb_sdk.tasks.catalogue.definition import Definition
-from mveb_sdk.tasks.hub.dataset import Dataset
-from mveb_sdk.tasks.hub.repository import LocalRepository
-from mveb_sdk.tasks.hub.sampling import stratified_rows
+from mveb_sdk.data.classes import row_classes
+from mveb_sdk.data.local import LocalDataset
+from mveb_sdk.data.subsample import stratified_subsample
+from mveb_sdk.families.definition import Definition
+from mveb_sdk.families.tables import TaskTables
 from support.hub_repos import as_dataset, class_labels
 
 NAMES_IN_CARD = {"features": [{"name": "value", "dtype": {"class_label": {"names": {"1": "b", "0": "a"}}}}]}
@@ -26,9 +27,11 @@ def both(tmp_path):
     def load(config=None):
         """The same folder as `datasets` reads it, and a function that gives our table of a split."""
         theirs = datasets.load_dataset(str(tmp_path / "repo"), config, cache_dir=str(tmp_path / "datasets"))
-        definition = Definition(dataset="repo", family="clustering", category="v2c")
-        ours = Dataset(LocalRepository(tmp_path / "repo", tmp_path / "cache"), definition, "default")
-        return theirs, lambda split: ours.table(config, split)
+        definition = Definition(dataset="repo", family="clustering", category="v2c", main_score="ami")
+        ours = TaskTables(
+            LocalDataset(tmp_path / "repo", tmp_path / "cache"), definition, "default", "v1", None
+        )
+        return theirs, lambda split: ours.table(config, split=split)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets.config, "HF_HUB_OFFLINE", True)  # or it reports each load to a counter
@@ -85,7 +88,7 @@ def test_class_names(both, tmp_path, info):
         write_card(tmp_path / "repo", dataset_info=info)
     theirs, ours = both()
     expected = theirs["test"].features["value"].int2str(list(theirs["test"]["value"]))
-    assert ours("test").classes("value") == expected == list("bab" if info else "yxy")
+    assert row_classes(ours("test"), "value") == expected == list("bab" if info else "yxy")
 
 
 @given(st.lists(st.integers(2, 30), min_size=2, max_size=8), st.integers(0, 99), st.data())
@@ -94,4 +97,4 @@ def test_stratified_subsample(sizes, seed, data):
     keep = data.draw(st.integers(len(sizes), len(classes) - len(sizes)))
     table = as_dataset({"row": list(range(len(classes))), "label": class_labels("abcdefgh", classes)})
     theirs = table.train_test_split(test_size=keep, seed=seed, stratify_by_column="label")["test"]
-    assert stratified_rows(classes, keep, seed) == list(theirs["row"])
+    assert stratified_subsample(classes, keep, seed) == list(theirs["row"])

@@ -47,7 +47,7 @@ def test_the_nearest_value_wins_and_an_empty_one_takes_it_back(tmp_path):
     )
     one, two = read_task_file(path)
     assert [task.definitions[p].label for task in (one, two) for p in ("v1", "paper")] == list("bbcd")
-    assert (one.prompt, two.prompt, one.revision()) == ("Group.", None, None)
+    assert (one.definition.prompt, two.definition.prompt, one.revision()) == ("Group.", None, None)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -71,9 +71,9 @@ def test_names_stay_text_however_the_file_is_saved(tmp_path, encoding):
         (HEAD + MINE + "    label:x\n", "a space after the colon"),
         (HEAD + "tasks:\n  ../Mine:\n", "cannot name a result file"),
         ("family: qa\ncategory: vt2t\n" + MINE, "in the task 'Mine', dataset: Field required"),
-        (HEAD + MINE + "    family: clusters\n", "family must be one of"),
+        (HEAD + MINE + "    family: clusters\n", "Unknown family 'clusters'. Did you mean 'clustering'"),
         (HEAD + MINE + "    category: v2t\n", "Write it like v2c"),
-        (HEAD + MINE + "    shape: pair_rows\n", "the shape of clustering is labelled_rows"),
+        (HEAD + MINE + "    shape: pair_rows\n", "shape: Input should be 'labelled_rows'"),
         (HEAD + MINE + "    {family: retrieval, category: v2v}\n", "both sides read the same columns"),
         (HEAD + MINE + "    main_score: ndcg_at_10\n", "is not computed"),
         (HEAD + MINE + "    train_split: test\n", "Leave it out to cross-validate"),
@@ -135,24 +135,28 @@ def test_each_table_of_a_folder_is_a_config(problem):
 @pytest.mark.parametrize(
     ("keys", "tables", "message"),
     [
-        (LABELLED, {"test": "video,label\n0.mp4,a\n1.mp4,\n"}, "row 3: the column 'label' is empty"),
-        (LABELLED, {"test": "video,label\n0.mp4,Cat\n1.mp4,cat\n"}, "spells the class 'Cat' as 'cat'"),
-        (LABELLED, {"test": "video,label\n0.mp4,big cat\n1.mp4,big_\uff43at.\n"}, "spells the class"),
-        (LABELLED, {"test": "video,label\n0.mp4,-1\n"}, "means no label"),
-        (LABELLED, {"test": "video,label,Label\n0.mp4,a,b\n"}, "two columns are named"),
-        (LABELLED, {"all": "video,label,split\n0.mp4,a,test\n1.mp4,b,tset\n"}, "'tset', an unknown split"),
+        (LABELLED, {"test": "video,label\n0.mp4,a\n1.mp4,\n"}, "row 3: 'label' is blank"),
+        (LABELLED, {"test": "video,label\n0.mp4,Cat\n1.mp4,cat\n"}, "'cat' differs only in case"),
+        (LABELLED, {"test": "video,label\n0.mp4,big cat\n1.mp4,big_\uff43at.\n"}, "differs only in case"),
+        (LABELLED, {"test": "video,label\n0.mp4,-1\n1.mp4,0\n2.mp4,2\n"}, "means no label"),
+        (LABELLED, {"test": "video,label,Label\n0.mp4,a,b\n"}, "name one column twice"),
+        (LABELLED, {"all": "video,label,split\n0.mp4,a,test\n1.mp4,b,tset\n"}, "unknown split 'tset'"),
         (LABELLED, {"a": "video,label\n0.mp4,a\n", "b": "video,label\n1.mp4,a\n"}, "several tables"),
         (
             LABELLED,
-            {"test1": "video,label\n0.mp4,a\n", "test2": "clip,label\n1.mp4,a\n"},
+            {"test1": "video,label\n0.mp4,a\n", "test2": "video,kind\n1.mp4,a\n"},
             "different columns",
         ),
         (f"{LABELLED}, train_split: train", {"all": "video,label\n0.mp4,a\n"}, "not divided into splits"),
-        ("family: zero_shot, category: v2t", {"test": "video,label\n0.mp4,0\n"}, "needs class names"),
+        (
+            "family: zero_shot, category: v2t",
+            {"test": "video,label\n0.mp4,0\n1.mp4,1\n"},
+            "needs class names",
+        ),
         (
             "family: qa, category: v2t, candidates: [a, b]",
-            {"test": "video,a,b,answer\n0.mp4,x,y,x\n1.mp4,x,y,B\n"},
-            "row 3: the column 'answer' is not the text",
+            {"test": "video,a,b,answer\n0.mp4,x,y,x\n1.mp4,x,y,z\n"},
+            "row 3: the answer 'z' matches no option",
         ),
         ("family: qa, category: v2t", {"test": "video,candidates,answer\n0.mp4,x|y,x\n"}, "must hold a list"),
         ("family: pair_classification, category: v2t", {"test": "video,text,label\n0.mp4,x,2\n"}, "Write 1"),
@@ -166,9 +170,10 @@ def test_doubtful_data_is_refused(problem, keys, tables, message):
         problem(keys, **tables)
 
 
-def test_a_clip_on_both_sides_of_a_probe_is_reported(problem, caplog):
-    problem(f"{LABELLED}, train_split: train", train="video,label\n0.mp4,a\n", test="video,label\n0.mp4,a\n")
-    assert "0.mp4 is in several rows" in caplog.text
+def test_a_clip_in_the_files_of_both_splits_is_refused(problem):
+    table = "video,label\n0.mp4,a\n1.mp4,b\n"
+    with pytest.raises(DataError, match=r"train.csv, row 2.*test.csv, row 2.*cannot be in both splits"):
+        problem(f"{LABELLED}, train_split: train", train=table, test=table)
 
 
 def test_a_run_may_write_into_the_data_folder(task, tmp_path):

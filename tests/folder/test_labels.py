@@ -57,7 +57,7 @@ def test_a_clip_with_several_rows_counts_once_and_needs_its_label_once(tmp_path)
 def test_validation_clips_are_left_out_beside_a_test_split(tmp_path, caplog):
     problem = outcomes(write_table(tmp_path, edited("split", {0: "val"})))["classification.v"]
     assert (stems(problem.train), stems(problem.test)) == (["café", "d", "e"], ["c", "f"])
-    assert "leaves out the 1 validation clips" in caplog.text
+    assert "leaves out the 1 validation rows" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_validation_clips_are_left_out_beside_a_test_split(tmp_path, caplog):
         (edited("label", {1: "Cat"}), ["row 3: the label 'Cat'", "'cat' (row 2)"]),
         (edited("label", {0: "big cat", 1: "big_cat", 2: "big  cat"}), ["row 3: ", "row 4: "]),
         (edited("label", {0: "1", 1: "1.0"}), ["row 3: the label '1.0'"]),
-        (edited("label", {0: "", 3: " "}), ["row 2: the label is blank", "row 5: the label is blank"]),
+        (edited("label", {0: "", 3: " "}), ["row 2: 'label' is blank", "row 5: 'label' is blank"]),
         (edited("file_name", {3: "v/a.mp4"}), ["row 5: ", "the same clip has 'cat' (row 2)"]),
         (edited("label", dict.fromkeys(range(6), "cat")), ["Two classes are needed"]),
     ],
@@ -83,10 +83,10 @@ def test_doubtful_labels_fail_the_tasks_that_use_them(tmp_path, rows, words):
         (edited("label", {0: "dog"}), "row 2: the class 'dog' has only one clip"),
         ([row[:2] for row in edited("label", {2: "dog"})], "row 4: the class 'dog' has only one clip"),
         (edited("split", {0: "test", 1: "test"}), "row 2: the class 'cat' is in the test split but has no"),
-        (edited("file_name", {2: "v\\a.mp4"}), "(row 2). A clip cannot be in both splits"),
+        (edited("file_name", {2: "v\\a.mp4"}), "(row 4). A clip cannot be in both splits"),
         (edited("split", {1: "holdout"}), "row 3: unknown split 'holdout'"),
-        (edited("split", {1: ""}), "row 3: the split is blank"),
-        (edited("split", dict.fromkeys((0, 1, 3, 4), "val")), "none to train on"),
+        (edited("split", {1: ""}), "row 3: 'split' is blank"),
+        (edited("split", dict.fromkeys((0, 1, 3, 4), "val")), "no row in the split 'train'"),
         ([row[:2] for row in [HEADER, *ROWS[1:5]]], "needs 5 clips"),
     ],
 )
@@ -193,9 +193,9 @@ def test_listed_pairs_are_used_as_they_are_and_need_no_labels(tmp_path, content)
             "row 3: the same pair has the opposite label in row 2",
         ),
         ([PAIRS_HEADER, ["a", "b", 1]], "Both 0 and 1"),
-        ([PAIRS_HEADER, ["a", "", 1]], "row 2: the file name is blank"),
+        ([PAIRS_HEADER, ["a", "", 1]], "row 2: 'file_name_2' is blank"),
         ([PAIRS_HEADER, ["a", "https://example.invalid/b", 1]], "is a URL"),
-        ([PAIRS_HEADER[:2], ["a", "b"]], "the column 'label'"),
+        ([PAIRS_HEADER[:2], ["a", "b"]], "no column 'label'"),
     ],
 )
 def test_a_faulty_pairs_file_fails_only_pairs(tmp_path, rows, words):

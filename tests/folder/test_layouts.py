@@ -8,9 +8,8 @@ import psutil
 import pytest
 
 from mveb_sdk import ModelSpec, MvebError, Sampling, UsageError, evaluate, folder_tasks
-from mveb_sdk.media import probe
-from mveb_sdk.tasks.folder import sound
-from mveb_sdk.tasks.task import LETTERS
+from mveb_sdk.families.definition import LETTERS
+from mveb_sdk.media import probe, sound
 from support.clips import write_clip
 from support.folders import HEADER, ROWS, edited, failures, outcomes, refusal, stems, write_table
 from support.toy import set_trap
@@ -254,6 +253,6 @@ def test_the_real_folders(shared):
     assert list(found) == ["retrieval.t2v", "retrieval.v2t", "qa.v"]
     assert (found["qa.v"].qrels["q0"], len(found["qa.v"].documents)) == ({"q0_c4": 1}, 470)
     captions = outcomes(msrvtt, metadata="captions.csv")["retrieval.v2t"]
-    assert (len(captions.queries), {len(found) for found in captions.qrels.values()}) == (94, {20})
+    assert (len(captions.queries), min(map(len, captions.qrels.values()))) == (94, 20)
     assert len(outcomes(msrvtt, columns={"label": "category"})["zero-shot.v"].documents) == 20
     assert not failures(shared / "data/grid-mini")

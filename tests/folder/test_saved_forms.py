@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mveb_sdk import MvebError
-from mveb_sdk.tasks.folder import table
-from mveb_sdk.tasks.folder.table import read_table, tidy
+from mveb_sdk.data import text_tables
+from mveb_sdk.data.text_tables import read_text_table, tidy
 from support.folders import HEADER, ROWS, as_csv, edited, failures, outcomes, refusal, write_table
 
 CLEAN = as_csv([HEADER, *ROWS])
@@ -67,6 +67,7 @@ CSV_FORMS = {
 }
 JSONL_FORMS = {
     "plain": as_jsonl(RECORDS),
+    "an array": json.dumps(RECORDS, indent=1),
     "byte-order mark, CRLF and blank lines": "\ufeff" + as_jsonl(RECORDS).replace("\n", "\r\n\r\n"),
     "numbers": as_jsonl({**record, "answer": int(record["answer"])} for record in RECORDS),
     "key case": as_jsonl({key.upper(): value for key, value in record.items()} for record in RECORDS),
@@ -114,8 +115,8 @@ def test_labels_stay_text(tmp_path):
 
 def test_json_scalars_stay_as_written(tmp_path):
     lines = [f'{{"file_name": "a.mp4", "label": {label}}}' for label in ("0", "1.50", "false", "null", "NaN")]
-    rows = read_table(write_table(tmp_path, "\n".join(lines), "t.jsonl") / "t.jsonl").rows
-    assert [row.cells.get("label") for row in rows] == ["0", "1.50", "false", None, None]
+    rows = read_text_table(write_table(tmp_path, "\n".join(lines), "t.jsonl") / "t.jsonl").rows
+    assert [row[1] for row in rows.values()] == ["0", "1.50", "false", None, None]
 
 
 @pytest.mark.parametrize(
@@ -133,11 +134,10 @@ def test_json_scalars_stay_as_written(tmp_path):
         ("metadata.csv", "T\n\nfile_name,caption\na.mp4,ok\nb.mp4,a cat, asleep\n", "row 5: more cells"),
         ("metadata.csv", "file_name,caption,\nb.mp4,a cat, asleep\n", "row 2: more cells"),
         ("metadata.csv", 'file_name,caption\na.mp4,"open\nb.mp4,shut\n', "row 2: a quoted value"),
-        ("metadata.csv", 'file_name,caption\na.mp4,"x\ny"\n,z\n', "row 4: the file name is blank"),
+        ("metadata.csv", 'file_name,caption\na.mp4,"x\ny"\n,z\n', "row 4: 'file_name' is blank"),
         ("metadata.csv", "file_name,category\na.mp4,cat\n", "--column label=HEADER"),
         ("metadata.xlsx", "PK", "save it as metadata.csv"),
         ("metadata.csv.txt", CLEAN, "save it as metadata.csv"),
-        ("metadata.jsonl", json.dumps(RECORDS, indent=1), "a JSON array"),
         ("metadata.jsonl", as_jsonl(RECORDS[:1]) + "{'a': 1}\n", "row 2: not valid JSON"),
         ("metadata.jsonl", as_jsonl([RECORDS[0], "text"]), "row 2: not a JSON object"),
         ("metadata.jsonl", '{"a":' * 100_000, "row 1: not valid JSON"),
@@ -213,12 +213,12 @@ def test_an_oversized_table_is_refused_unread(tmp_path):
 
 
 def test_too_many_lines_are_refused(tmp_path):
-    write_table(tmp_path, "file_name\n" + "a\n" * table.MAX_LINES)
+    write_table(tmp_path, "file_name\n" + "a\n" * text_tables.MAX_LINES)
     assert "limit of 2,000,000 lines" in refusal(tmp_path)
 
 
 def test_an_overlong_line_is_refused(tmp_path):
-    write_table(tmp_path, "file_name,label\n" + "," * (table.MAX_LINE_LENGTH + 1))
+    write_table(tmp_path, "file_name,label\n" + "," * (text_tables.MAX_LINE_LENGTH + 1))
     assert "row 2: longer than the limit of 1,000,000 characters" in refusal(tmp_path)
 
 
@@ -237,14 +237,12 @@ def test_many_faults_are_listed_at_once_within_reason(tmp_path):
 CELLS = st.text("ab ,;\t|\"'\né", max_size=6)
 
 
-@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(table.DELIMITERS))
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(text_tables.DELIMITERS))
 def test_any_cells_survive_any_delimiter(tmp_path_factory, cells, delimiter):
     rows = [["file_name", "x", "y"], *(["a.mp4", *pair] for pair in cells)]
     folder = write_table(tmp_path_factory.mktemp("any"), as_csv(rows, delimiter=delimiter))
-    read = read_table(folder / "metadata.csv", "file_name").rows
-    assert [(row.cells.get("x", ""), row.cells.get("y", "")) for row in read] == [
-        (tidy(x), tidy(y)) for x, y in cells
-    ]
+    read = read_text_table(folder / "metadata.csv", ["file_name"]).rows.values()
+    assert [(x or "", y or "") for _, x, y in read] == [(tidy(x), tidy(y)) for x, y in cells]
 
 
 @given(st.lists(st.tuples(st.integers(0, len(CLEAN)), st.text('",;\n\\/.01A', max_size=3)), max_size=5))

@@ -11,12 +11,10 @@ COLOURS = ["red", "green", "blue"]
 COUNTS = ["1", "2", "0"]
 
 
-def test_one_caption_a_clip_gives_aligned_rows_with_nothing_deduplicated(tmp_path):
-    write_table(tmp_path, [["file_name", "caption"], *([f"{n}.mp4", "alike"] for n in range(12))])
-    ids = [str(n) for n in range(12)]
+def test_clips_that_share_a_caption_are_all_right_answers_for_it(tmp_path):
+    write_table(tmp_path, "file_name,caption\na.mp4,a cat\nb.mp4,a dog\nc.mp4,A cat.\n")
     for problem in outcomes(tmp_path).values():
-        assert list(problem.queries) == list(problem.documents) == ids
-        assert problem.qrels == {name: {name: 1} for name in ids}
+        assert problem.qrels == {"0": {"0": 1, "2": 1}, "1": {"1": 1}, "2": {"0": 1, "2": 1}}
 
 
 def test_several_rows_are_several_captions_of_one_document(tmp_path):
@@ -41,7 +39,7 @@ def test_a_json_list_is_several_captions(tmp_path):
 def test_blank_captions_fail_only_the_directions_with_text(tmp_path):
     failed = failures(write_table(tmp_path, edited("caption", {0: "", 2: " "})), sound=True)
     assert set(failed) == {f"retrieval.{way}" for way in ("t2v", "v2t", "t2va", "va2t", "at2v", "vt2a")}
-    assert all(f"row {row}: the caption is blank" in failed["retrieval.t2v"] for row in (2, 4))
+    assert all(f"row {row}: 'caption' is blank" in failed["retrieval.t2v"] for row in (2, 4))
 
 
 def test_one_clip_is_too_few_to_rank(tmp_path):
@@ -112,7 +110,7 @@ def test_answers_count_as_options_headed_from_1_do(tmp_path):
         ([(COLOURS, "0"), (COLOURS, "-1")], "row 3: the answer '-1' matches no option"),
         ([(["x", "", "y"], "B")], "row 2: the answer 'B' matches no option"),
         ([(["us", "US", "x"], "Us")], "row 2: the answer 'Us' matches no option"),
-        ([(COLOURS, "0"), (COLOURS, "")], "row 3: the answer is blank"),
+        ([(COLOURS, "0"), (COLOURS, "")], "row 3: 'answer' is blank"),
         ([(["x", "x", ""], "x")], "row 2: there are fewer than two different options"),
     ],
 )
@@ -128,7 +126,7 @@ def test_the_style_of_answers_can_be_named(tmp_path, style, expected):
 def test_a_blank_question_among_others_fails_only_qa(tmp_path):
     failed = failures(write_table(tmp_path, edited("question", {1: ""})))
     assert list(failed) == ["qa.v"]
-    assert "row 3: the question is blank" in failed["qa.v"]
+    assert "row 3: 'question' is blank" in failed["qa.v"]
 
 
 def test_rows_without_any_part_of_a_question_are_left_out(tmp_path, caplog):

@@ -45,6 +45,18 @@ def test_a_broken_plugin_is_reported_and_the_others_load(plugins, tmp_path, monk
     assert "not_installed" in errors["a-broken-one"]
 
 
+@pytest.mark.parametrize(
+    ("name", "mark", "message"),
+    [
+        ("mveb_familys", hookimpl, "Did you mean 'mveb_families'"),
+        ("mveb_models", lambda f: f, "Put @hookimpl"),
+    ],
+)
+def test_a_hook_that_would_never_be_called_is_an_error(plugins, name, mark, message):
+    with pytest.raises(PluginError, match=message):
+        plugins.add(type("Plugin", (), {name: mark(lambda self: [])})(), "careless")
+
+
 def test_two_plugins_that_claim_one_name_are_both_named(plugins):
     plugins.add(offering(toy.SPEC), "first-plugin")
     plugins.add(offering(toy.SPEC), "second-plugin")

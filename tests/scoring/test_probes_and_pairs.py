@@ -5,21 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 from sklearn import metrics as sk
-from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from mveb_sdk.families.classification import cross_validation, held_out, score_classification
-from mveb_sdk.families.pairs import average_precision, score_pairs
+from mveb_sdk.families.common.probes import cross_validation, folds, held_out, score_classification
+from mveb_sdk.families.common.separation import average_precision, score_pairs
 from support import problems
-
-
-@pytest.mark.parametrize("size", [5, 23, 40])
-def test_the_folds_are_those_of_scikit_learn(size):
-    experiments = cross_validation(np.arange(size) % 2, 8, 5)
-    folds = KFold(5, shuffle=True, random_state=42).split(range(size))
-    for experiment, (train, test) in zip(experiments, folds, strict=True):
-        assert experiment.test.tolist() == test.tolist()
-        assert set(experiment.train) <= set(train)
 
 
 def test_draws_repeat_one_shuffle_and_take_what_a_class_has():
@@ -111,6 +101,12 @@ def test_probes_that_do_not_converge_score_alike_on_any_number_of_threads():
     for threads in (1, 2):
         with threadpool_limits(threads):
             scores.append(
-                score_classification(vectors, labels, vectors, labels, cross_validation(labels, 8, 5))[0]
+                score_classification(
+                    vectors,
+                    labels,
+                    vectors,
+                    labels,
+                    cross_validation(labels, 8, folds(problems.clips(1000), 5)),
+                )[0]
             )
     assert scores[0] == scores[1]

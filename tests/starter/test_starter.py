@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from mveb_sdk import Sampling, read_audio, read_video
-from mveb_sdk.tasks.starter import STARTER, render, starter_tasks
+from mveb_sdk.families.lookup import BUILT_IN
+from mveb_sdk.tasks.starter import render, starter_benchmark, starter_tasks
 from mveb_sdk.tasks.starter.files import starter_folder
-from mveb_sdk.tasks.task import MAIN_SCORES
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +61,17 @@ def test_labels_captions_and_answers_are_true_of_the_decoded_clips(folder):
 
 def test_it_covers_every_family_in_both_variants_and_says_what_it_is(cache, folder, caplog):
     tasks = starter_tasks()
-    assert [task.name for task in tasks] == list(STARTER.task_names)
+    assert [task.name for task in tasks] == list(starter_benchmark().task_names)
     assert {(task.family, "audio" in task.modalities) for task in tasks} == {
-        (family, sound) for family in MAIN_SCORES for sound in (False, True)
+        (family.name, sound) for family in BUILT_IN for sound in (False, True)
     }
-    assert {"starter.zero-shot.va", "starter.retrieval.vt2a", "starter.qa.v"} < set(STARTER.task_names)
+    assert {"starter.zero-shot.va", "starter.retrieval.vt2a", "starter.qa.v"} < set(
+        starter_benchmark().task_names
+    )
     assert all(
-        "smoke test" in text for task in tasks for text in (STARTER.description, *task.known_issues[:1])
+        "smoke test" in text
+        for task in tasks
+        for text in (starter_benchmark().description, *task.known_issues[:1])
     )
     for task in tasks:
         [problem] = task.load("v1", cache).problems

@@ -15,6 +15,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.families.common.ranking import RankingProblem
 from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.source import Source
+from mveb_sdk.tasks.defining import define
 from mveb_sdk.tasks.task import Task, TaskData
 
 SPEC = ModelSpec(
@@ -134,9 +135,9 @@ def retrieval(paths, name="t2v", category="t2v", **fields):
         },
         qrels={str(i): {str(i): 1} for i in range(len(paths))},
     )
-    return Given(
-        name=name, family="retrieval", category=category, main_score="mrr_at_1000", problem=problem, **fields
-    )
+    keys = {"dataset": "toy", "family": "retrieval", "category": category, "main_score": "mrr_at_1000"}
+    definition = define(keys | fields, name)
+    return Given(name=name, definitions={"v1": definition, "paper": definition}, problem=problem)
 
 
 def install(folder, distribution, module=None, version="1.0", requires=()):

@@ -8,9 +8,9 @@ import pytest
 from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 
 from mveb_sdk import Context, Image, Parts, Sampling, embed
+from mveb_sdk.families.clustering import Clustering
 from mveb_sdk.families.lookup import BUILT_IN
 from mveb_sdk.tasks.catalogue import catalogue
-from mveb_sdk.tasks.task import DEFAULT_INSTRUCTIONS
 from support.adapters import (
     assert_same_vectors,
     mixes,
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.oracle
 ROLES = [
     Context("query", "Find the clip", family="retrieval"),
     Context("document", family="retrieval", task="MSRVTTA2V"),  # which has a prompt for queries only
-    Context(None, DEFAULT_INSTRUCTIONS["clustering"], family="clustering"),
+    Context(None, Clustering.instruction, family="clustering"),
 ]
 
 

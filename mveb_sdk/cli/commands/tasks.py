@@ -87,8 +87,6 @@ def _print_tasks(tasks: "list[Task]") -> None:
 def _described(task: "Task", benchmarks: "list[Benchmark]") -> dict[str, Any]:
     from dataclasses import asdict
 
-    from mveb_sdk.tasks.catalogue import CatalogueTask
-
     fields = ["name", "family", "category", "main_score", "version", "clips", "video_seconds"]
     described = {
         **{name: getattr(task, name) for name in fields},
@@ -96,14 +94,15 @@ def _described(task: "Task", benchmarks: "list[Benchmark]") -> dict[str, Any]:
         "benchmarks": [benchmark.name for benchmark in benchmarks if task.name in benchmark.task_names],
         "known_issues": list(task.known_issues),
     }
-    if not isinstance(task, CatalogueTask):
+    if task.open_dataset:
         return described
-    fields = ["source", "task_type", "license", "domains", "languages", "adapted_from", "superseded_by"]
+    fields = ["source", "task_type", "domains", "languages", "adapted_from", "superseded_by"]
     return described | {
         "dataset": task.dataset_id,
         "revision": task.revision(),
         **{name: getattr(task, name) for name in fields},
-        "has_paper_variant": task.has_paper_variant,
+        "license": task.definition.license,
+        "has_paper_variant": task.definitions["paper"] != task.definition,
         "grounding": task.grounding and task.grounding.model_dump(),
         "audio_partner": task.audio_partner and asdict(task.audio_partner),
     }

@@ -6,22 +6,25 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, PositiveInt, model_validator
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.common.checks import check_main_score
-from mveb_sdk.families.common.subsets import pick, smallest_scoreable, stratified_rows
+from mveb_sdk.families.common.subsets import smallest_scoreable, stratified_rows
 from mveb_sdk.families.common.trec import Query, score_ranking
+from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Prediction, Problem, Scored
 
-_RANKING_METRICS = re.compile(
-    r"accuracy|(ndcg|map|recall|precision|mrr|hit_rate)_at_\d+|evve_(avg|overall)_map"
-)
+K_VALUES = (1, 3, 5, 10, 20, 100, 1000)
+_METRICS = re.compile(r"accuracy|(?:ndcg|map|recall|precision|mrr|hit_rate)_at_(\d+)|evve_(avg|overall)_map")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +35,7 @@ class RankingProblem(Problem):
     """Query id to document id to grade. A query without judgements is left out."""
     candidates: Mapping[str, Sequence[str]] | None = None
     """The only documents that each query ranks."""
-    k_values: Sequence[int] = (1, 3, 5, 10, 20, 100, 1000)
+    k_values: Sequence[int] = K_VALUES
     ignore_identical_ids: bool = False
     events: Mapping[str, str] | None = None
     """Each query's event, which adds EVVE's metrics."""
@@ -163,9 +166,23 @@ class RankingProblem(Problem):
         )
 
 
-class RankingFamily(Family):
+class RankingDefinition(Definition):
+    k_values: tuple[PositiveInt, ...] = Field(K_VALUES, min_length=1)
+
+    @model_validator(mode="after")
+    def _cut_off_is_computed(self) -> Self:
+        if (name := _METRICS.fullmatch(self.main_score)) and name[1] and int(name[1]) not in self.k_values:
+            raise ValueError(f"main_score {self.main_score!r} is not computed. Add {name[1]} to k_values")
+        return self
+
+
+D = TypeVar("D", bound=RankingDefinition)
+
+
+class RankingFamily(Family[D]):
+    has_roles = True
     instruction = "Retrieve text based on user query."
     metrics: Sequence[Metric] = (Metric("accuracy"),)
 
     def metric(self, name: str) -> Metric | None:
-        return Metric(name) if _RANKING_METRICS.fullmatch(name) else None
+        return Metric(name) if _METRICS.fullmatch(name) else None

@@ -1,18 +1,52 @@
 """Choosing some rows of a problem."""
 
 import random
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
 
+from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import pick
 from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.checks import check_one_each
 from mveb_sdk.families.problem import Problem
 
-T = TypeVar("T")
 P = TypeVar("P", bound=Problem)
 
 
-def pick(values: Sequence[T], rows: Iterable[int]) -> list[T]:
-    return [values[row] for row in rows]
+@dataclass(frozen=True, kw_only=True)
+class RowProblem(Problem):
+    """A problem of independent rows, which gets `--limit` and `--skip-bad` for free."""
+
+    per_row: ClassVar[tuple[str, ...]]
+    """The fields that hold one value for each row."""
+    stratified_by: ClassVar[str | None] = None
+    least_per_stratum: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        check_one_each(**self._columns())
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.per_row}
+
+    def take(self, rows: Sequence[int]) -> Self:
+        taken: dict[str, Any] = {name: pick(values, rows) for name, values in self._columns().items()}
+        return replace(self, **taken)
+
+    def limited(self, size: int, seed: int) -> Self:
+        total = len(getattr(self, self.per_row[0]))
+        strata = getattr(self, self.stratified_by) if self.stratified_by else [0] * total
+
+        def subset(size: int, seed: int) -> Self:
+            return self.take(stratified_rows(strata, size, seed, self.least_per_stratum))
+
+        return smallest_scoreable(self, subset, size, seed, total)
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        rows = enumerate(zip(*self._columns().values(), strict=True))
+        return self.take(
+            [row for row, values in rows if not any(isinstance(v, Item) and is_bad(v) for v in values)]
+        )
 
 
 def stratified_rows(strata: Sequence[Hashable], size: int, seed: int, least: int = 1) -> list[int]:

@@ -2,40 +2,34 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from mveb_sdk.encoders.schema import explain
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.tasks.catalogue.definition import Definition
-from mveb_sdk.tasks.catalogue.task import AudioPartner, CatalogueTask
+from mveb_sdk.families.lookup import all_families
 from mveb_sdk.tasks.catalogue.yaml_text import read_yaml
+from mveb_sdk.tasks.defining import define, linked
+from mveb_sdk.tasks.task import Task
 
-_TASK_KEYS = frozenset([*Definition.model_fields, "paper"])
-_GROUP_KEYS = _TASK_KEYS | {"tasks", "groups"}
 _SAME_IN_BOTH_PROTOCOLS = {"family", "category", "main_score", "prompt", "version", "subsets", "languages"}
-_PAPER_KEYS = _TASK_KEYS - _SAME_IN_BOTH_PROTOCOLS - {"paper"}
 
 
-def read_task_file(path: str | Path) -> list[CatalogueTask]:
+def read_task_file(path: str | Path) -> list[Task]:
     path = Path(path).expanduser().absolute()
     content = read_yaml(path)
-    tasks: dict[str, CatalogueTask] = {}
+    keys = frozenset(key for family in all_families().values() for key in family.definition.model_fields)
+    tasks: dict[str, Task] = {}
     try:
-        for name, values in _flatten(content, {}):
+        for name, values in _flatten(content, {}, keys | {"paper"}):
             # Names become file names, and some file systems ignore case.
             if name.casefold() in map(str.casefold, tasks):
                 raise UsageError(f"the task {name!r} is defined twice. Rename one.")
-            tasks[name] = _task(name, values, path)
+            tasks[name] = _task(name, values, path, keys)
         if not tasks:
             raise UsageError("it defines no task. Name them under `tasks:`.")
-        _link(tasks)
+        return linked(tasks)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    return list(tasks.values())
 
 
 def _block(content: Any, keys: frozenset[str], what: str) -> dict[str, Any]:
@@ -43,65 +37,35 @@ def _block(content: Any, keys: frozenset[str], what: str) -> dict[str, Any]:
         raise UsageError(f"{what} must be lines of `key: value`, with a space after the colon.")
     for key in content or {}:
         if key not in keys:
-            raise unknown_name("key", key, keys, f"It is in {what}; docs/task-files.md lists the keys.")
+            hint = f"It is in {what}; docs/task-files.md lists the keys, and a plugin may add others."
+            raise unknown_name("key", key, keys, hint)
     return dict(content or {})
 
 
-def _flatten(content: Any, inherited: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    values = {**inherited, **_block(content, _GROUP_KEYS, "a group" if inherited else "the file")}
+def _flatten(
+    content: Any, inherited: Mapping[str, Any], keys: frozenset[str]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    values = {
+        **inherited,
+        **_block(content, keys | {"tasks", "groups"}, "a group" if inherited else "the file"),
+    }
     tasks, groups = values.pop("tasks", None) or {}, values.pop("groups", None) or []
     if not isinstance(tasks, dict):
         raise UsageError("`tasks` maps names to keys: write `MyTask:` with no dash, and indent its keys.")
     if not isinstance(groups, list):
         raise UsageError("`groups` is a list: start each group with a dash.")
     for name, own in tasks.items():
-        yield name, {**values, **_block(own, _TASK_KEYS, f"the task {name!r}")}
+        yield name, {**values, **_block(own, keys, f"the task {name!r}")}
     for group in groups:
-        yield from _flatten(group, values)
+        yield from _flatten(group, values, keys)
 
 
-def _task(name: str, values: dict[str, Any], path: Path) -> CatalogueTask:
+def _task(name: str, values: dict[str, Any], path: Path, keys: frozenset[str]) -> Task:
     if not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name == "model_meta":
         raise UsageError(f"{name!r} cannot name a result file. Use letters, digits, '.', '_' and '-'.")
-    changes = _block(values.pop("paper", None), _PAPER_KEYS, f"`paper` of the task {name!r}")
-    v1 = _definition(values, f"the task {name!r}")
-    paper = _definition(values | changes, f"`paper` of the task {name!r}") if changes else v1
-    return CatalogueTask(
-        name=name,
-        family=v1.family,
-        category=v1.category,
-        main_score=v1.main_score,
-        version=v1.version,
-        prompt=v1.prompt,
-        subsets=v1.subsets or {"default": v1.languages},
-        known_issues=v1.known_issues,
-        clips=v1.clips,
-        video_seconds=v1.video_seconds,
-        definitions={"v1": v1, "paper": paper},
-        file=path,
+    changes = _block(
+        values.pop("paper", None), keys - _SAME_IN_BOTH_PROTOCOLS, f"`paper` of the task {name!r}"
     )
-
-
-def _definition(values: Mapping[str, Any], what: str) -> Definition:
-    try:
-        # An empty value takes back an inherited one.
-        return Definition.model_validate({key: value for key, value in values.items() if value is not None})
-    except ValidationError as error:
-        raise UsageError(f"in {what}, {explain(error)}.") from None
-
-
-def _link(tasks: dict[str, CatalogueTask]) -> None:
-    """A link stands once in the file, and holds for both of its tasks."""
-
-    def update(name: str, **changes: Any) -> None:
-        if name not in tasks:
-            raise unknown_name("task", name, tasks, "A link must name a task of the same file.")
-        tasks[name] = replace(tasks[name], **changes)
-
-    for name, task in list(tasks.items()):
-        definition = task.definitions["v1"]
-        if silent := definition.adds_audio_to:
-            update(name, audio_partner=AudioPartner(silent, "va", definition.only_audio_differs))
-            update(silent, audio_partner=AudioPartner(name, "v", definition.only_audio_differs))
-        if definition.supersedes:
-            update(definition.supersedes, superseded_by=name)
+    v1 = define(values, f"the task {name!r}")
+    paper = define(values | changes, f"`paper` of the task {name!r}") if changes else v1
+    return Task(name=name, definitions={"v1": v1, "paper": paper}, folder=path.parent, suite=path.stem)

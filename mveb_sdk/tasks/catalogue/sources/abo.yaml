@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: ABO
 license: cc-by-4.0
 domains: [E-commerce, Scene, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: ActivityNet Captions
 domains: [Activity, Web]
 dataset: mteb/ActivityNet_Captions_val2@e87473c4832ea982bbeca1dde94bbebfa6ea6ada

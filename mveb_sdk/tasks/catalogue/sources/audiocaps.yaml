@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: AudioCaps
 grounding: {group: AV-grounded, basis: paper_summary}
 license: mit

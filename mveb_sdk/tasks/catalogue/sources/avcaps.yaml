@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: AVCaps
 grounding: {group: AV-grounded, basis: model_labelled}
 license: cc-by-nc-4.0

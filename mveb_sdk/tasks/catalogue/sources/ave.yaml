@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: AVE
 grounding: {group: AV-grounded, basis: model_labelled}
 domains: [AudioScene, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Breakfast
 domains: [Activity, Instructional]
 dataset: &main mteb/Breakfast@59a874899eb241993794a3454c37829727c3b559

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: BridgeData
 license: cc-by-4.0
 domains: [Robotics, Scene]

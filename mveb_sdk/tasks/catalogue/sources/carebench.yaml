@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: CaReBench
 license: mit
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: ChinaOpen
 license: cc-by-nc-sa-4.0
 domains: [Web, Entertainment]

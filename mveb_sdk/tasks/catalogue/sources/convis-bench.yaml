@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: ConViS-Bench
 license: cc-by-nc-4.0
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: CoVR-R
 license: apache-2.0
 domains: [Web, Activity]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Diving48
 domains: [Activity, Sport]
 languages: [zxx-Zxxx]

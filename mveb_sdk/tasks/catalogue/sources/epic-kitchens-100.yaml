@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: EPIC-KITCHENS-100
 license: cc-by-nc-4.0
 domains: [Activity, Scene]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: EVVE
 domains: [Web]
 languages: [zxx-Zxxx]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: FoleyBench
 license: cc-by-nc-sa-4.0
 domains: [Scene, AudioScene, Web]

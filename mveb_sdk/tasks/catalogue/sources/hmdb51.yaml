@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: HMDB51
 grounding: {group: V-grounded, basis: paper_summary}
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Human-Animal-Cartoon
 grounding: {group: V-grounded, basis: model_labelled}
 license: apache-2.0

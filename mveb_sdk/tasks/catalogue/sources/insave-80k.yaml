@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: InsAVE-80K
 domains: [Scene, Spoken, Web]
 dataset: myang333/InsAVE80KVT2VRetrieval@8bf85ebf9183bde4217688c3cc1ba0e8de4b95b7

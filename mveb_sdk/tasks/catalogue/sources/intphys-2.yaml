@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: IntPhys 2
 license: cc-by-nc-4.0
 domains: [Constructed]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Kinetics-400
 grounding: {group: V-grounded, basis: paper_summary}
 license: cc-by-4.0

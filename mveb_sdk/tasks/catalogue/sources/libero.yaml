@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: LIBERO
 license: cc-by-4.0
 domains: [Robotics, Scene]

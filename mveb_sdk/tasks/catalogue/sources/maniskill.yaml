@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: ManiSkill
 license: apache-2.0
 domains: [Robotics, Scene]

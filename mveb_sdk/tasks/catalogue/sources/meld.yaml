@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MELD
 grounding: {group: AV-grounded, basis: paper_summary}
 domains: [Entertainment, Spoken]

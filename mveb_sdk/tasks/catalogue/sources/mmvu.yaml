@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MMVU
 license: cc-by-4.0
 domains: [Academic, Medical, Engineering, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MomentSeeker
 license: cc-by-nc-sa-4.0
 domains: [Scene, Entertainment, Egocentric]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MSVD
 domains: [Web]
 dataset: mteb/MSVD@177cefe5957363d1617f0427fcfa00ff0b0d7da8

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MultiVENT 2.0
 grounding: {group: AV-grounded, basis: model_labelled}
 license: apache-2.0

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: MUSIC-AVQA
 grounding: {group: AV-grounded, basis: paper_summary}
 license: gpl-3.0

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: NExT-QA
 license: cc-by-4.0
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: OmniVideoBench
 grounding: {group: AV-grounded, basis: model_labelled}
 license: cc-by-nc-sa-4.0

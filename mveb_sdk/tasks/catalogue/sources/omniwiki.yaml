@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: OmniWiki
 license: cc-by-sa-4.0
 domains: [Encyclopaedic, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: RT-1
 license: apache-2.0
 domains: [Robotics, Scene]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Shot2Story
 grounding: {group: AV-grounded, basis: model_labelled}
 domains: [Spoken, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Something-Something v2
 grounding: {group: V-grounded, basis: paper_summary}
 domains: [Activity]

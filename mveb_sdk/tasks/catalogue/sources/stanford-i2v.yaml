@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Stanford I2V
 grounding: {group: V-grounded, basis: model_labelled}
 domains: [News]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: UCF101
 grounding: {group: V-grounded, basis: model_labelled}
 license: cc0-1.0

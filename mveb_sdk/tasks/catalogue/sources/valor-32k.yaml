@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VALOR-32K
 grounding: {group: AV-grounded, basis: model_labelled}
 domains: [AudioScene, Web]

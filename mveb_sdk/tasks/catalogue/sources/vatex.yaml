@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VATEX
 grounding: {group: V-grounded, basis: model_labelled}
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VCDB
 grounding: {group: V-grounded, basis: model_labelled}
 domains: [Web]

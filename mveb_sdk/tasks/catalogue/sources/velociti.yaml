@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VELOCITI
 license: cc-by-nc-sa-4.0
 domains: [Activity, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Video-MME
 grounding: {group: AV-grounded, basis: model_labelled}
 license: cc-by-4.0

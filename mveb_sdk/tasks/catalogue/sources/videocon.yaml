@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VideoCon
 license: mit
 domains: [Activity, Web]

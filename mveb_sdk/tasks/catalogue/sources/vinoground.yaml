@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: Vinoground
 license: apache-2.0
 domains: [Activity, Web]

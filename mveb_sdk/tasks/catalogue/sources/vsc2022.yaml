@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: VSC2022
 license: cc-by-4.0
 domains: [Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: WebVid-CoVR
 license: mit
 domains: [Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: XModBench
 license: mit
 domains: [AudioScene, Scene, Spoken, Music, Web]

@@ -1,3 +1,4 @@
+untidy_rows: keep
 source: YouCook2
 grounding: {group: AV-grounded, basis: model_labelled}
 domains: [Instructional, Spoken, Web]

@@ -1,0 +1,120 @@
+"""Which files make up which config and split. The `datasets` library decides."""
+
+import json
+import posixpath
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mveb_sdk.data.layout import VIDEO_SUFFIXES
+from mveb_sdk.data.paths import suffix
+from mveb_sdk.errors import DataError
+
+CARD_FILES = ("README.md", ".huggingface.yaml")
+TABLE_SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
+UNNAMED = ""
+"""The split of files that name none. `datasets` calls it `train`."""
+
+
+@dataclass(frozen=True)
+class Config:
+    splits: Mapping[str, Sequence[str]]
+    """Each split's files, in the order of their rows."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By column. As in `datasets`, these outrank the ones inside a Parquet file."""
+    is_default: bool = False
+    fault: str | None = None
+
+
+def read_card(folder: Path, owner: str) -> dict[str, Any]:
+    """The part of a data set's YAML header that says where its rows are."""
+    readme, standalone = (folder / name for name in CARD_FILES)
+    values: dict[str, Any] = {}
+    try:
+        if readme.is_file():
+            from huggingface_hub.repocard import metadata_load
+
+            values = metadata_load(readme) or {}
+        if standalone.is_file():
+            values |= yaml.safe_load(standalone.read_bytes()) or {}
+    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+        raise DataError(f"The YAML header in the README.md of {owner} cannot be read: {error}") from None
+    return {key: values[key] for key in ("configs", "dataset_info") if values.get(key)}
+
+
+def resolve_configs(owner: str, files: Sequence[str], card: Mapping[str, Any]) -> dict[str, Config]:
+    """`datasets` goes by names and the card alone, so it gets empty files, and needs no network."""
+    import datasets
+
+    # Where there are tables, a clip called `test_01.mp4` must not found a split.
+    files = [name for name in files if suffix(name) in TABLE_SUFFIXES] or [
+        name for name in files if suffix(name) in VIDEO_SUFFIXES
+    ]
+    header = {key: _without_blanks(value) for key, value in card.items() if value}
+    with tempfile.TemporaryDirectory() as scratch:
+        outline = Path(scratch, "outline").resolve()
+        for path in (outline / name for name in files):
+            if outline in path.resolve().parents:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+        outline.mkdir(exist_ok=True)
+        (outline / ".huggingface.yaml").write_text(yaml.safe_dump(header))
+        try:
+            _check_patterns(header.get("configs"))
+            default = datasets.get_dataset_default_config_name(str(outline))
+            names = datasets.get_dataset_config_names(str(outline))
+        except Exception as error:  # it raises many unrelated types for a wrong card
+            raise DataError(_explained(owner, error, outline)) from None
+        return {name: _config(owner, outline, name, name == default, header) for name in names}
+
+
+def _config(owner: str, outline: Path, name: str, is_default: bool, header: Mapping[str, Any]) -> Config:
+    import datasets
+
+    try:
+        builder = datasets.load_dataset_builder(str(outline), name, cache_dir=str(outline.parent / "cache"))
+        splits = {
+            str(split): [Path(path).relative_to(outline).as_posix() for path in dict.fromkeys(paths)]
+            for split, paths in builder.config.data_files.items()
+        }
+    except Exception as error:
+        return Config({}, is_default=is_default, fault=_explained(owner, error, outline))
+    if list(splits) == ["train"] and "train" not in json.dumps([splits["train"], header.get("configs")]):
+        splits = {UNNAMED: splits["train"]}
+    features = builder.info.features or {}
+    class_names = {
+        column: each.names for column, each in features.items() if isinstance(each, datasets.ClassLabel)
+    }
+    return Config({split: _tables_first(files) for split, files in splits.items()}, class_names, is_default)
+
+
+def _tables_first(files: Sequence[str]) -> Sequence[str]:
+    """A media folder's metadata lists its rows, whatever else lies there."""
+    return [name for name in files if posixpath.basename(name).casefold().startswith("metadata.")] or files
+
+
+def _without_blanks(described: Any) -> Any:
+    if isinstance(described, list):
+        return [_without_blanks(each) for each in described]
+    return (
+        {key: value for key, value in described.items() if value}
+        if isinstance(described, dict)
+        else described
+    )
+
+
+def _check_patterns(value: Any) -> None:
+    """`datasets` would follow a card's pattern to any URL or folder."""
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_patterns(each)
+    if isinstance(value, str) and ("://" in value or value.startswith("/") or ".." in value.split("/")):
+        raise ValueError(f"its card points outside it, to {value!r}")
+
+
+def _explained(owner: str, error: Exception, outline: Path) -> str:
+    reason = str(error).replace(str(outline), owner).strip().partition("\n")[0]
+    return f"No rows were found in {owner} ({reason}). Check the task's `dataset`, and the card's `configs`."

@@ -1,0 +1,57 @@
+"""A column of labels as classes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from mveb_sdk.data.faults import quoted, refuse
+from mveb_sdk.data.table import BLANK, Table
+
+UNLABELLED = "-1"
+
+
+def optional_classes(table: Table, name: str) -> list[str | None]:
+    """Each row's class by name."""
+    declared, texts = table.column(name).class_names, table.optional_texts(name)
+    if not declared:
+        table.irregular(_lookalikes(table, texts))
+        return texts
+    names: dict[str | None, str | None] = {None: None, UNLABELLED: UNLABELLED}
+    names |= {each: each for each in declared} | {str(number): each for number, each in enumerate(declared)}
+    refuse([
+        table.fault(name, row, f"holds {text!r}, which is none of its {len(declared)} classes.")
+        for row, text in enumerate(texts)
+        if text not in names
+    ])  # fmt: skip
+    return [names[text] for text in texts]
+
+
+def row_classes(table: Table, name: str) -> list[str]:
+    classes = optional_classes(table, name)
+    refuse([table.fault(name, row, BLANK) for row, each in enumerate(classes) if each is None])
+    return [each or "" for each in classes]
+
+
+def class_order(table: Table, name: str, found: Iterable[str]) -> list[str]:
+    """The classes that the column declares, then the others of `found`."""
+    return list(dict.fromkeys([*table.column(name).class_names, *found]))
+
+
+def _lookalikes(table: Table, labels: Sequence[str | None]) -> list[str]:
+    first_rows = {label: row for row, label in reversed(list(enumerate(labels))) if label}
+    spellings: dict[str, str] = {}
+    faults = []
+    for label in sorted(first_rows, key=first_rows.__getitem__):
+        if (other := spellings.setdefault(_plain(label), label)) != label:
+            place = table.places[first_rows[label]]
+            faults.append(
+                f"{place}: the label {quoted(label)} differs only in case, spacing or form from "
+                f"{quoted(other)} ({table.places[first_rows[other]].seen_from(place)}). "
+                "Spell them alike, or rename one."
+            )
+    return faults
+
+
+def _plain(label: str) -> str:
+    label = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'")
+    return re.sub(r"[\s_\u200b]+|(?<=\w)-(?=\D)|(?<=\d)\.0+$|(?<=\w)\.$", "", label)

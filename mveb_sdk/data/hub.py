@@ -1,0 +1,145 @@
+"""A data set on the Hugging Face Hub, under the Hub's own cache, token, endpoint and offline settings."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from huggingface_hub import constants, errors, get_cached_repo_tree, hf_hub_download, snapshot_download
+from huggingface_hub.utils.tqdm import tqdm
+
+from mveb_sdk.data.card import CARD_FILES, Config, read_card, resolve_configs
+from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.stored import recall, remember
+from mveb_sdk.data.table import Place
+from mveb_sdk.errors import DataError, StorageError
+from mveb_sdk.files import data_cache
+from mveb_sdk.media.source import Source
+
+_PARALLEL_DOWNLOADS = 8
+_LOG_IN = "run `hf auth login` or set HF_TOKEN"
+
+
+class _NoBar(tqdm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+
+class HubDataset(Dataset):
+    def __init__(self, name: str, revision: str, cache_dir: Path) -> None:
+        self.name, self._revision = name, revision
+        folder = data_cache(cache_dir) / name.replace("/", "--")
+        is_commit = re.fullmatch("[0-9a-f]{40}", revision)
+        contents = (recall(folder / revision / "contents.json") if is_commit else None) or self._list(folder)
+        super().__init__(name, folder / contents["commit"], contents["commit"])
+        self._files, self._card = contents["files"], contents["card"]
+
+    @cached_property
+    def configs(self) -> Mapping[str, Config]:
+        path = self.cache / "configs.json"
+        if stored := recall(path):
+            return {name: Config(**config) for name, config in stored["configs"].items()}
+        configs = resolve_configs(self.name, self._files, self._card)
+        with suppress(StorageError):  # a shared cache may be read-only
+            remember(path, configs={name: asdict(config) for name, config in configs.items()})
+        return configs
+
+    def _list(self, folder: Path) -> dict[str, Any]:
+        with self._explained():
+            # Also resolves a branch, and leaves the list of all files in the Hub's cache.
+            snapshot = Path(
+                snapshot_download(
+                    self.name,
+                    repo_type="dataset",
+                    revision=self._revision,
+                    allow_patterns=list(CARD_FILES),
+                    tqdm_class=_NoBar,
+                )
+            )
+            tree = get_cached_repo_tree(self.name, repo_type="dataset", revision=snapshot.name)
+        return remember(
+            folder / snapshot.name / "contents.json",
+            commit=snapshot.name,
+            files=sorted(file.path for file in tree),
+            card=read_card(snapshot, self.name),
+        )
+
+    def fetch(self, files: Sequence[str]) -> list[Path]:
+        distinct = list(dict.fromkeys(files))
+        download = partial(hf_hub_download, self.name, repo_type="dataset", revision=self.commit)
+        with self._explained(), ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            paths = dict(zip(distinct, pool.map(download, distinct), strict=True))
+        return [Path(paths[name]).absolute() for name in files]
+
+    def stamp(self, files: Sequence[str]) -> Any:
+        return files
+
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
+        files = [self._file(reference, place.folder) for reference, place in names]
+        return [
+            Source(path, f"{self.name}/{file}") for file, path in zip(files, self.fetch(files), strict=True)
+        ]
+
+    def _file(self, reference: str, folder: str) -> str:
+        own = re.escape(self.name)
+        address = rf"(?:hf://datasets/{own}(?:@[^/]+)?|https?://[^/]+/datasets/{own}/resolve/[^/]+)/(.+)"
+        if match := re.fullmatch(address, reference):
+            candidates = [match[1], unquote(match[1])]
+        else:
+            candidates = [posixpath.normpath(posixpath.join(base, reference)) for base in (folder, "")]
+        for name in candidates:
+            if name in self._file_set:
+                return name
+        raise DataError(
+            f"{self.name} refers to {reference!r}, which is not one of its files. Media must be embedded "
+            "in the table or be a file of the same repository."
+        )
+
+    @cached_property
+    def _file_set(self) -> frozenset[str]:
+        return frozenset(self._files)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the HTTP and Xet clients raise unrelated types of their own
+            raise DataError(self._remedy(error)) from error
+
+    def _remedy(self, error: BaseException) -> str:
+        page = f"{constants.ENDPOINT}/datasets/{self.name}"
+        if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+            error = error.__cause__
+        status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+        if isinstance(error, errors.GatedRepoError):
+            return f"{self.name} is gated. Accept its terms at {page}, then {_LOG_IN}."
+        if isinstance(error, errors.RevisionNotFoundError):
+            return (
+                f"{self.name} has no revision {self._revision}. Check it against {page}/commits; if a "
+                "built-in task names it, upgrade mveb-sdk."
+            )
+        if isinstance(error, errors.RepositoryNotFoundError):
+            return f"There is no data set at {page}. Check its name; if it is private, {_LOG_IN}."
+        if status in (401, 403):
+            return f"The Hub refused access to {self.name} (HTTP {status}). Renew your token: {_LOG_IN}."
+        if constants.is_offline_mode():
+            return (
+                f"{self.name} is not fully in the cache, and HF_HUB_OFFLINE is set. Unset it, or run "
+                "`mveb-sdk download` for this task on a machine with internet and the same cache."
+            )
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            return (
+                f"Cannot store {self.name} in {constants.HF_HUB_CACHE}: {error.strerror}. Make room there, "
+                "or point HF_HUB_CACHE elsewhere."
+            )
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        return (
+            f"Cannot fetch {self.name} from {constants.ENDPOINT} ({reason}). Check the connection and "
+            "HF_ENDPOINT, then run again; for a machine without internet, see `mveb-sdk download`."
+        )

@@ -1,0 +1,145 @@
+"""A folder, or one table, on this machine."""
+
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+from mveb_sdk.data.card import TABLE_SUFFIXES, UNNAMED, Config, read_card, resolve_configs
+from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.faults import refuse
+from mveb_sdk.data.layout import clips_in_subfolders, find_table, split_tables
+from mveb_sdk.data.paths import Locator, file_name_fault, files_under, is_stray, printable, suffix
+from mveb_sdk.data.table import Column, Place, Table
+from mveb_sdk.errors import DataError
+from mveb_sdk.files import data_cache
+from mveb_sdk.media.source import Source
+
+LAID_OUT = "."
+"""In place of a table's name: the rows that the folder's layout gives."""
+
+
+class LocalDataset(Dataset):
+    def __init__(self, path: Path, cache_dir: Path, name: str | None = None) -> None:
+        super().__init__(str(path), data_cache(cache_dir) / "local")
+        if not path.is_dir() and suffix(path.name) not in TABLE_SUFFIXES:
+            raise DataError(f"{path} is no folder and no table ({', '.join(TABLE_SUFFIXES)}).")
+        self._path, self.root = path, path if path.is_dir() else path.parent
+        self._locator = Locator(self.root, name or printable(self.root.name))
+        self._metadata: dict[str, Table] = {}
+
+    def cached_in(self, cache_dir: Path) -> Self:
+        """The same data, with what has been read of it."""
+        moved = copy(self)
+        moved.cache = data_cache(cache_dir) / "local"
+        return moved
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        names = files_under(self.root) if self._path.is_dir() else [self._path.name]
+        return [name for name in names if suffix(name) in TABLE_SUFFIXES]
+
+    @cached_property
+    def _card(self) -> dict[str, Any]:
+        return read_card(self.root, self.name) if self._path.is_dir() else {}
+
+    @cached_property
+    def configs(self) -> Mapping[str, Config]:
+        """Without a card that lists them, each table and each subfolder with tables is a config."""
+        if "configs" in self._card:
+            return resolve_configs(self.name, list(files_under(self.root)), self._card)
+        tables: dict[str, list[str]] = {}
+        for name in self._tables:
+            top, is_nested, _ = name.partition("/")
+            own = tables.setdefault(top if is_nested else posixpath.splitext(top)[0], [])
+            if own and not own[0].startswith(f"{top}/"):
+                raise DataError(f"{self.name} has two tables of one name, {own[0]} and {name}. Keep one.")
+            own.append(name)
+        return {name: Config({UNNAMED: files}) for name, files in tables.items()}
+
+    def config(self, name: str | None) -> Config:
+        if "configs" in self._card:
+            return super().config(name)
+        files = super().config(name).splits[UNNAMED] if name else self._tables
+        if not name and self._is_laid_out():
+            return Config({UNNAMED: [LAID_OUT]})
+        if len(files) == 1 and not self._card:
+            return Config({UNNAMED: files})
+        folder = f"{name}/" if name and "/" in files[0] else ""
+        inner = [file.removeprefix(folder) for file in files or files_under(self.root)]
+        found = next(iter(resolve_configs(self.name, inner, self._card).values()))
+        names = sorted({posixpath.basename(file) for file in found.splits.get(UNNAMED, ())})
+        if len(names) > 1 and suffix(names[0]) != ".parquet":
+            raise DataError(f"{self.name} has several tables: {', '.join(names)}. Name one as `dataset`.")
+        return replace(
+            found, splits={split: [folder + f for f in own] for split, own in found.splits.items()}
+        )
+
+    def _is_laid_out(self) -> bool:
+        """Whether it holds no other tables than those that `--data` reads."""
+        stems = {Path(name).stem.casefold() for name in self._tables}
+        if self._card or not self._path.is_dir() or not stems <= {"metadata", "pairs"}:
+            return False
+        return not stems or bool(find_table(self.root, "metadata") or split_tables(self.root))
+
+    def read(self, files: Sequence[str], title: str, keys: Sequence[str], as_written: bool) -> Table:
+        if files == [LAID_OUT]:
+            return self.metadata(LAID_OUT, keys)
+        return _without_strays(super().read(files, title, keys, as_written), keys)
+
+    def metadata(self, name: str, keys: Sequence[str]) -> Table:
+        """The table at this path, whose file names start from the folder wherever it lies."""
+        if name not in self._metadata:
+            table = self._laid_out(keys) if name == LAID_OUT else self.read_file(self.root / name, "", keys)
+            self._metadata[name] = _without_strays(table, keys)
+        return self._metadata[name]
+
+    def _laid_out(self, keys: Sequence[str]) -> Table:
+        """The folder's metadata, else that of its split folders, else the clips in its subfolders."""
+        if path := find_table(self.root, "metadata"):
+            return self.read_file(path, "", keys)
+        tables = []
+        for split, path in split_tables(self.root).items():
+            table = self.read_file(path, split, keys)
+            written = table.cells("split") if table.has("split") else [None] * len(table)
+            header = table.column("split").header if table.has("split") else "split"
+            splits = Column(header, table.places, partial(list, [word or split for word in written]))
+            tables.append(table.with_columns([splits]))
+        if tables:
+            return replace(tables[0].followed_by(*tables[1:]), title=self.name)
+        columns = clips_in_subfolders(self.root)
+        places = [Place(f"{self.root}/{name}") for name in columns["file_name"]]
+        return Table.of(self.name, columns.items(), places, self)
+
+    def fetch(self, files: Sequence[str]) -> list[Path]:
+        return [self.root / name for name in files]
+
+    def stamp(self, files: Sequence[str]) -> Any:
+        states = {str(path): path.stat() for path in self.fetch(files)}
+        return [[path, state.st_size, state.st_mtime_ns, state.st_ctime_ns] for path, state in states.items()]
+
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
+        refuse([f"{place}: {fault}" for name, place in names if (fault := file_name_fault(name))])
+        return [self._source(name, place.folder) for name, place in names]
+
+    def _source(self, name: str, folder: str) -> Source:
+        beside_table = self._locator.source(posixpath.join(folder, name))
+        if not folder or os.path.lexists(beside_table.path):
+            return beside_table
+        from_root = self._locator.source(name)
+        return from_root if os.path.lexists(from_root.path) else beside_table
+
+
+def _without_strays(table: Table, keys: Sequence[str]) -> Table:
+    """Tables are often made by a script that lists a folder."""
+    if not keys or not table.has(keys[0]):
+        return table
+    names = [name.replace("\\", "/") if isinstance(name, str) else "" for name in table.cells(keys[0])]
+    rows = [row for row, name in enumerate(names) if not is_stray(posixpath.basename(name))]
+    if not rows:
+        raise DataError(f"{table.title}: it lists only system files, and no clip.")
+    return table if len(rows) == len(table) else table.take(rows)

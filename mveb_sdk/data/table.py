@@ -1,0 +1,299 @@
+"""Rows of data, wherever they came from, and the reading of their cells as texts, numbers and media."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
+
+from mveb_sdk.data.faults import quoted, refuse, some
+from mveb_sdk.data.headers import column_key, one_slip_apart
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders import Modality
+from mveb_sdk.errors import DataError
+from mveb_sdk.media.source import Source
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+BLANK = "is blank. Fill it in, or remove the row."
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a row was written."""
+
+    file: str
+    row: int | None = None
+    """`None` for a row that stands for the file itself."""
+    folder: str = ""
+    """Where, within the data set, the row's file names start from."""
+
+    def __str__(self) -> str:
+        return self.file if self.row is None else f"{self.file}, row {self.row}"
+
+    def seen_from(self, other: "Place") -> str:
+        return f"row {self.row}" if self.file == other.file and self.row is not None else str(self)
+
+
+@dataclass(frozen=True)
+class Column:
+    header: str
+    places: Sequence[Place]
+    read: Callable[[], Sequence[Any]]
+    """Its cells, `None` where blank. Embedded media is unpacked only by this call."""
+    class_names: Sequence[str] = ()
+    """In the order of their numbers, if the cells are class numbers."""
+
+
+class MediaLocator(Protocol):
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]: ...
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    places: Sequence[Place]
+    media: MediaLocator
+    keeps_untidy_rows: bool = False
+    """Take the rows as mteb does, also where they are probably a mistake."""
+    warned: set[str] = field(default_factory=set, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        columns: Iterable[tuple[str, Sequence[Any]]],
+        places: Sequence[Place],
+        media: MediaLocator,
+    ) -> Self:
+        return cls(
+            title, [Column(name, places, partial(list, cells)) for name, cells in columns], places, media
+        )
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def headers(self) -> list[str]:
+        return [column.header for column in self.columns]
+
+    def take(self, rows: Sequence[int]) -> Self:
+        columns = [
+            replace(column, places=pick(column.places, rows), read=partial(_read_rows, column, rows))
+            for column in self.columns
+        ]
+        return replace(self, columns=columns, places=pick(self.places, rows))
+
+    def with_columns(self, columns: Sequence[Column]) -> Self:
+        replaced = {column.header for column in columns}
+        return replace(self, columns=[*(c for c in self.columns if c.header not in replaced), *columns])
+
+    def followed_by(self, *others: Self) -> Self:
+        """One table under the other. A column that one of them lacks is blank in its rows."""
+        if not others:
+            return self
+        tables = (self, *others)
+        by_key = [table._columns_by_key() for table in tables]
+        places = [place for table in tables for place in table.places]
+        columns = []
+        for key, first in {key: column for own in reversed(by_key) for key, column in own.items()}.items():
+            parts = [own.get(key) or len(table) for own, table in zip(by_key, tables, strict=True)]
+            names = list(dict.fromkeys(n for p in parts if isinstance(p, Column) for n in p.class_names))
+            columns.append(Column(first.header, places, partial(_read_parts, parts, names), names))
+        return replace(self, columns=columns, places=places)
+
+    def _columns_by_key(self) -> dict[tuple[str, int], Column]:
+        keys = [column_key(header) for header in self.headers]
+        return {(key, keys[:nth].count(key)): self.columns[nth] for nth, key in enumerate(keys)}
+
+    def _matching(self, name: str) -> list[Column]:
+        # A media folder's metadata calls its media columns `file_name` and `<column>_file_name`.
+        stand_ins = [f"{name}_file_name", *(["file_name"] if name in ("video", "audio", "image") else [])]
+        if self.keeps_untidy_rows and name in self.headers:
+            return [self.columns[self.headers.index(name)]]
+        for wanted in (name, *stand_ins):
+            if found := [c for c in self.columns if column_key(c.header) == column_key(wanted)]:
+                return found
+        return []
+
+    def has(self, name: str) -> bool:
+        return bool(self._matching(name))
+
+    def is_filled(self, name: str) -> bool:
+        return any(cell is not None for column in self._matching(name) for cell in column.read())
+
+    def nearly(self, name: str) -> str | None:
+        """A header that is probably a misspelling of `name`."""
+        return next((header for header in self.headers if one_slip_apart(header, name)), None)
+
+    def column(self, name: str) -> Column:
+        found = self._matching(name)
+        if len(found) > 1:
+            twice = some(column.header for column in found)
+            raise DataError(f"{self.title}: the headers {twice} name one column twice. Keep one.")
+        if found:
+            return found[0]
+        if near := self.nearly(name):
+            raise DataError(
+                f"{self.title}: the header {quoted(near)} is nearly {name!r}. Correct it, or name it in the "
+                f"task's file. For a folder, `--column {name}={near}` uses it and "
+                f"`--column {name}=` does without."
+            )
+        raise DataError(
+            f"{self.title} has no column {name!r}, only {some(self.headers)}. Name the right one in the "
+            f"task's file, or for a folder with `--column {name}=HEADER`."
+        )
+
+    def cells(self, name: str) -> Sequence[Any]:
+        return self.column(name).read()
+
+    def fault(self, name: str, row: int, message: str) -> str:
+        return f"{self.column(name).places[row]}: {self.column(name).header!r} {message}"
+
+    def irregular(self, faults: Sequence[str]) -> None:
+        """Refuse what is probably a mistake, unless untidy rows are kept."""
+        if not self.keeps_untidy_rows:
+            refuse(faults)
+        elif faults:
+            logger.warning(
+                "%s Such rows: %d. The task is scored regardless, as in mteb.", faults[0], len(faults)
+            )
+
+    def warn(self, message: str) -> None:
+        """Once, however many tasks it concerns."""
+        if message not in self.warned:
+            self.warned.add(message)
+            logger.warning("%s: %s", self.title, message)
+
+    def lists(self, name: str) -> list[list[str]]:
+        """Each cell's values: none, one or several."""
+        lists = [_members(cell) for cell in self.cells(name)]
+        refuse([
+            self.fault(name, row, f"holds {kind}, not text. Name another column, or give text.")
+            for row, members in enumerate(lists)
+            for kind in {_other_than_text(member) for member in members} - {None}
+        ][:1])  # fmt: skip
+        return [[_text(member) for member in members] for members in lists]
+
+    def written_lists(self, name: str) -> list[list[str]]:
+        """For a column that must hold lists, which a text table writes as JSON."""
+        column, cells = self.column(name), list(self.cells(name))
+        for row, cell in enumerate(cells):
+            try:
+                cells[row] = json.loads(cell) if isinstance(cell, str) else cell
+            except ValueError:
+                cells[row] = cell
+            if not isinstance(cells[row], list | None):
+                refuse([self.fault(name, row, 'must hold a list, written as ["one", "two"].')])
+        return self.with_columns([replace(column, read=partial(list, cells))]).lists(name)
+
+    def optional_texts(self, name: str) -> list[str | None]:
+        lists = self.lists(name)
+        refuse([
+            self.fault(name, row, f"holds several values ({some(values)}). Give one.")
+            for row, values in enumerate(lists)
+            if len(values) > 1
+        ])  # fmt: skip
+        return [values[0] if values else None for values in lists]
+
+    def texts(self, name: str) -> list[str]:
+        texts = self.optional_texts(name)
+        refuse([self.fault(name, row, BLANK) for row, text in enumerate(texts) if text is None])
+        return [text or "" for text in texts]
+
+    def items(self, columns: Mapping[Modality, str]) -> list[Item]:
+        """One for each row, of the parts that `columns` names."""
+        for name in columns.values():
+            self.column(name)  # before any media is unpacked
+        parts: dict[str, Sequence[Any]] = {
+            modality: self.texts(name) if modality == "text" else self._sources(name, len(columns) > 1)
+            for modality, name in columns.items()
+        }
+        items = [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
+        first = next(iter(columns.values()))
+        refuse([self.fault(first, row, BLANK) for row, item in enumerate(items) if not item.modalities])
+        return items
+
+    def _sources(self, name: str, is_one_of_several: bool) -> list[Source | None]:
+        places = self.column(name).places
+        cells = [(cell.get("path") if isinstance(cell, dict) else cell) or None for cell in self.cells(name)]
+        refuse([
+            self.fault(name, row, "holds neither media nor a file's name. Name another column.")
+            for row, cell in enumerate(cells)
+            if not isinstance(cell, str | Source | None)
+        ])  # fmt: skip
+        blanks = [self.fault(name, row, BLANK) for row, cell in enumerate(cells) if cell is None]
+        # mteb embeds a row of several parts without the one that it lacks.
+        (self.irregular if is_one_of_several and any(cells) else refuse)(blanks)
+        located = iter(
+            self.media.locate([p for p in zip(cells, places, strict=True) if isinstance(p[0], str)])
+        )
+        return [next(located) if isinstance(cell, str) else cell for cell in cells]
+
+    def rows_with(self, name: str, keys: Sequence[str]) -> Self:
+        """The row of each key, in the keys' order."""
+        rows = {key: row for row, key in enumerate(self.distinct_texts(name))}
+        if missing := [key for key in keys if key not in rows]:
+            raise DataError(
+                f"{self.title} has no row whose {name} is {missing[0]!r}, which another table needs."
+            )
+        return self.take([rows[key] for key in keys])
+
+    def distinct_texts(self, name: str) -> list[str]:
+        texts, first_rows = self.texts(name), dict[str, int]()
+        self.irregular([
+            self.fault(name, row, f"repeats {quoted(text)}.")
+            for row, text in enumerate(texts)
+            if first_rows.setdefault(text, row) != row
+        ])  # fmt: skip
+        return texts
+
+
+def pick(values: Sequence[T], rows: Iterable[int]) -> list[T]:
+    return [values[row] for row in rows]
+
+
+def number(text: str) -> float | None:
+    """`None` unless it is finite and plain: a comma could part either thousands or decimals."""
+    return float(text) if re.fullmatch(r"[-+]?(\d{1,30}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text) else None
+
+
+def whole_number(text: str) -> int | None:
+    """Also as a spreadsheet may have formatted it: `2.0`, `2,00` or `2.00E+00`."""
+    digits = re.fullmatch(r"(-?\d{1,9})(?:[.,]0*)?(?:[eE]\+?0+)?", text)
+    return int(digits[1]) if digits else None
+
+
+def _read_rows(column: Column, rows: Sequence[int]) -> list[Any]:
+    return pick(column.read(), rows)
+
+
+def _read_parts(parts: Sequence[Column | int], class_names: list[str]) -> list[Any]:
+    cells: list[Any] = []
+    for part in parts:
+        if isinstance(part, int):
+            cells += [None] * part
+        else:
+            numbers = {own: class_names.index(name) for own, name in enumerate(part.class_names)}
+            cells += [numbers.get(cell, cell) if isinstance(cell, int) else cell for cell in part.read()]
+    return cells
+
+
+def _members(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [] if cell is None else [cell]
+
+
+def _other_than_text(value: Any) -> str | None:
+    if isinstance(value, Source):
+        return "media"
+    return "an object or nested lists" if isinstance(value, dict | list) else None
+
+
+def _text(value: Any) -> str:
+    return (
+        "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    )
