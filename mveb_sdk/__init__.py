@@ -94,8 +94,8 @@ __all__ = [
     "ModelSpec", "MvebError", "Offer", "Parts", "Prediction", "Preprocessor", "Problem", "Roles",
     "RowProblem", "Run", "Sampling", "Scored", "Similarity", "Source", "Task", "TaskTables",
     "TasksFailedError", "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed",
-    "evaluate", "evaluate_many", "folder_tasks", "folds", "get_benchmark", "get_model", "get_tasks", "hookimpl",
-    "load_model", "read_audio", "read_task_file", "read_video",
+    "evaluate", "evaluate_many", "folder_tasks", "folds", "get_benchmark", "get_model", "get_tasks",
+    "hookimpl", "load_model", "read_audio", "read_task_file", "read_video",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still catch a misspelt name
