@@ -35,7 +35,7 @@ def toy_trace(plugins, tmp_path, monkeypatch):
     log, site = tmp_path / "toy.log", tmp_path / "site"
     plugins.add(toy, "mveb-adapter-toy", "1.0")
     toy.install(site, "mveb-adapter-toy", "support.toy")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(Path(__file__).parent)]))
+    monkeypatch.setenv("PYTHONPATH", f"{site}{os.pathsep}{Path(__file__).parent}", prepend=os.pathsep)
     monkeypatch.setenv("TOY_LOG", str(log))
     monkeypatch.setenv("MVEB_CACHE_DIR", str(tmp_path / "cache"))
     log.touch()

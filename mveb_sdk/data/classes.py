@@ -16,14 +16,14 @@ def optional_classes(table: Table, name: str) -> list[str | None]:
     if not declared:
         table.irregular(_lookalikes(table, texts))
         return texts
-    names: dict[str | None, str | None] = {None: None, UNLABELLED: UNLABELLED}
-    names |= {each: each for each in declared} | {str(number): each for number, each in enumerate(declared)}
+    names = {UNLABELLED: UNLABELLED, **{each: each for each in declared}}
+    names |= {str(number): each for number, each in enumerate(declared)}
     refuse([
         table.fault(name, row, f"holds {text!r}, which is none of its {len(declared)} classes.")
         for row, text in enumerate(texts)
-        if text not in names
+        if text is not None and text not in names
     ])  # fmt: skip
-    return [names[text] for text in texts]
+    return [text and names[text] for text in texts]
 
 
 def row_classes(table: Table, name: str) -> list[str]:

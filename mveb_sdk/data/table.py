@@ -229,9 +229,8 @@ class Table:
         blanks = [self.fault(name, row, BLANK) for row, cell in enumerate(cells) if cell is None]
         # mteb embeds a row of several parts without the one that it lacks.
         (self.irregular if is_one_of_several and any(cells) else refuse)(blanks)
-        located = iter(
-            self.media.locate([p for p in zip(cells, places, strict=True) if isinstance(p[0], str)])
-        )
+        names = [(cell, place) for cell, place in zip(cells, places, strict=True) if isinstance(cell, str)]
+        located = iter(self.media.locate(names))
         return [next(located) if isinstance(cell, str) else cell for cell in cells]
 
     def rows_with(self, name: str, keys: Sequence[str]) -> Self:

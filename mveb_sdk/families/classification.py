@@ -181,11 +181,11 @@ class Classification(Family[ClassificationDefinition]):
     def read(self, tables: TaskTables, definition: ClassificationDefinition) -> Problem:
         table = tested = tables.rows()
         if definition.train_split:
-            table = tested.followed_by(tables.rows(definition.train_split))
+            table = tables.rows(definition.train_split).followed_by(tested)
         clips = tables.clips(table)
         classes = read_classes(clips, definition.label)
         if definition.train_split:
-            splits = clips.values("split", ["test"] * len(tested) + ["train"] * (len(table) - len(tested)))
+            splits = clips.values("split", ["train"] * (len(table) - len(tested)) + ["test"] * len(tested))
             train, test = ([n for n, own in enumerate(splits) if own == split] for split in ("train", "test"))
         else:
             train, test = [], without_copies(clips)

@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import cache
-from io import BufferedReader
-from typing import cast
 
 from mveb_sdk.errors import MediaError
+from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
 
@@ -19,7 +18,7 @@ class CopyFinder:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._features: list[Callable[[Source], Hashable]] = [Source.length, cache(_middle), cache(_digest)]
+        self._features: list[Callable[[Source], Hashable]] = [Source.length, cache(_middle), cache(digest_of)]
         self._is_media = cache(self._opens)
 
     def groups(self, sources: Iterable[Source]) -> list[list[Source]]:
@@ -49,11 +48,6 @@ def _middle(source: Source) -> bytes:
     with source.open() as file:
         file.seek(source.length() // 2)
         return hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()
-
-
-def _digest(source: Source) -> bytes:
-    with source.open() as file:
-        return hashlib.file_digest(cast(BufferedReader, file), "sha256").digest()
 
 
 def _holds_media(source: Source) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, fields
 from io import BufferedReader
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.source import Source
@@ -18,7 +18,7 @@ class StampedSource(Source):
 
     @classmethod
     def at(cls, source: Source, stamp: str | None, digest: str | None) -> "StampedSource":
-        values = {field.name: getattr(source, field.name) for field in fields(Source)}
+        values: dict[str, Any] = {field.name: getattr(source, field.name) for field in fields(Source)}
         values.update(stamp=stamp, digest=digest)
         return cls(**values)
 

@@ -83,7 +83,7 @@ def test_doubtful_labels_fail_the_tasks_that_use_them(tmp_path, rows, words):
         (edited("label", {0: "dog"}), "row 2: the class 'dog' has only one clip"),
         ([row[:2] for row in edited("label", {2: "dog"})], "row 4: the class 'dog' has only one clip"),
         (edited("split", {0: "test", 1: "test"}), "row 2: the class 'cat' is in the test split but has no"),
-        (edited("file_name", {2: "v\\a.mp4"}), "(row 4). A clip cannot be in both splits"),
+        (edited("file_name", {2: "v\\a.mp4"}), "(row 2). A clip cannot be in both splits"),
         (edited("split", {1: "holdout"}), "row 3: unknown split 'holdout'"),
         (edited("split", {1: ""}), "row 3: 'split' is blank"),
         (edited("split", dict.fromkeys((0, 1, 3, 4), "val")), "no row in the split 'train'"),

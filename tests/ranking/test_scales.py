@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mveb_sdk import Sampling, UsageError, hookimpl
+from mveb_sdk import Definition, Sampling, UsageError, hookimpl
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric, mean_of_items
 from mveb_sdk.families.problem import Prediction, Scored
@@ -39,6 +39,10 @@ class Misses(Family):
     name = "misses"
     title = "Misses"
     metrics = (MAE, DOUBLED)
+    definition = Definition
+
+    def read(self, tables, definition):
+        raise NotImplementedError
 
     @hookimpl
     def mveb_families(self):

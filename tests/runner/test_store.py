@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -76,13 +75,15 @@ def test_each_part_of_the_key_misses_when_it_changes(toy_clips, toy_trace, chang
     assert run_with(task).encoded == {}
 
 
-@pytest.mark.parametrize("change", [{"prompt": "Another"}, {"name": "renamed"}, {"family": "qa"}])
+@pytest.mark.parametrize(
+    "change", [{"prompt": "Another"}, {"name": "renamed"}, {"family": "qa", "shape": "retrieval_tables"}]
+)
 def test_context_misses_unless_it_is_ignored(toy_clips, toy_trace, change):
     task, sensitive = retrieval(toy_clips), SPEC.replace(ignores=())
     run_with(task), run_with(task, sensitive)
 
-    assert run_with(replace(task, **change), sensitive).reused == 0
-    assert run_with(replace(task, **change)).encoded == {}
+    assert run_with(retrieval(toy_clips, **change), sensitive).reused == 0
+    assert run_with(retrieval(toy_clips, **change)).encoded == {}
 
 
 def test_audio_settings_miss_only_for_audio(toy_clips, toy_trace):

@@ -37,10 +37,13 @@ class RowProblem(Problem):
         total = len(getattr(self, self.per_row[0]))
         strata = getattr(self, self.stratified_by) if self.stratified_by else [0] * total
 
-        def subset(size: int, seed: int) -> Self:
-            return self.take(stratified_rows(strata, size, seed, self.least_per_stratum))
-
-        return smallest_scoreable(self, subset, size, seed, total)
+        return smallest_scoreable(
+            self,
+            lambda size, seed: self.take(stratified_rows(strata, size, seed, self.least_per_stratum)),
+            size,
+            seed,
+            total,
+        )
 
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
         rows = enumerate(zip(*self._columns().values(), strict=True))
