@@ -8,7 +8,7 @@ from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Place, Table, number
 from mveb_sdk.encoders import Modality
-from mveb_sdk.media.copies import CopyFinder
+from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
 
 
@@ -19,15 +19,15 @@ class Clips:
     table: Table
     items: Sequence[Item]
     rows: Sequence[Sequence[int]]
-    copy_finder: CopyFinder
+    inspector: Inspector
 
     @classmethod
-    def of(cls, table: Table, columns: Mapping[Modality, str], copy_finder: CopyFinder) -> "Clips":
+    def of(cls, table: Table, columns: Mapping[Modality, str], inspector: Inspector) -> "Clips":
         items = table.items(columns)
         rows: dict[Hashable, list[int]] = {}
         for row, item in enumerate(items):
             rows.setdefault(row if table.keeps_untidy_rows else _identity(item, {}), []).append(row)
-        return cls(table, [items[own[0]] for own in rows.values()], list(rows.values()), copy_finder)
+        return cls(table, [items[own[0]] for own in rows.values()], list(rows.values()), inspector)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -46,7 +46,7 @@ class Clips:
         if self.table.keeps_untidy_rows:
             return list(range(len(self)))
         files = (source for item in self.items for source in item.media.values() if not source.digest)
-        first_files = {copy: group[0] for group in self.copy_finder.groups(files) for copy in group}
+        first_files = {copy: group[0] for group in self.inspector.copies(files) for copy in group}
         firsts: dict[Hashable, int] = {}
         return [firsts.setdefault(_identity(item, first_files), clip) for clip, item in enumerate(self.items)]
 

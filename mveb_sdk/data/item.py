@@ -1,6 +1,6 @@
 """The unit that gets one vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mveb_sdk.encoders import MODALITIES, Modality
 from mveb_sdk.media.source import Source
@@ -14,6 +14,8 @@ class Item:
     image: Source | None = None
     video: Source | None = None
     audio: Source | None = None
+    group: str | None = field(default=None, compare=False)
+    """Items of one group are not independent: they share a fold, and count as one in an interval."""
 
     @property
     def modalities(self) -> tuple[Modality, ...]:
@@ -24,5 +26,5 @@ class Item:
         return {name: getattr(self, name) for name in self.modalities if name != "text"}
 
     def __str__(self) -> str:
-        names = dict.fromkeys(source.name for source in self.media.values())
+        names = dict.fromkeys(str(source) for source in self.media.values())
         return " + ".join([*names, *([] if self.text is None else [repr(self.text[:80])])])

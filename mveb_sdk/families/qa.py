@@ -83,7 +83,8 @@ class QuestionAnswering(RankingFamily[QuestionDefinition]):
 
 
 def _ranking(questions: Sequence[Question], keeps_blanks: bool) -> RankingProblem:
-    queries, documents, qrels, candidates = {}, {}, {}, {}
+    queries, qrels, candidates = {}, {}, {}
+    documents: dict[str, Item] = {}
     for number, (query, texts, answer) in enumerate(questions):
         offered = {f"q{number}_c{place}": text for place, text in enumerate(texts) if text or keeps_blanks}
         # Equal options tie, and a tie goes to the last, so the last is the relevant one.

@@ -12,7 +12,7 @@ from mveb_sdk.data.table import Table
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Columns, Definition
-from mveb_sdk.media.copies import CopyFinder
+from mveb_sdk.media.inspector import Inspector
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class TaskTables:
     definition: Definition
     subset: str
     protocol: ProtocolName
-    copy_finder: CopyFinder
+    inspector: Inspector
 
     def rows(self, split: str | None = None) -> Table:
         """The task's own rows after its steps, by default those of the evaluated split."""
@@ -48,7 +48,7 @@ class TaskTables:
     def clips(self, table: Table | None = None, columns: Columns | None = None) -> Clips:
         """By default of the task's own rows, and of the side before the 2 of its category."""
         table = self.rows() if table is None else table
-        return Clips.of(table, columns or self.definition.input_columns, self.copy_finder)
+        return Clips.of(table, columns or self.definition.input_columns, self.inspector)
 
     def has(self, config: str) -> bool:
         return config.replace("{subset}", self.subset) in self.dataset.configs

@@ -24,3 +24,9 @@ def has_audio(source: Source) -> bool:
     except MediaError:
         return False
     return True
+
+
+def duration_of(source: Source) -> float | None:
+    """In seconds, as its header gives it."""
+    with open_media(source, trust_header=True) as media:
+        return media.container.duration and media.container.duration / 1e6

@@ -2,11 +2,21 @@
 
 import io
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from mveb_sdk.errors import MediaError
+
+
+class Span(NamedTuple):
+    """From `start` up to but not including `end`, in seconds from the file's first frame."""
+
+    start: float
+    end: float
+
+    def __str__(self) -> str:
+        return f"{self.start:.10g}-{self.end:.10g} s"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +31,17 @@ class Source:
     """`None` for a whole file."""
     digest: str | None = None
     """SHA-256 of the bytes in hex, where the loader already knows it."""
+    span: Span | None = None
+    """`None` for all of it."""
+    is_outside: bool = False
+    """It lies outside the user's data folder, so a report does not show it unasked."""
+
+    def __str__(self) -> str:
+        return f"{self.name} [{self.span}]" if self.span else self.name
+
+    @property
+    def whole(self) -> "Source":
+        return replace(self, span=None) if self.span else self
 
     @classmethod
     def of(cls, path: str | Path) -> "Source":

@@ -37,7 +37,9 @@ class RankedTask:
 
     @property
     def group(self) -> str:
-        return _OWN_GROUP.get(self.catalogued.task_type, self.family) if self.catalogued else self.family
+        return (
+            _OWN_GROUP.get(self.catalogued.task_type or "", self.family) if self.catalogued else self.family
+        )
 
     def why_unranked(self, run: StoredRun) -> str | None:
         """`None` if `run` has a score here that may be ranked."""

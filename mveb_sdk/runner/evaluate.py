@@ -19,8 +19,8 @@ from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import StorageError, UsageError
-from mveb_sdk.media.copies import CopyFinder
 from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.live import borrowed
 from mveb_sdk.models.lookup import Model, pick_device
@@ -99,7 +99,7 @@ def _run_rank(
     with ExitStack() as undo:
         undo.enter_context(borrowed(live_encoders(variants)))
         workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
-        copies, mailbox = CopyFinder(workers), None
+        inspector, mailbox = Inspector(workers), None
         embedder: Embedder = LocalEmbedder(
             models, decoder, workers, progress, settings.device, settings.trust_remote_code,
             kept.inputs, kept.readable,
@@ -110,7 +110,7 @@ def _run_rank(
 
             mailbox = undo.enter_context(Mailbox())
             if mailbox.rank != LEADER:
-                return follow(mailbox, embedder, variants, tasks, settings, copies)
+                return follow(mailbox, embedder, variants, tasks, settings, inspector)
             mailbox.send_to_followers(RankSetup.of(variants, settings))
             embedder = ShardedEmbedder(embedder, mailbox, progress)
         _require_writable(settings.output)
@@ -123,7 +123,7 @@ def _run_rank(
         plan = Plan(embedder, builder, settings, progress)
         with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
             for task in tasks:
-                plan.add(_load(task, runs, settings, copies, kept))
+                plan.add(_load(task, runs, settings, inspector, kept))
                 bar.advance(1)
         plan.check()
         for job in undo.enter_context(closing(plan.finished_jobs())):
@@ -140,7 +140,7 @@ def _run_rank(
 
 
 def _load(
-    task: Task, runs: dict[Variant, Run], settings: Settings, copies: CopyFinder, kept: KeptBetweenRuns
+    task: Task, runs: dict[Variant, Run], settings: Settings, inspector: Inspector, kept: KeptBetweenRuns
 ) -> list[Job]:
     """A job for each variant that can run the task. The other runs are told why not."""
     for run in runs.values():
@@ -151,7 +151,7 @@ def _load(
     started, loaded = time.perf_counter(), {} if kept.data is None else kept.data
     try:
         if task.name not in loaded:
-            data = task.load(settings.protocol, settings.cache_dir, copies)
+            data = task.load(settings.protocol, settings.cache_dir, inspector)
             if settings.limit:
                 data = replace(
                     data, problems=[p.limited(settings.limit, settings.seed) for p in data.problems]

@@ -19,8 +19,8 @@ import torch.distributed as dist
 from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard
 from mveb_sdk.errors import DistributedError, MvebError, UsageError
-from mveb_sdk.media.copies import CopyFinder
 from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Worker
 from mveb_sdk.models.live import copy_of_buffers, with_buffers
 from mveb_sdk.runner.run import Run
@@ -45,7 +45,7 @@ class RankSetup(NamedTuple):
 
 def follow(
     mailbox: Mailbox, embedder: Embedder, variants: Sequence[Variant], tasks: Sequence[Task],
-    settings: Settings, copies: CopyFinder,
+    settings: Settings, inspector: Inspector,
 ) -> list[Run]:  # fmt: skip
     leader: RankSetup = mailbox.receive()
     own = RankSetup.of(variants, settings)
@@ -57,7 +57,7 @@ def follow(
         while isinstance(message := mailbox.receive(), Shard):
             for task in to_fetch:  # brings the media to this machine
                 with suppress(MvebError):  # the leader reports it, or else the files that are then missing
-                    task.load(settings.protocol, settings.cache_dir, copies)
+                    task.load(settings.protocol, settings.cache_dir, inspector)
             message.answer(embedder, mailbox)
     return list(message)
 

@@ -101,7 +101,7 @@ def offered_tasks(suite: str, roles: Roles, open_dataset: Callable[[Path], Datas
         names = {(offer.name, offer.category): name for name, offer in offers.items()}
         for name, offer in offers.items():
             silent = names.get((offer.name, offer.category.replace("va", "v")))
-            own = {
+            own: dict[str, Any] = {
                 "family": family.name,
                 "category": offer.category,
                 "adds_audio_to": silent if silent != name else None,

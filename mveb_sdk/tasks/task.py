@@ -17,7 +17,7 @@ from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.families.tables import TaskTables
-from mveb_sdk.media.copies import CopyFinder
+from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
 
 
@@ -56,17 +56,17 @@ class Task:
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
-    def load(self, protocol: ProtocolName, cache_dir: Path, copies: CopyFinder | None = None) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: Inspector | None = None) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
-        if copies is None:
+        if inspector is None:
             with Workers(1) as workers:
-                return self.load(protocol, cache_dir, CopyFinder(workers))
+                return self.load(protocol, cache_dir, Inspector(workers))
         definition, family = self.definitions[protocol], get_family(self.family)
         dataset = self._dataset(definition, Path(cache_dir))
         split = "test" if definition.split == ALL else definition.split
         problems = [
             replace(
-                family.read(TaskTables(dataset, definition, name, protocol, copies), definition),
+                family.read(TaskTables(dataset, definition, name, protocol, inspector), definition),
                 split=split,
                 subset=name,
             )

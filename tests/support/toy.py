@@ -120,7 +120,7 @@ def mveb_decoders():
 class Given(Task):
     problem: object
 
-    def load(self, protocol, cache_dir, copies=None):
+    def load(self, protocol, cache_dir, inspector=None):
         return TaskData([self.problem])
 
 
