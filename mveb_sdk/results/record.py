@@ -79,6 +79,11 @@ class Record(BaseModel):
     """The user's folder, table or task file that the task came from."""
     without_audio: str | None = None
     """The name of the same task on the clips' frames alone."""
+    weights: str | None = None
+    """A digest of the model's weights, code and settings. Results that differ in it never share a row.
+    `None` is unknown."""
+    fingerprint: str | None = None
+    """What the caller named a live model's weights."""
     paradigm: Paradigm | None
     sampling: Sampling
     decoder: str
