@@ -24,7 +24,9 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         return
     for run in runs:
         settings = ", ".join(f"{name}={value}" for name, value in run.experiment.items())
-        title = f"{run.spec.name} ({settings})" if settings else run.spec.name
+        is_shared = len({other.spec.revision for other in runs if other.spec.name == run.spec.name}) > 1
+        name = f"{run.spec.name} @{run.spec.revision:.12}" if is_shared else run.spec.name
+        title = f"{name} ({settings})" if settings else name
         print_table(["Task", "Metric", "Score", "Note"], [_row(run, task) for task in tasks], title)
 
 
@@ -66,7 +68,11 @@ def _say_cost(runs: Sequence[Run]) -> None:
     inputs = ", ".join(f"{count} {mix}" for mix, count in encoded.items()) or "none"
     say(f"Inputs encoded: {inputs}. From the cache: {sum(run.reused for run in runs)}.")
     first = runs[0]
-    longest, *others = sorted(first.seconds.items(), key=lambda phase: -phase[1])
+    turns = {tuple(run.seconds.items()) for run in runs}  # runs that were evaluated together share theirs
+    total: Counter[str] = Counter()
+    for turn in turns:
+        total.update(dict(turn))
+    longest, *others = sorted(total.items(), key=lambda phase: -phase[1])
     named = [longest, *(phase for phase in others if phase[1] > _SECONDS_WORTH_NAMING)]
     limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
     say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")

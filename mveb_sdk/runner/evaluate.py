@@ -27,10 +27,11 @@ from mveb_sdk.models.lookup import Model, pick_device
 from mveb_sdk.runner.plan import Job, Plan, reason_for
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import score_and_write
-from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
 from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
 from mveb_sdk.tasks.task import Task, TaskData
 
+_INPUT_BYTES_KEPT = 2e9
 logger = logging.getLogger(__name__)
 Tasks = str | Path | Task | Iterable[str | Path | Task]
 
@@ -54,18 +55,29 @@ def evaluate(
     Tasks that the model's input surface cannot serve are skipped. If a task fails, the others
     still run, and `TasksFailedError` is raised at the end.
     """
+    if len(settings_per_checkpoint(options)) > 1:
+        raise UsageError("Several checkpoints give several runs, so pass them to evaluate_many.")
     return evaluate_many([model], tasks, frames=[] if frames is None else [frames], **options)[0]
 
 
 def evaluate_many(
     models: Sequence[str | Encoder], tasks: Tasks, *, frames: Sequence[int] = (), **options: Unpack[Options]
 ) -> list[Run]:
-    """One run for each model and frame count, from a single decode of each clip."""
+    """One run for each model, checkpoint and frame count. Models and frame counts share each decode."""
     if not models or isinstance(models, str):
         raise UsageError("Give a list of at least one model.")
-    settings = Settings(**options)  # type: ignore[arg-type]
-    variants = build_variants(models, frames, settings)
-    return evaluate_variants(variants, resolve_tasks(tasks), settings, KeptBetweenRuns())
+    turns = [(build_variants(models, frames, each), each) for each in settings_per_checkpoint(options)]
+    resolved, runs = resolve_tasks(tasks), []
+    # Checkpoints take turns, as in a training loop, so that only one is in memory.
+    kept = KeptBetweenRuns(InputCache(_INPUT_BYTES_KEPT), data={}) if len(turns) > 1 else KeptBetweenRuns()
+    for variants, settings in turns:
+        try:
+            runs += evaluate_variants(variants, resolved, settings, kept)
+        except TasksFailedError as error:
+            runs += error.runs
+    if any(run.failed for run in runs):
+        raise TasksFailedError(runs)
+    return runs
 
 
 def evaluate_variants(

@@ -20,7 +20,7 @@ class Options(TypedDict, total=False):
     """The keyword arguments of `evaluate`, described in docs/evaluating.md."""
 
     output: str | Path | None
-    checkpoint: str | Path | None
+    checkpoint: str | Path | Sequence[str | Path] | None
     protocol: ProtocolName
     display_aspect: bool
     decoder: str
@@ -79,3 +79,12 @@ class Settings(Schema):
             return self.workers
         ranks_here = len(self.devices) or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return min(_MOST_WORKERS, max(1, int(cpu_count()) // ranks_here))
+
+
+def settings_per_checkpoint(options: Options) -> list[Settings]:
+    given = options.get("checkpoint")
+    checkpoints = [given] if isinstance(given, str | Path) else list(given or ())
+    return [
+        Settings(**{**options, "checkpoint": checkpoint})  # type: ignore[arg-type]
+        for checkpoint in dict.fromkeys(checkpoints or [None])
+    ]

@@ -37,7 +37,10 @@ def command(
         _option(_TASKS, "With --data: how the answer column names an option."),
     ] = None,
     sound: Annotated[bool | None, _option(_TASKS, "With --data: make the tasks that need audio.")] = None,
-    checkpoint: Annotated[str | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
+    name: Annotated[str | None, _option(_TASKS, "With --data: its name in the tasks' names.")] = None,
+    checkpoint: Annotated[
+        list[str] | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id. Repeat it for several.")
+    ] = None,
     trust_remote_code: Annotated[
         bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
     ] = False,
@@ -74,7 +77,13 @@ def command(
 
     counts = _frame_counts(frames)
     folders = _folder_tasks(
-        data or [], column or [], template=template, metadata=metadata, answers=answers, sound=sound
+        data or [],
+        column or [],
+        template=template,
+        metadata=metadata,
+        answers=answers,
+        sound=sound,
+        name=name,
     )
     tasks = _selected(benchmark or [], task or [], folders, only or [])
     if dry_run:
