@@ -8,6 +8,7 @@ from typing import Literal
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.models.install_hints import official_adapters
 from mveb_sdk.plugins.registry import registry
+from mveb_sdk.results.private_paths import without_paths
 from mveb_sdk.results.reading import StoredRun
 
 
@@ -82,14 +83,16 @@ def _inherited(
 
 
 def with_settings(model: str, settings: Mapping[str, object]) -> str:
-    listed = ", ".join(f"{key}={value}" for key, value in sorted(settings.items()))
+    """Without the paths that mteb's files and earlier releases' may hold, since a report is shared."""
+    model = without_paths(model)
+    listed = ", ".join(f"{key}={without_paths(value)}" for key, value in sorted(settings.items()))
     return f"{model} [{listed}]" if listed else model
 
 
 def _labels(runs: Sequence[StoredRun]) -> list[str]:
     distinctions: list[Callable[[StoredRun], str]] = [
         lambda run: " (published)" if run.published else "",
-        lambda run: f" @{(run.revision or 'no revision')[:12]}",
+        lambda run: f" @{without_paths(run.revision or 'no revision')[:12]}",
         lambda run: f" in {_output_name(run)}",
     ]
     labels = [with_settings(run.model, run.experiment) for run in runs]

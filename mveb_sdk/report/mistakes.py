@@ -3,8 +3,7 @@
 import base64
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from dataclasses import dataclass, field, replace
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import MediaError, StorageError
@@ -14,12 +13,14 @@ from mveb_sdk.media.source import Source
 from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.private_paths import file_name
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
 
 logger = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 400
+_CHANGED = "the clip has moved or changed since the run"
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class ShownItem:
     files: Sequence[str] = ()
     pictures: Sequence[str] = ()
     """Data URLs."""
-    missing: bool = False
-    """A clip has moved or changed since the run."""
+    withheld: str | None = None
+    """Why a clip has no frames."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class MistakeFinder:
 
     most: int
     workers: Workers
+    shows_outside: bool = False
+    _digests: dict[Source, str] = field(default_factory=dict)
     _pictures: dict[Source, str] = field(default_factory=dict)
 
     def find(self, result: StoredResult) -> TaskMistakes | None:
@@ -70,30 +73,43 @@ class MistakeFinder:
         wrong = [prediction for prediction in predictions if _is_wrong(prediction)]
         worst = [
             Mistake(
-                self._shown(prediction.item, result.path),
-                self._shown(prediction.other, result.path) if prediction.other else None,
-                self._shown(prediction.expected, result.path),
-                self._shown(prediction.predicted, result.path),
+                self._shown(prediction.item),
+                self._shown(prediction.other) if prediction.other else None,
+                self._shown(prediction.expected),
+                self._shown(prediction.predicted),
             )
             for prediction in _worst(wrong, result.scale, self.most)
         ]
         return TaskMistakes(worst, len(wrong), len(predictions))
 
-    def _shown(self, value: str | Item, result_file: Path) -> ShownItem:
+    def _shown(self, value: str | Item) -> ShownItem:
         item = Item(text=value) if isinstance(value, str) else value
-        pictures, missing = [], False
+        pictures, withheld = [], None
         for source in filter(None, (item.image, item.video)):
             try:
-                if _is_unchanged(source, result_file):
+                if reason := self._why_withheld(source):
+                    withheld = reason
+                else:
                     pictures.append(self._picture(source, is_video=source is item.video))
-                    continue
-            except (MediaError, OSError):
-                pass
-            missing = True
-        names = dict.fromkeys(_shareable(source.name) for source in item.media.values())
-        files = [f"{name} (sound only)" if item.audio and not item.video else name for name in names]
+            except MediaError:
+                withheld = _CHANGED
+        seen = (item.video, item.image)
+        files = [
+            str(replace(source, name=file_name(source.name))) + ("" if source in seen else " (sound only)")
+            for source in dict.fromkeys(item.media.values())
+        ]
         text = item.text if len(item.text or "") <= _LONGEST_TEXT else f"{(item.text or '')[:_LONGEST_TEXT]}…"
-        return ShownItem(text, files, pictures, missing)
+        return ShownItem(text, files, pictures, withheld)
+
+    def _why_withheld(self, source: Source) -> str | None:
+        """Only the very bytes that were evaluated are shown: a file's name and date prove nothing."""
+        if source.is_outside and not self.shows_outside:
+            return "the file lies outside the data folder. --show-outside shows it"
+        if source.digest is None:
+            return "this run did not record the clip's digest. Evaluate again"
+        if source.whole not in self._digests:
+            self._digests[source.whole] = digest_of(source.whole)
+        return None if self._digests[source.whole] == source.digest else _CHANGED
 
     def _picture(self, source: Source, is_video: bool) -> str:
         if source not in self._pictures:
@@ -118,14 +134,3 @@ def _worst(wrong: Sequence[Prediction], scale: Scale, most: int) -> list[Predict
         seen[key] = seen.get(key, 0) + 1
         order.append((scale.sign * prediction.score, seen[key]))
     return [wrong[index] for index in sorted(range(len(wrong)), key=order.__getitem__)[:most]]
-
-
-def _shareable(name: str) -> str:
-    return PurePath(name).name if PurePath(name).is_absolute() else name
-
-
-def _is_unchanged(source: Source, result_file: Path) -> bool:
-    """Another clip under the same name must not be shown as the one that the model saw."""
-    if source.digest is None:
-        return source.path.stat().st_mtime <= result_file.stat().st_mtime
-    return digest_of(source) == source.digest

@@ -30,6 +30,7 @@ from mveb_sdk.report import analysis_tables, leaderboard_tables
 from mveb_sdk.report.listing import Cells, Listing
 from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
 from mveb_sdk.report.plots import inline_svg
+from mveb_sdk.results.private_paths import without_paths
 from mveb_sdk.results.reading import StoredResult, StoredRun
 
 MISTAKES = 4
@@ -66,6 +67,7 @@ def write_report(
     benchmark: str | None = None,
     tasks: Sequence[str] = (),
     mistakes: int = MISTAKES,
+    show_outside: bool = False,
     title: str = "Video embedding results",
 ) -> Path:
     """On `benchmark` and `tasks` or, with neither, on all that the runs hold. `mistakes` is per task."""
@@ -84,9 +86,9 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=leaderboard_tables.counted)
+    environment.filters.update(counted=leaderboard_tables.counted, without_paths=without_paths)
     with Workers(1) as workers:
-        own_runs = list(_own_runs(everything, MistakeFinder(mistakes, workers)))
+        own_runs = list(_own_runs(everything, MistakeFinder(mistakes, workers, show_outside)))
     html = environment.get_template("report.html").render(
         title=title,
         version=version("mveb-sdk"),

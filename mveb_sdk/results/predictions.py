@@ -1,6 +1,7 @@
 """Per-item predictions: a JSON Lines file of a header and then one line for each item."""
 
 import json
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.problem import Prediction
-from mveb_sdk.media.source import Source
+from mveb_sdk.media.source import Source, Span
 from mveb_sdk.results.layout import counterpart
 from mveb_sdk.results.record import TaskResult
 
-PREDICTIONS_FORMAT = 1
+PREDICTIONS_FORMAT = 2
+"""Format 1 is the same without spans, groups, `is_outside` and the digests of local files."""
+
+_Digests = Mapping[tuple[Path, int], str | None]
 
 
 def predictions_path(result_file: Path) -> Path:
@@ -24,7 +28,9 @@ def _result_digest(result_text: str | bytes) -> str:
     return sha256(json.dumps(json.loads(result_text), sort_keys=True).encode()).hexdigest()
 
 
-def predictions_text(result: TaskResult, result_text: str) -> str:
+def predictions_text(result: TaskResult, result_text: str, hashed: Iterable[Source] = ()) -> str:
+    """`hashed` are the sources with the digests of the bytes that were evaluated."""
+    digests = {(source.path, source.offset): source.digest for source in hashed}
     header = {
         "format": PREDICTIONS_FORMAT,
         "task": result.task,
@@ -35,7 +41,7 @@ def predictions_text(result: TaskResult, result_text: str) -> str:
         ],
     }
     encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
-    rows = (_row(prediction) for entry in result.entries for prediction in entry.scored.predictions)
+    rows = (_row(prediction, digests) for entry in result.entries for prediction in entry.scored.predictions)
     return "\n".join([encode(header), *map(encode, rows), ""])
 
 
@@ -70,19 +76,19 @@ def _present(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _row(prediction: Prediction) -> dict[str, Any]:
+def _row(prediction: Prediction, digests: _Digests) -> dict[str, Any]:
     return _present(
         id=prediction.id,
         score=prediction.score,
-        item=_plain(prediction.item),
-        other=prediction.other and _plain(prediction.other),
-        expected=_plain(prediction.expected),
-        predicted=_plain(prediction.predicted),
+        item=_plain(prediction.item, digests),
+        other=prediction.other and _plain(prediction.other, digests),
+        expected=_plain(prediction.expected, digests),
+        predicted=_plain(prediction.predicted, digests),
         detail=prediction.detail,
     )
 
 
-def _plain(value: str | Item) -> str | dict[str, Any]:
+def _plain(value: str | Item, digests: _Digests) -> str | dict[str, Any]:
     if isinstance(value, str):
         return value
     media: dict[str, Any] = {
@@ -91,11 +97,13 @@ def _plain(value: str | Item) -> str | dict[str, Any]:
             name=source.name,
             offset=source.offset or None,
             size=source.size,
-            digest=source.digest,
+            digest=source.digest or digests.get((source.path, source.offset)),
+            span=source.span,
+            is_outside=source.is_outside or None,
         )
         for modality, source in value.media.items()
     }
-    return _present(text=value.text, **media)
+    return _present(text=value.text, group=value.group, **media)
 
 
 def _prediction(row: dict[str, Any]) -> Prediction:
@@ -109,5 +117,9 @@ def _prediction(row: dict[str, Any]) -> Prediction:
 
 
 def _item(fields: dict[str, Any]) -> Item:
-    text = fields.pop("text", None)
-    return Item(text, **{name: Source(Path(source.pop("path")), **source) for name, source in fields.items()})
+    text, group = fields.pop("text", None), fields.pop("group", None)
+    return Item(text, group=group, **{name: _source(**source) for name, source in fields.items()})
+
+
+def _source(path: str, span: list[float] | None = None, **fields: Any) -> Source:
+    return Source(Path(path), span=Span(*span) if span else None, **fields)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from filelock import FileLock
 
 from mveb_sdk.errors import StorageError
 from mveb_sdk.files import write_atomically
+from mveb_sdk.media.source import Source
 from mveb_sdk.results.layout import META_FILE, SETTINGS_FILE, run_folder, task_file
 from mveb_sdk.results.model_meta import model_meta
 from mveb_sdk.results.predictions import predictions_path, predictions_text
+from mveb_sdk.results.private_paths import publishable
 from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, TaskResult
 
 _LOGGED_PACKAGES = ("mteb", "torch", "sentence-transformers", "flash-attn", "transformers")
@@ -25,12 +27,13 @@ _RUN_IDENTITY = {
 }
 
 
-def write_result(output: Path, result: TaskResult) -> Path:
+def write_result(output: Path, result: TaskResult, hashed: Iterable[Source] = ()) -> Path:
     """Writes the task's result file, whose path is returned, with its predictions and the run's metadata."""
+    result = publishable(result)
     folder = run_folder(output, "results", result.spec, result.experiment)
     result_file = folder / task_file(result.task)
     result_text = _json(_document(result), indent=2)
-    predictions = predictions_text(result, result_text)
+    predictions = predictions_text(result, result_text, hashed)
     try:
         # The lock stays behind, so it is kept out of results/, which people publish.
         (output / "predictions").mkdir(parents=True, exist_ok=True)

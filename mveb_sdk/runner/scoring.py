@@ -34,7 +34,7 @@ def score_and_write(
     try:
         result = _result(job, vectors, hashed, decoder, settings)
         if settings.output:
-            run.files[name] = write_result(settings.output, result)
+            run.files[name] = write_result(settings.output, result, hashed.values())
         run.results[name] = result
     except Exception as error:
         run.failed[name] = reason_for(error)

@@ -24,6 +24,9 @@ def command(
     mistakes: Annotated[
         int, typer.Option(min=0, help="How many to show for each task. With 0, no frame or caption is shown.")
     ] = 4,
+    show_outside: Annotated[
+        bool, typer.Option("--show-outside", help="Also show frames of files outside the data folder.")
+    ] = False,
     title: Annotated[str, typer.Option(help="The page's heading.")] = "Video embedding results",
 ) -> None:
     """Write one HTML file with leaderboards, plots and the worst mistakes, and print its path."""
@@ -34,4 +37,14 @@ def command(
         output = (output or (folders[0] if folders else Path())) / "report.html"
     if output.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--output is the report's file, so end {output} in .html.")
-    print(write_report(runs, output, benchmark=benchmark, tasks=task or (), mistakes=mistakes, title=title))
+    print(
+        write_report(
+            runs,
+            output,
+            benchmark=benchmark,
+            tasks=task or (),
+            mistakes=mistakes,
+            show_outside=show_outside,
+            title=title,
+        )
+    )
