@@ -7,6 +7,7 @@ from mveb_sdk.encoders import (
     ALL_CONTEXT,
     MODALITIES,
     AudioEncoder,
+    Candidate,
     Clip,
     Context,
     Encoder,
@@ -88,7 +89,8 @@ _IMPORTED_ON_USE = {
 }
 
 __all__ = [
-    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Benchmark", "Clip", "Context", "DamagedMediaWarning",
+    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Benchmark", "Candidate", "Clip", "Context",
+    "DamagedMediaWarning",
     "DataError", "Decoder", "Definition", "Encoder", "Evaluator", "Family", "Image", "ImageEncoder", "Item",
     "JointEncoder", "LoadOptions", "Matrix", "MediaError", "Metric", "Modality", "ModelEntry", "ModelError",
     "ModelSpec", "MvebError", "Offer", "Parts", "Prediction", "Preprocessor", "Problem", "Roles",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+from mveb_sdk.adapter_kit.weights import checkpoint_file, refusing_code, require_all_weights
 from mveb_sdk.encoders import LoadOptions
 from mveb_sdk.errors import ModelError
 from mveb_sdk.plugins.registry import registry
@@ -41,13 +41,15 @@ def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None
     from peft import PeftConfig, PeftModel, set_peft_model_state_dict
     from safetensors.torch import load_file
 
-    if not (path := checkpoint_file(options, "adapter_model.safetensors")):
-        raise ModelError(
-            f"{options.checkpoint} has no adapter_model.safetensors. A .bin file is a pickle, which is "
-            "never loaded: save the LoRA again with a current peft, and pass that folder as the checkpoint."
-        )
+    if path := checkpoint_file(options, "adapter_model.safetensors"):
+        saved = load_file(path)
+    elif path := checkpoint_file(options, "adapter_model.bin"):
+        with refusing_code(options.checkpoint):
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+    else:
+        raise ModelError(f"{options.checkpoint} has no adapter_model.safetensors or adapter_model.bin.")
     modules = {_unwrapped(name): name for name, _ in model.named_modules()}
-    weights = {_renamed(key, modules): value for key, value in load_file(path).items()}
+    weights = {_renamed(key, modules): value for key, value in saved.items()}
     with torch.random.fork_rng(devices=[]):  # peft draws initial weights
         tuned = PeftModel(model, PeftConfig.from_pretrained(str(path.parent)), autocast_adapter_dtype=merge)
     report: Any = set_peft_model_state_dict(tuned, weights)

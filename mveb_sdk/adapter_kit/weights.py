@@ -2,10 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+
+from huggingface_hub import snapshot_download
 
 from mveb_sdk.encoders import LoadOptions, ModelSpec
 from mveb_sdk.errors import ModelError
@@ -14,7 +18,8 @@ from mveb_sdk.models.model_files import cached_file, find_file
 
 logger = logging.getLogger(__name__)
 
-TOKENIZER_FILES = ("tokenizer.json", "vocab.json")
+SAFETENSORS_FILES = ("model.safetensors", "model.safetensors.index.json")
+TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model")
 PROCESSOR_FILES = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
 
 
@@ -46,14 +51,15 @@ def load_pretrained(
     """
     import torch
 
-    model, report = model_class.from_pretrained(
-        options.checkpoint,
-        revision=options.revision,
-        dtype=getattr(torch, options.dtype),
-        use_safetensors=True,  # the other format is a pickle
-        output_loading_info=True,
-        **kwargs,
-    )
+    with refusing_code(options.checkpoint):
+        model, report = model_class.from_pretrained(
+            _weights_location(options),
+            revision=options.revision,
+            dtype=getattr(torch, options.dtype),
+            weights_only=True,
+            output_loading_info=True,
+            **kwargs,
+        )
     known = {_without_numbers(key) for key in model.state_dict()}
     left_over = (key for key in report["unexpected_keys"] if "lora_" in key or _without_numbers(key) in known)
     require_all_weights(
@@ -62,6 +68,26 @@ def load_pretrained(
         (key for key in left_over if not key.startswith((*unused, *spare))),
     )
     return model.to(options.device).eval()
+
+
+def _weights_location(options: LoadOptions) -> str:
+    """Given a hub id without safetensors, transformers would have a bot open a pull request on it."""
+    if Path(options.checkpoint).is_dir() or holds_any(options, SAFETENSORS_FILES):
+        return options.checkpoint
+    patterns = ["*.json", "pytorch_model*.bin"]
+    return str(snapshot_download(options.checkpoint, revision=options.revision, allow_patterns=patterns))
+
+
+@contextmanager
+def refusing_code(checkpoint: str) -> Iterator[None]:
+    """Around a load with `weights_only=True`, whose own error advises switching that off."""
+    try:
+        yield
+    except UnpicklingError as error:
+        raise ModelError(
+            f"{checkpoint} has a pickle that is damaged or holds more than tensors. Reading it could run "
+            "code, so it is refused. If you trust it, load it yourself and save it as safetensors."
+        ) from error
 
 
 def _without_numbers(key: str) -> str:
@@ -78,10 +104,15 @@ def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, f
 
     Training often saves the weights alone, and transformers then builds a tokenizer with no vocabulary.
     """
-    if spec.adapted_from and not holds_any(options, files):
+    if not holds_any(options, files):
+        if not spec.adapted_from:
+            raise ModelError(
+                f"{options.checkpoint} has no {files[0]}. Save the processor beside the weights, or name "
+                f"the model that they came from: --model NAME --checkpoint {options.checkpoint}"
+            )
         logger.warning("%s has no %s, so that of %s is used.", spec.name, files[0], spec.adapted_from)
-        base = get_model(spec.adapted_from).spec
-        options = replace(options, checkpoint=base.name, revision=base.revision)
+        base = get_model(spec.adapted_from)
+        options = replace(options, checkpoint=base.checkpoint, revision=base.hub_revision)
     return part_class.from_pretrained(
         options.checkpoint, revision=options.revision, trust_remote_code=options.trust_remote_code
     )

@@ -1,6 +1,6 @@
 """The types that adapters are written against."""
 
-from mveb_sdk.encoders.entry import LoadOptions, ModelEntry
+from mveb_sdk.encoders.entry import Candidate, LoadOptions, ModelEntry
 from mveb_sdk.encoders.inputs import Clip, Context, Image, Parts, Waveform
 from mveb_sdk.encoders.protocols import (
     AudioEncoder,
@@ -28,8 +28,8 @@ from mveb_sdk.encoders.spec import (
 )
 
 __all__ = [
-    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Clip", "Context", "ContextField", "DType", "Encoder",
-    "Fusion", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "Modality", "ModelEntry", "ModelSpec",
-    "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role", "Sampling", "Similarity", "TextEncoder",
-    "Vectors", "VideoEncoder", "Waveform",
+    "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Candidate", "Clip", "Context", "ContextField", "DType",
+    "Encoder", "Fusion", "Image", "ImageEncoder", "JointEncoder", "LoadOptions", "Modality", "ModelEntry",
+    "ModelSpec", "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role", "Sampling", "Similarity",
+    "TextEncoder", "Vectors", "VideoEncoder", "Waveform",
 ]  # fmt: skip

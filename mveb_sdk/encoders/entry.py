@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from mveb_sdk.encoders.protocols import Encoder
 from mveb_sdk.encoders.spec import DType, ModelSpec
@@ -26,3 +27,24 @@ class ModelEntry:
     """Called with the spec and the options. As `"module:name"` it is imported only then."""
     spec_for_config: Callable[[ModelSpec, Mapping[str, Any]], ModelSpec] | None = None
     """Fits the spec to the `config.json` of a user's checkpoint, such as to its frame count."""
+
+
+class Candidate(Protocol):
+    """A Hub repository at one commit, or a folder, that nobody registered."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """Its `config.json`; empty if it has none."""
+
+    @property
+    def has_own_code(self) -> bool:
+        """Its config names a model class in the repository, for which a stock class cannot stand in."""
+
+    def json(self, name: str) -> Any:
+        """What a JSON file of it holds; `{}` if there is no such file."""
+
+    def file(self, name: str) -> Path | None:
+        """A file of it, downloaded if need be."""

@@ -8,6 +8,10 @@ from shlex import quote
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from mveb_sdk.plugins.registry import registry
+
+_BRIDGES = {"mteb": "mveb-adapter-mteb"}
+
 
 def official_adapters() -> dict[str, list[str]]:
     """Distribution to the names of its models."""
@@ -15,7 +19,16 @@ def official_adapters() -> dict[str, list[str]]:
 
 
 def adapter_for(model: str) -> str | None:
+    prefix, colon, _ = model.partition(":")
+    if colon:
+        return _BRIDGES.get(prefix)
     return next((name for name, models in official_adapters().items() if model in models), None)
+
+
+def missing_adapters() -> list[str]:
+    """A sentence for each official adapter that is not installed."""
+    missing = official_adapters().keys() - {plugin.distribution for plugin in registry().plugins.values()}
+    return [f"{adapter} is not installed: {install_command(adapter)}" for adapter in sorted(missing)]
 
 
 def install_command(adapter: str) -> str:

@@ -12,12 +12,15 @@ from mveb_sdk.encoders import DType, Encoder, LoadOptions, ModelEntry, ModelSpec
 from mveb_sdk.errors import ModelError, MvebError, UsageError, unknown_name
 from mveb_sdk.models.checkpoints import find_checkpoint
 from mveb_sdk.models.install_hints import adapter_for, install_command
-from mveb_sdk.plugins.registry import Plugin, registry
+from mveb_sdk.models.recognition import HUB_ID, StoredCandidate, folder_candidate, hub_candidate, recognize
+from mveb_sdk.plugins.registry import Plugin, Registered, registry
+
+_KINDS_OF_NAME = "Give a name from `mveb-sdk models`, another Hub id, a model's folder, or file.py:Name."
 
 
 @dataclass(frozen=True)
 class Model:
-    """A registered model that is not loaded yet."""
+    """A model that is found, and not loaded yet."""
 
     spec: ModelSpec
     entry: ModelEntry
@@ -86,13 +89,50 @@ def pick_device(wanted: str | None = None) -> str:
 
 
 def get_model(name: str, checkpoint: str | Path | None = None) -> Model:
-    """The registered model `name`, or its recipe on the weights of a folder or hub `id[@revision]`."""
+    """The model that `name` stands for, or its recipe on the weights of a folder or hub `id[@revision]`."""
+    model = _find(str(name))
+    return model if checkpoint is None else _with_weights(model, checkpoint)
+
+
+def _find(name: str) -> Model:
+    """One case for each kind of name."""
     models = registry().models()
-    if name not in models:
-        raise _not_registered(name, list(models))
-    entry, plugin = models[name].value, models[name].plugin
-    if checkpoint is None:
-        return Model(entry.spec, entry, plugin, name, entry.spec.revision)
+    if name in models:
+        return _named(models[name])
+    if (folder := Path(name).expanduser()).is_dir():
+        return _recognized(folder_candidate(folder))
+    if ":" in name and (resolved := registry().ask("mveb_resolve", name, name=name)):
+        return _named(resolved)
+    repository = name.partition("@")[0]
+    _require_adapter(repository)
+    if repository in models:
+        return _with_weights(_named(models[repository]), name)
+    # The Hub ignores case, and would hand a registered model to a general recipe.
+    if not HUB_ID.fullmatch(name) or repository.casefold() in map(str.casefold, models):
+        raise unknown_name("model", name, models, _KINDS_OF_NAME)
+    try:
+        candidate = hub_candidate(name)
+    except UsageError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise unknown_name(
+            "model", name, models, f"The Hub did not give it: {reason}\n{_KINDS_OF_NAME}"
+        ) from error
+    return _recognized(candidate)
+
+
+def _named(found: Registered[ModelEntry]) -> Model:
+    spec = found.value.spec
+    return Model(spec, found.value, found.plugin, spec.name, spec.revision)
+
+
+def _recognized(candidate: StoredCandidate) -> Model:
+    found = recognize(candidate)
+    return Model(found.value.spec, found.value, found.plugin, candidate.location, candidate.hub_revision)
+
+
+def _with_weights(model: Model, checkpoint: str | Path) -> Model:
+    entry, plugin, models = model.entry, model.plugin, registry().models()
+    name = model.checkpoint  # by which `get_model` finds it again
     if checkpoint in models and not Path(checkpoint).is_dir():
         raise UsageError(f"{checkpoint} is a registered model with its own recipe. Use --model {checkpoint}.")
     found = find_checkpoint(str(checkpoint), name)
@@ -116,17 +156,11 @@ def load_model(
     return get_model(name, checkpoint).load(device, dtype, trust_remote_code)
 
 
-def _not_registered(name: str, known: list[str]) -> UsageError:
+def _require_adapter(name: str) -> None:
+    """An official model must not fall to a general recipe because its own adapter is absent."""
     installed = {plugin.distribution: plugin for plugin in registry().plugins.values()}
     if adapter := adapter_for(name):
         if adapter not in installed:
-            return UsageError(f"{name} needs {adapter}. Install it with: {install_command(adapter)}")
+            raise UsageError(f"{name} needs {adapter}. Install it with: {install_command(adapter)}")
         if error := installed[adapter].error:
-            return UsageError(f"{name} needs {adapter}, which is installed but failed: {error}")
-    return unknown_name(
-        "model",
-        name,
-        known,
-        "`mveb-sdk models` lists the installed ones. For fine-tuned weights, name the model "
-        "they came from and add --checkpoint with their folder or hub id.",
-    )
+            raise UsageError(f"{name} needs {adapter}, which is installed but failed: {error}")

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pluggy
 
-from mveb_sdk.encoders import ModelEntry
+from mveb_sdk.encoders import Candidate, ModelEntry
 
 GROUP = "mveb_sdk"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -20,6 +20,14 @@ class Named(Protocol):
 class Hooks(Protocol):
     @_hookspec
     def mveb_models(self) -> Iterable[ModelEntry]: ...
+
+    @_hookspec
+    def mveb_recognize(self, candidate: Candidate) -> ModelEntry | None:
+        """For a Hub id or folder that nobody registered. The core sets the spec's name and revision."""
+
+    @_hookspec
+    def mveb_resolve(self, name: str) -> ModelEntry | None:
+        """For a name of the form `prefix:rest`."""
 
     @_hookspec
     def mveb_families(self) -> Iterable[Named]: ...

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import pluggy
 
 from mveb_sdk.encoders import ModelEntry
-from mveb_sdk.errors import PluginError, unknown_name
+from mveb_sdk.errors import MvebError, PluginError, unknown_name
 from mveb_sdk.plugins.hooks import GROUP, Hooks
 
 T = TypeVar("T")
@@ -70,6 +70,31 @@ class Registry:
 
     def models(self) -> dict[str, Registered[ModelEntry]]:
         return self.collect("mveb_models", "model")
+
+    def ask(self, hook_name: str, about: str, **arguments: object) -> Registered[ModelEntry] | None:
+        """The one answer about the model `about`. Hooks marked `trylast` yield to the others."""
+        hooks = getattr(self._manager.hook, hook_name).get_hookimpls()
+        for is_last in (False, True):
+            answers = []
+            for hook in hooks:
+                plugin = self.plugins[hook.plugin_name]
+                if hook.trylast != is_last or plugin.error:
+                    continue
+                try:
+                    entry = hook.function(*(arguments[name] for name in hook.argnames))
+                except MvebError:
+                    raise
+                except Exception as error:  # going on could hand the model to the wrong adapter
+                    raise PluginError(f"{plugin.distribution} failed on {about}: {error!r}") from error
+                answers += [Registered(entry, plugin)] if entry else []
+            if len(answers) > 1:
+                raise PluginError(
+                    f"Both {answers[0].plugin.distribution} and {answers[1].plugin.distribution} recognise "
+                    f"{about}. Uninstall one of them, or register the model by its name."
+                )
+            if answers:
+                return answers[0]
+        return None
 
     def collect(self, hook_name: str, kind: str, built_in: Iterable[T] = ()) -> dict[str, Registered[T]]:
         """By name, `built_in` and what the plugins' hooks give. `kind` is the word for one in a message."""

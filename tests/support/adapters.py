@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from itertools import combinations
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -125,6 +126,16 @@ def edited_copy(folder, target, *, weights=None, without=(), **settings):
         change(content)
         (target / f"{stem}.json").write_text(json.dumps(content))
     return target
+
+
+class MakesFolder:
+    """Unpickling it runs code, which leaves a folder as its trace."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return Path.mkdir, (Path(self.path),)
 
 
 def offline_hub(monkeypatch, cache, repositories):

@@ -16,11 +16,17 @@ from transformers import AutoVideoProcessor, PreTrainedModel
 from mveb_sdk import LoadOptions, ModelError
 from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
-from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+from mveb_sdk.adapter_kit.weights import (
+    SAFETENSORS_FILES,
+    checkpoint_file,
+    holds_any,
+    refusing_code,
+    require_all_weights,
+)
 
 _BASE_REVISIONS = {"Tevatron/Qwen2.5-Omni-7B-Thinker": "8876e9bc7e6af2ecbdfb14e0416e2c1105f0f7bb"}
-_NEVER_LOADED = ("*.bin", "*.bin.index.json", "*.pt", "*.pth", "*.onnx*", "*.gguf")  # pickles and exports
-_MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json")
+_NEVER_LOADED = ("*.pt", "*.pth", "*.onnx*", "*.gguf", "*.h5", "*.msgpack", "*.ot", "openvino/*")  # exports
+_MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json", "pytorch_model*")
 
 
 def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | None = None) -> Any:
@@ -33,7 +39,11 @@ def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | Non
             "folders and the two *sentence*.json files from the model that it was tuned from."
         )
     trust: dict[str, Any] = {"trust_remote_code": options.trust_remote_code}
-    with _one_folder(options, base) as folder, torch.random.fork_rng(devices=[]):
+    with (
+        _one_folder(options, base) as folder,
+        torch.random.fork_rng(devices=[]),
+        refusing_code(options.checkpoint),
+    ):
         parts = {}
         if video_processor:
             parts["video_processor"] = AutoVideoProcessor.from_pretrained(folder, **trust, **video_processor)
@@ -95,7 +105,7 @@ def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path
 def _download(options: LoadOptions) -> Path:
     if Path(options.checkpoint).is_dir():
         return Path(options.checkpoint).resolve()
-    ignored = list(_NEVER_LOADED)
+    ignored = [*_NEVER_LOADED, *(["pytorch_model*"] if holds_any(options, SAFETENSORS_FILES) else [])]
     return Path(snapshot_download(options.checkpoint, revision=options.revision, ignore_patterns=ignored))
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from mveb_sdk import LoadOptions, ModelError, UsageError, embed, get_model, load_model
 from mveb_sdk.adapter_kit.lora import lora_base
 from support import qwen
-from support.adapters import cosines, sample_items
+from support.adapters import MakesFolder, cosines, sample_items
 from support.qwen_families import NAMES, QWEN2_VL, THINKER, load
 
 
@@ -60,15 +60,18 @@ def test_a_pipeline_without_its_tokenizer_is_an_error(folders, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["lco", "e5", "vlm2vec"])
-def test_pickled_weights_are_not_loaded(folders, tmp_path, family):
+def test_a_pickle_is_read_only_if_it_holds_tensors_alone(folders, tmp_path, family):
     folder = shutil.copytree(folders[family], tmp_path / "pickled")
     (path,) = folder.glob("*.safetensors")
-    torch.save(
-        load_file(path), folder / ("adapter_model.bin" if family == "vlm2vec" else "pytorch_model.bin")
-    )
+    pickle = folder / ("adapter_model.bin" if family == "vlm2vec" else "pytorch_model.bin")
+    torch.save(load_file(path), pickle)
     path.unlink()
-    with pytest.raises(ModelError, match=r"model\.safetensors"):
+    np.testing.assert_array_equal(vectors(load(family, folder)), vectors(load(family, folders[family])))
+
+    torch.save({"weight": MakesFolder(tmp_path / "ran")}, pickle)
+    with pytest.raises(ModelError, match="could run code"):
         load(family, folder)
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(("family", "base"), [("vlm2vec", "ume"), ("omniembed", "e5")])

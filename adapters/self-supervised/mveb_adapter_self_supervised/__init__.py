@@ -1,9 +1,9 @@
-"""V-JEPA-2, a self-supervised video model."""
+"""V-JEPA-2, and any encoder of images, video or sound alone."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_adapter_self_supervised.recognition import entry_for, vjepa2_for_config
+from mveb_sdk import ALL_CONTEXT, Candidate, ModelEntry, ModelSpec, Sampling, hookimpl
 
 _PRETRAINING = (
     "Imagenet1k", "Imagenet1kZeroShot",
@@ -67,12 +67,12 @@ _SPECS = (
 )
 
 
-def _spec_for_config(spec: ModelSpec, config: Mapping[str, Any]) -> ModelSpec:
-    frames = config.get("frames_per_clip", spec.sampling.num_frames)
-    return spec.replace(sampling=Sampling(num_frames=frames), embed_dim=config.get("hidden_size"))
-
-
 @hookimpl
 def mveb_models() -> Iterator[ModelEntry]:
     for spec in _SPECS:
-        yield ModelEntry(spec, f"{__name__}.vjepa2:VJepa2", _spec_for_config)
+        yield ModelEntry(spec, f"{__name__}.vjepa2:VJepa2", vjepa2_for_config)
+
+
+@hookimpl(trylast=True)
+def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
+    return entry_for(candidate)

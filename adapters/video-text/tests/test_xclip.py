@@ -119,11 +119,19 @@ def test_a_head_added_by_training_is_ignored(tiny, encoder, tmp_path):
     )
 
 
-def test_pickled_weights_are_refused(tiny, encoder, tmp_path):
-    folder = adapters.edited_copy(tiny, tmp_path, without=["model.safetensors"])
+def test_a_pickle_of_tensors_is_an_ordinary_checkpoint(tiny, encoder, tmp_path):
+    folder = adapters.edited_copy(tiny, tmp_path / "pickled", without=["model.safetensors"])
     torch.save(encoder.model.state_dict(), folder / "pytorch_model.bin")
-    with pytest.raises(ModelError, match="safetensors"):
+    items = adapters.sample_items(encoder.spec, ["text", "video"])
+    np.testing.assert_array_equal(embed(load_model(NAME, folder, device="cpu"), items), embed(encoder, items))
+
+
+def test_a_pickle_that_would_run_code_is_refused(tiny, tmp_path):
+    folder = adapters.edited_copy(tiny, tmp_path / "pickled", without=["model.safetensors"])
+    torch.save({"weight": adapters.MakesFolder(tmp_path / "ran")}, folder / "pytorch_model.bin")
+    with pytest.raises(ModelError, match="could run code"):
         load_model(NAME, folder, device="cpu")
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.oracle

@@ -6,7 +6,7 @@ from mveb_sdk.plugins.registry import registry
 
 def command(as_json: JsonFlag = False) -> None:
     """List the installed plugins, with the reason for any that failed."""
-    from mveb_sdk.models.install_hints import install_command, official_adapters
+    from mveb_sdk.models.install_hints import missing_adapters
 
     models = registry().models()
     plugins = sorted(registry().plugins.values(), key=lambda plugin: plugin.distribution)
@@ -21,5 +21,5 @@ def command(as_json: JsonFlag = False) -> None:
         return
     rows = [[p.distribution, p.version, len(own), p.error or "ok"] for p, own in listed]
     print_table(["Adapter", "Version", "Models", "State"], rows)
-    for adapter in sorted(official_adapters().keys() - {plugin.distribution for plugin in plugins}):
-        say(f"{adapter} is not installed: {install_command(adapter)}")
+    for sentence in missing_adapters():
+        say(sentence)

@@ -1,0 +1,43 @@
+"""CLIP, SigLIP and their like: an image tower pooled over frames, and a text tower."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+
+from mveb_sdk import Context, LoadOptions, ModelSpec, Vectors
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
+from mveb_sdk.adapter_kit.frame_pooling import FramePooling
+from mveb_sdk.adapter_kit.text_tower import tokenize
+
+
+class DualEncoder(FramePooling):
+    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+        checkpoint = Checkpoint(spec, options)
+        self._tokenizer = checkpoint.tokenizer(AutoTokenizer)
+        super().__init__(spec, checkpoint.model(AutoModel), checkpoint.processor(AutoImageProcessor))
+
+    def frame_vectors(self, **inputs: torch.Tensor) -> torch.Tensor:
+        vectors: torch.Tensor = self.model.get_image_features(**inputs).pooler_output
+        return vectors
+
+    def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
+        tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)
+        vectors: Vectors = self.model.get_text_features(**tokens).pooler_output
+        return vectors
+
+
+class Siglip(DualEncoder):
+    def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
+        # It is read at the last position of a full row, and was trained without a mask.
+        ids = self._tokenizer(
+            list(texts),
+            split_special_tokens=True,
+            padding="max_length",
+            padding_side="right",
+            truncation=True,
+            max_length=self.spec.max_tokens,
+            return_tensors="pt",
+        ).input_ids
+        vectors: Vectors = self.model.get_text_features(ids.to(self.model.device)).pooler_output
+        return vectors

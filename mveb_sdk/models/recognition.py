@@ -1,0 +1,87 @@
+"""Asking the adapters about a Hub id or folder that nobody registered."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mveb_sdk.encoders import ModelEntry
+from mveb_sdk.errors import UsageError
+from mveb_sdk.models.checkpoints import find_checkpoint
+from mveb_sdk.models.install_hints import missing_adapters
+from mveb_sdk.plugins.registry import Registered, registry
+
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?")
+
+
+@dataclass(frozen=True)
+class StoredCandidate:
+    name: str
+    location: str
+    hub_revision: str | None
+
+    def file(self, name: str) -> Path | None:
+        from mveb_sdk.models.model_files import find_file
+
+        try:
+            return find_file(self.location, self.hub_revision, name)
+        except Exception as error:  # the Hub's client has no one base class
+            raise UsageError(f"Cannot read {name} of {self.location}: {error}") from error
+
+    def json(self, name: str) -> Any:
+        path = self.file(name)
+        try:
+            return json.loads(path.read_bytes()) if path else {}
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot read {name} of {self.location}: {error}") from error
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        if not isinstance(config := self.json("config.json"), dict):
+            raise UsageError(f"The config.json of {self.location} holds no JSON object.")
+        return config
+
+    @property
+    def has_own_code(self) -> bool:
+        return any(name.startswith("AutoModel") for name in self.config.get("auto_map", ()))
+
+
+def folder_candidate(folder: Path) -> StoredCandidate:
+    """Not hashed yet, since it may be any folder at all."""
+    folder = folder.resolve()
+    return StoredCandidate(f"local/{folder.name}", str(folder), None)
+
+
+def hub_candidate(hub_id: str) -> StoredCandidate:
+    found = find_checkpoint(hub_id, "")
+    return StoredCandidate(found.name, found.location, found.hub_revision)
+
+
+def recognize(candidate: StoredCandidate) -> Registered[ModelEntry]:
+    """The entry that an adapter makes for it, with the commit or a hash of the folder as its revision."""
+    if not (answer := registry().ask("mveb_recognize", candidate.name, candidate=candidate)):
+        raise UsageError(f"No installed adapter recognises {candidate.location}. {_way_in(candidate)}")
+    entry, recipe = answer.value, answer.plugin.distribution
+    revision = candidate.hub_revision or find_checkpoint(candidate.location, recipe).revision
+    spec = entry.spec.replace(name=candidate.name, revision=revision)
+    return Registered(replace(entry, spec=spec), answer.plugin)
+
+
+def _way_in(candidate: StoredCandidate) -> str:
+    if base := candidate.json("adapter_config.json").get("base_model_name_or_path"):
+        return f"It is a LoRA, so name its base: --model {base} --checkpoint {candidate.location}"
+    if not candidate.config:
+        return (
+            "It has no config.json. Give the folder that `save_pretrained` wrote, or load the weights in "
+            "a script of your own and pass --model file.py:Name."
+        )
+    kind = candidate.config.get("model_type")
+    ways = [
+        f"Its model_type is {kind!r}{', with code of its own' if candidate.has_own_code else ''}.",
+        *(f"({sentence})" for sentence in missing_adapters()),
+        f"If mteb runs it, pass --model mteb:{candidate.name}." if candidate.hub_revision else "",
+        "Otherwise wrap it in a class of your own and pass --model file.py:Name.",
+    ]
+    return " ".join(filter(None, ways))
