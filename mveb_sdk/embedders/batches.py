@@ -14,8 +14,9 @@ import numpy as np
 from mveb_sdk.embedders.embedder import Embedded, Embedding, Failure, InputKind, Outcome
 from mveb_sdk.embedders.feed import ModelInput
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.encoders.dispatch import as_matrix, call_encoder
+from mveb_sdk.encoders.dispatch import as_matrix
 from mveb_sdk.errors import ModelError
+from mveb_sdk.models.live import Call
 
 _BATCHES_TO_CHOOSE_FROM = 4
 logger = logging.getLogger(__name__)
@@ -59,7 +60,8 @@ def _length(item: ModelInput) -> float:
 class BatchEncoder:
     """Holds up to about `limit_bytes` of inputs back, to find them batch-mates of their length."""
 
-    def __init__(self, encoder: Encoder, device: str, batch_size: int, limit_bytes: int) -> None:
+    def __init__(self, encoder: Encoder, device: str, batch_size: int, limit_bytes: int, call: Call) -> None:
+        self._call = call
         self._encoder, self._device, self._name = encoder, device, encoder.spec.name
         self._batch_sizes: dict[InputKind, int] = defaultdict(lambda: batch_size)
         self._waiting: dict[InputKind, list[ModelInput]] = defaultdict(list)
@@ -104,9 +106,7 @@ class BatchEncoder:
         """A GPU's vectors are collected one batch late, so that it computes while the next is copied."""
         started = time.perf_counter()
         try:
-            output = call_encoder(
-                self._encoder, [item.parts for item in batch], batch[0].request.kind.context
-            )
+            output = self._call(self._encoder, [item.parts for item in batch], batch[0].request.kind.context)
         except Exception as error:
             logger.debug("%s raised", self._name, exc_info=True)
             reason, ran_out = f"{type(error).__name__}: {error}", is_out_of_memory(error)

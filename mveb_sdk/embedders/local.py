@@ -14,12 +14,13 @@ from mveb_sdk.embedders.embedder import BadFile, Failure, Outcome, Request, grou
 from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.encoders import Modality, Parts
-from mveb_sdk.encoders.dispatch import preprocessor_of
+from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.workers import Workers, submit_ahead
 from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.models.live import Call
 
 Track = tuple[Modality, str]
 _BYTES_WAITING = 512 << 20
@@ -37,6 +38,7 @@ class LocalEmbedder:
     trust_remote_code: bool = False
     inputs: InputCache = field(default_factory=InputCache)
     readable: set[Track] = field(default_factory=set)
+    call: Call = call_encoder
 
     def __post_init__(self) -> None:
         self._loaded: dict[str, BatchEncoder] = {}
@@ -105,7 +107,7 @@ class LocalEmbedder:
             (self._preprocessors[name], model.spec.sampling, model.spec.sampling_paper)
         )
         self._loaded[name] = BatchEncoder(
-            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models)
+            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models), self.call
         )
 
     def _encode(self, requests: list[Request]) -> Iterator[Outcome]:

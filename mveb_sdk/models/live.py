@@ -3,12 +3,19 @@
 import inspect
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mveb_sdk.encoders import Context, Encoder, Parts
+from mveb_sdk.encoders.dispatch import call_encoder
+from mveb_sdk.errors import ModelError, UsageError
+from mveb_sdk.models.shards import gathered, sharded
+
+Call = Callable[[Encoder, Sequence[Parts], Context], Any]
 _SEARCH_DEPTH = 3
 
 
@@ -20,7 +27,10 @@ def unwrapped(model: Any) -> Any:
 
 
 def torch_modules(encoders: Sequence[Any]) -> list[Any]:
-    """Every module that the encoders are, hold, or name in their methods, in a stable order."""
+    """The modules that the encoders are, hold, or name in their methods, in a stable order.
+
+    Ranks must agree on these before anything runs. Others are caught as they run, by `EvalMode`.
+    """
     torch = sys.modules.get("torch")
     if torch is None:
         return []
@@ -40,20 +50,13 @@ def torch_modules(encoders: Sequence[Any]) -> list[Any]:
     return list(found.values())
 
 
-def is_sharded(encoder: Any) -> bool:
-    """Under FSDP or ZeRO-3 a forward pass needs all ranks in step, which evaluation does not keep."""
-    modules = torch_modules([encoder])
-    weights = (weight for module in modules for weight in module.parameters(recurse=False))
-    return any(getattr(module, "_is_fsdp_managed_module", False) for module in modules) or any(
-        hasattr(weight, "ds_id") or type(weight).__name__ == "DTensor" for weight in weights
-    )
-
-
 def _held_by(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.values())
     if isinstance(value, list | tuple):
         return list(value)
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.values()]
     if inspect.ismethod(value):
         return [value.__self__, value.__func__]
     if inspect.isfunction(value):
@@ -64,25 +67,61 @@ def _held_by(value: Any) -> list[Any]:
 
 
 @contextmanager
-def borrowed(encoders: Sequence[Any]) -> Iterator[None]:
-    """Eval mode inside; afterwards each module's own mode, and all random state, as they were."""
+def borrowed(encoders: Sequence[Any], distributed: bool) -> Iterator[Call]:
+    """Yields the function to call encoders through. Afterwards their modules and all random state are back.
+
+    With `distributed`, all ranks must enter together.
+    """
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
-        if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_rng_state, torch.get_rng_state())
-            if torch.cuda.is_initialized():
-                undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-            if torch.backends.mps.is_available():
-                undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
-        for module in torch_modules(encoders):
-            # Flags, not eval(): an override of train() may change weights. The second flag keeps
-            # DistributedDataParallel from starting a collective that other ranks would not join.
-            for flag in ("training", "require_forward_param_sync"):
-                if flag in vars(module):
-                    undo.callback(setattr, module, flag, getattr(module, flag))
-                    setattr(module, flag, False)
-        yield
+        if not (torch := sys.modules.get("torch")):
+            yield call_encoder
+            return
+        from mveb_sdk.models.eval_mode import EvalMode
+
+        modules = torch_modules(encoders)
+        _keep_random_state(torch, modules, undo)
+        is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+        is_shared = is_shared and torch.distributed.get_world_size() > 1
+        if is_shared and not distributed and sharded(modules):
+            raise UsageError(
+                "The model's weights are sharded, so every rank must call, with distributed=True."
+            )
+        children = {id(child) for module in modules for child in module.children()}
+        roots = [module for module in modules if id(module) not in children]
+        undo.enter_context(gathered(roots))
+        eval_mode = EvalMode(undo, partial(_admit, is_shared=is_shared and distributed))
+        for root in roots:
+            eval_mode.switch(root)
+
+        def call(encoder: Encoder, items: Sequence[Parts], context: Context) -> Any:
+            encode = partial(call_encoder, encoder, items, context)
+            is_live = any(encoder is each for each in encoders)
+            return eval_mode.call(encode, (id(encoder), items[0].modalities)) if is_live else encode()
+
+        yield call
+
+
+def _keep_random_state(torch: Any, modules: Sequence[Any], undo: ExitStack) -> None:
+    undo.callback(torch.set_rng_state, torch.get_rng_state())
+    if torch.cuda.is_initialized():  # the other GPUs belong to other ranks
+        weights = (weight for module in modules for weight in module.parameters(recurse=False))
+        for index in {torch.cuda.current_device(), *(w.device.index for w in weights if w.is_cuda)}:
+            undo.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state(index), index)
+    if torch.backends.mps.is_available():
+        undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+
+
+def _admit(module: Any, is_shared: bool) -> None:
+    """Once it runs, it is too late for the ranks to agree on a module's weights or statistics."""
+    modules = list(module.modules())
+    has_statistics = any(getattr(each, "running_mean", None) is not None for each in modules)
+    if sharded(modules) or (is_shared and has_statistics):
+        raise ModelError(
+            f"its {type(module).__name__} is sharded or has batch norm, so the ranks must find it before it "
+            "runs. Keep it in an attribute of the encoder"
+        )
 
 
 def _buffers(encoders: Sequence[Any]) -> list[Any]:

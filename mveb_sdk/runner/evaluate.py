@@ -23,7 +23,8 @@ from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.live import borrowed
-from mveb_sdk.models.lookup import Model, pick_device
+from mveb_sdk.models.lookup import Model
+from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.plan import Job, Plan, reason_for
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import score_and_write
@@ -109,12 +110,13 @@ def _run_rank(
         Progress(settings.progress),
     )
     with ExitStack() as undo:
-        undo.enter_context(borrowed(live_encoders(variants)))
+        undo.enter_context(as_current_device(settings.device))
+        call = undo.enter_context(borrowed(live_encoders(variants), settings.distributed))
         workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
         inspector, mailbox = Inspector(workers), None
         embedder: Embedder = LocalEmbedder(
             models, decoder, workers, progress, settings.device, settings.trust_remote_code,
-            kept.inputs, kept.readable,
+            kept.inputs, kept.readable, call,
         )  # fmt: skip
         if settings.distributed:
             from mveb_sdk.embedders.sharded import LEADER, Mailbox, ShardedEmbedder
@@ -190,8 +192,7 @@ def _refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: 
             model.check_loadable(settings.trust_remote_code)
     if settings.devices and (settings.device or settings.distributed):
         raise UsageError("--devices starts its own ranks, so it goes with neither --device nor torchrun.")
-    for device in filter(None, (settings.device, *settings.devices)):
-        pick_device(device)
+    check_devices([settings.device] if settings.device else settings.devices)
 
 
 def _require_writable(output: Path | None) -> None:

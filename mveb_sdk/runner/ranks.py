@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
+import psutil
 import torch
 import torch.distributed as dist
 
@@ -27,6 +29,8 @@ from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant, live_encoders
 from mveb_sdk.tasks.task import Task
+
+_INTERFACE = "GLOO_SOCKET_IFNAME"
 
 
 class RankSetup(NamedTuple):
@@ -85,12 +89,23 @@ def torchrun_group(device: str | None) -> Iterator[str | None]:
         yield device
 
 
+def _loopback_interface() -> str:
+    """Gloo listens on an interface's first address, and systems name this one variously."""
+    for name, addresses in psutil.net_if_addrs().items():
+        own = [each.address for each in addresses if each.family in (socket.AF_INET, socket.AF_INET6)]
+        if own and ip_address(own[0]).is_loopback:
+            return str(name)
+    raise DistributedError("This machine has no loopback interface for the ranks to meet on.")
+
+
 @contextmanager
 def _local_group(meeting_file: Path, rank: int, size: int) -> Iterator[None]:
     with ExitStack() as undo:
-        if "GLOO_SOCKET_IFNAME" not in os.environ:  # one machine has no cause to listen on the network
-            os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-            undo.callback(os.environ.pop, "GLOO_SOCKET_IFNAME")
+        if (earlier := os.environ.get(_INTERFACE)) is None:
+            undo.callback(os.environ.pop, _INTERFACE)
+        else:
+            undo.callback(os.environ.update, {_INTERFACE: earlier})
+        os.environ[_INTERFACE] = _loopback_interface()  # one machine has no cause to listen on the network
         undo.enter_context(_process_group(init_method=meeting_file.as_uri(), rank=rank, world_size=size))
         yield
 

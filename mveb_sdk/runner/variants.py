@@ -9,7 +9,7 @@ from mveb_sdk.encoders import Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.identity import ConfiguredModel
-from mveb_sdk.models.live import is_sharded, unwrapped
+from mveb_sdk.models.live import unwrapped
 from mveb_sdk.models.lookup import Model, get_model
 from mveb_sdk.runner.settings import Settings
 
@@ -65,8 +65,6 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
         )
     if given := [name for name in ("checkpoint", "device", "devices", "dtype") if getattr(settings, name)]:
         raise UsageError(f"A live model is run as it is, so `{given[0]}` cannot apply. Set it on the model.")
-    if is_sharded(encoder):
-        raise UsageError("The model's weights are sharded across ranks. Evaluate an unsharded copy of it.")
     check_methods(encoder)
     batch_size = settings.batch_size or encoder.spec.batch_size
     return ConfiguredModel(encoder, batch_size, fingerprint=settings.fingerprint)

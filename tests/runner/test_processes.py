@@ -15,6 +15,7 @@ import pytest
 
 from mveb_sdk import evaluate, folder_tasks
 from mveb_sdk.embedders.sharded import deal
+from mveb_sdk.runner.ranks import _loopback_interface
 from support.toy import Toy
 
 ONLY = ["--only", "*.t2v", "--only", "*.pairs.va"]
@@ -33,7 +34,7 @@ def start(toy_folder, toy_trace, tmp_path):
     def launch(*options, launcher=(), workers=1, **environment):
         command = [sys.executable, *launcher, "-m", "mveb_sdk", "evaluate", "--model", "toy/hashes", "--json"]
         command += ["--data", toy_folder, *ONLY, "--output", tmp_path / "out", "--workers", workers, *options]
-        environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", **environment}
+        environment = {**os.environ, "GLOO_SOCKET_IFNAME": _loopback_interface(), **environment}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(psutil.Popen([str(part) for part in command], env=environment, **pipes))
         return started[-1]

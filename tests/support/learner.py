@@ -1,17 +1,14 @@
-"""A small torch encoder with dropout and batch norm. As a script, it trains under DDP and evaluates."""
-
-import json
-import sys
-from pathlib import Path
+"""A small torch encoder with dropout and batch norm, and a loop that trains it."""
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from torch import nn
-from torch.distributed.fsdp import fully_shard
 
-from mveb_sdk import Evaluator, UsageError, evaluate
-from support.toy import SPEC, retrieval, vector_of
+from support.toy import SPEC, vector_of
+
+
+def features(clips):
+    return torch.tensor(np.stack([vector_of(clip.frames.tobytes()) for clip in clips]))
 
 
 class Learner(nn.Module):
@@ -28,44 +25,25 @@ class Learner(nn.Module):
     def encode_video(self, clips, context):
         self.clips_seen += len(clips)
         torch.rand(1), np.random.random()  # as a model that draws random numbers would
-        return self(torch.tensor(np.stack([vector_of(clip.frames.tobytes()) for clip in clips])))
+        return self(features(clips))
 
     def encode_text(self, texts, context):
         return np.stack([vector_of(text.encode()) for text in texts])
 
 
-def train(evaluator, seed=0, wrap=lambda model: model):
+def train(evaluator, seed=0, wrap=lambda model: model, make=Learner, encoder=lambda model: model):
     """Evaluates between the backward pass and the step, where it could do the most harm."""
     torch.manual_seed(seed), np.random.seed(seed)
-    model = Learner()
+    model = make()
     wrapped, losses, metrics = wrap(model), [], []
-    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    optimizer = torch.optim.Adam(wrapped.parameters(), 0.05)
     for step in range(8):
         inputs = torch.randn(8, 16) + np.random.random()
         loss = (wrapped(inputs) - inputs).square().mean()
         loss.backward()
         if evaluator and step % 2:
-            metrics.append(evaluator(wrapped))
+            metrics.append(evaluator(encoder(wrapped)))
         optimizer.step()
         optimizer.zero_grad()
         losses.append(loss.item())
     return model, losses, metrics
-
-
-if __name__ == "__main__":
-    dist.init_process_group("gloo")
-    rank, task = dist.get_rank(), retrieval(sorted(Path(sys.argv[1]).glob("*.mp4")))
-    together = Evaluator(task, distributed=True, workers=0)
-    _, plain, _ = train(None, rank, nn.parallel.DistributedDataParallel)
-    model, losses, _ = train(together, rank, nn.parallel.DistributedDataParallel)
-    model.clips_seen = 0
-    report = {"same_losses": losses == plain, "metrics": together(model), "clips": model.clips_seen}
-    if rank == 0:
-        report["alone"] = evaluate(model, task, workers=0).scores
-    try:
-        together(fully_shard(Learner()))
-    except UsageError as error:
-        report["sharded"] = str(error)
-    dist.barrier()
-    Path(sys.argv[2], f"{rank}.json").write_text(json.dumps(report))
-    dist.destroy_process_group()

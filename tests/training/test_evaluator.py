@@ -1,9 +1,5 @@
-import json
 import os
 import random
-import socket
-import subprocess
-import sys
 from dataclasses import fields
 
 import pytest
@@ -23,32 +19,6 @@ def test_the_loss_curve_is_bit_identical_with_and_without_evaluation(toy_clips):
 
     assert losses == plain
     assert len({step["mveb/t2v"] for step in metrics}) > 1  # fresh vectors each time
-
-
-@pytest.mark.parametrize("holder", ["itself", "attribute", "nested", "closure"])
-def test_modes_are_eval_inside_and_restored_after(toy_clips, holder):
-    model, modes = Learner(), set()
-    model.net[1].eval()
-    model.net[2].register_forward_pre_hook(lambda m, _: modes.add((m.training, torch.is_grad_enabled())))
-
-    class Holding(Toy):
-        def encode_video(self, clips, context):
-            return (self.held if holder == "attribute" else self.held["towers"][0]).encode_video(
-                clips, context
-            )
-
-    class Closing(Toy):
-        def encode_video(self, clips, context):
-            return model.encode_video(clips, context)
-
-    encoder = {"itself": model, "closure": Closing()}.get(holder) or Holding()
-    if isinstance(encoder, Holding):
-        encoder.held = model if holder == "attribute" else {"towers": [model]}
-
-    evaluate(encoder, retrieval(toy_clips), workers=0)
-
-    assert modes == {(False, False)}
-    assert [module.training for module in model.net] == [True, False, True, True]
 
 
 def test_state_is_restored_after_a_failure_too(toy_folder):
@@ -103,29 +73,6 @@ def test_a_subset_is_fixed_by_its_seed(toy_folder):
 def test_one_fingerprint_cannot_serve_all_calls(toy_clips):
     with pytest.raises(UsageError, match="with each call"):
         Evaluator(retrieval(toy_clips), fingerprint="weights")
-
-
-def test_a_ddp_loop_shares_the_work_and_trains_as_before(toy_folder, toy_trace, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    group = {
-        "WORLD_SIZE": "2",
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    command = [sys.executable, "-m", "support.learner", toy_folder, tmp_path]
-
-    ranks = [subprocess.Popen(command, env={**os.environ, **group, "RANK": str(rank)}) for rank in range(2)]
-
-    assert [rank.wait(timeout=300) for rank in ranks] == [0, 0]
-    leader, follower = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
-    assert (leader["same_losses"], follower["same_losses"]) == (True, True)
-    assert (leader["clips"], follower["clips"]) == (12, 12)
-    assert leader["metrics"] == follower["metrics"]
-    assert "sharded" in leader["sharded"]
-    assert leader["metrics"]["mveb/t2v"] == leader["alone"]["t2v"]
 
 
 def test_the_mean_is_over_fractions_that_are_better_when_higher(toy_clips):

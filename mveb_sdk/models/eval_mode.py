@@ -1,0 +1,232 @@
+"""Running torch modules as after the user's own `.eval()`, and taking that back to the bit."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from copy import copy
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from mveb_sdk.errors import ModelError
+
+_ATTEMPTS = 4
+_ABSENT = object()
+
+
+class _Observer(TorchDispatchMode):
+    """Shows each of torch's operators to `observe` before it runs, also those of scripted code."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, observe: Callable[[Any, dict[str, Any]], None]) -> None:
+        super().__init__()
+        self._observe = observe
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # which would take seconds to import
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if schema := getattr(operator, "_schema", None):
+            names = (argument.name for argument in schema.arguments)
+            self._observe(schema, dict(zip(names, args, strict=False)) | (kwargs or {}))
+        return operator(*args, **(kwargs or {}))
+
+
+@contextmanager
+def _undone_by(undo: ExitStack, modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Gives `undo` what the block does to the modules' attributes and tensors.
+
+    A LoRA layer's `train()` may add a product to its weight, and subtracting it again leaves other bits.
+    """
+
+    def keep_written(schema: Any, given: dict[str, Any]) -> None:
+        written = [given.get(a.name) for a in schema.arguments if a.alias_info and a.alias_info.is_write]
+        for tensor in filter(torch.is_tensor, tree_leaves(written)):
+            undo.callback(tensor.detach().copy_, tensor.detach().to("cpu", copy=True))
+
+    holders = [vars(module) for module in modules]
+    holders += [value for own in holders for value in own.values() if isinstance(value, dict | list | set)]
+    contents = [(holder, copy(holder) if holder else ()) for holder in holders]
+    tensors = [
+        (tensor, tensor.data, tensor.requires_grad)
+        for module in modules
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False))
+        if type(tensor) in (torch.Tensor, nn.Parameter) and tensor.layout == torch.strided
+    ]
+    try:
+        with _Observer(keep_written):
+            yield
+    finally:
+        for holder, before in contents:
+            if isinstance(holder, dict):
+                before = dict(before)
+                for key in {*holder, *before}:
+                    if key not in before:
+                        undo.callback(holder.pop, key, None)
+                    elif holder.get(key, _ABSENT) is not before[key]:
+                        undo.callback(holder.__setitem__, key, before[key])
+            elif list(map(id, holder)) != list(map(id, before)):
+                undo.callback(holder.extend if isinstance(holder, list) else holder.update, before)
+                undo.callback(holder.clear)
+        for tensor, data, requires_grad in tensors:
+            if tensor.data_ptr() != data.data_ptr():
+                undo.callback(setattr, tensor, "data", data)
+            if tensor.requires_grad != requires_grad:
+                undo.callback(tensor.requires_grad_, requires_grad)
+
+
+def _is_training(module: nn.Module) -> bool:
+    return getattr(module, "training", False)  # a frozen scripted module has no mode
+
+
+def _has_own_switch(module: nn.Module) -> bool:
+    return any(
+        getattr(getattr(module, name), "__func__", None) is not getattr(nn.Module, name)
+        for name in ("train", "eval")
+    )
+
+
+@contextmanager
+def _in_eval_mode(root: nn.Module) -> Iterator[None]:
+    modes = {module: _is_training(module) for module in root.modules()}
+
+    def set_flags(to: dict[nn.Module, bool]) -> None:
+        for module, mode in to.items():
+            if _is_training(module) != mode:
+                module.training = mode
+
+    def switch_back() -> None:
+        """For what a `train()` keeps outside the modules. What it does to them is dropped."""
+        with ExitStack() as drop, _undone_by(drop, list(modes)), suppress(NotImplementedError):
+            for module, mode in modes.items():
+                if _is_training(module) != mode:
+                    module.train(mode)
+
+    with ExitStack() as undo:
+        undo.callback(set_flags, modes)
+        for module in modes:
+            # Else DistributedDataParallel starts a collective that the other ranks would not join.
+            if vars(module).get(flag := "require_forward_param_sync"):
+                undo.callback(setattr, module, flag, True)
+                setattr(module, flag, False)
+        if any(modes.values()) and any(map(_has_own_switch, modes)):
+            with _undone_by(undo, list(modes)):
+                try:
+                    root.eval()
+                except NotImplementedError:  # an exported program's mode is fixed, but its neighbours' is not
+                    set_flags(dict.fromkeys(modes, False))
+            undo.callback(switch_back)
+        else:
+            set_flags(dict.fromkeys(modes, False))
+        yield
+
+
+def _training_work(schema: Any, given: dict[str, Any]) -> str | None:
+    name = schema.name
+    if "batch_norm" in name and given.get("running_mean") is not None:
+        return "batch norm" if given.get("training") or "with_update" in name else None
+    is_dropout = "bernoulli" in name or given.get("dropout_p") or ("dropout" in name and given.get("train"))
+    return "dropout" if is_dropout else None
+
+
+class EvalMode:
+    """Switches modules as they come to run, and leaves it to `undo` to switch them back.
+
+    `admit` sees the modules that nobody announced through `switch`, and may refuse them.
+    """
+
+    def __init__(self, undo: ExitStack, admit: Callable[[nn.Module], None]) -> None:
+        self._undo, self._admit = undo, admit
+        self._switched: set[nn.Module] = set()
+        self._cleared: set[object] = set()
+        self._refusals: dict[object, str] = {}
+        self._late: list[nn.Module] = []
+        self._fault: str | None = None
+        self._counters: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def switch(self, root: nn.Module) -> None:
+        if root not in self._switched:
+            self._undo.enter_context(_in_eval_mode(root))
+            self._switched.update(root.modules())
+
+    def call(self, encode: Callable[[], Any], kind: object) -> Any:
+        """The first call of each `kind` is also watched for training work that no module's mode stops."""
+        if kind in self._refusals:  # a retry in smaller batches could fail otherwise, and hide the cause
+            raise ModelError(self._refusals[kind])
+        for _ in range(_ATTEMPTS):
+            self._late, self._fault, self._counters = [], None, []
+            observer = nullcontext() if kind in self._cleared else _Observer(self._before_operator)
+            try:
+                with self._catching(), observer:
+                    output = encode()
+            except Exception:
+                if not (self._fault or self._late):
+                    raise
+                for counter, count in reversed(self._counters):
+                    counter.copy_(count)
+            for module in self._late:
+                self._catch(module)
+            if self._late:
+                continue  # their methods had begun in train mode
+            if self._fault:
+                self._refusals[kind] = (
+                    f"it runs {self._fault} as in training, and no module's eval mode stops that. Trace or "
+                    "export it after `.eval()`, pass `training=self.training` to functions such as "
+                    "F.dropout, and keep a scripted module in an attribute of the encoder"
+                )
+                raise ModelError(self._refusals[kind])
+            self._cleared.add(kind)
+            return output
+        raise ModelError("it builds new modules in each call, whose methods start in train mode")
+
+    @contextmanager
+    def _catching(self) -> Iterator[None]:
+        with ExitStack() as undo:
+            undo.callback(nn.modules.module.register_module_forward_pre_hook(self._before_forward).remove)
+            if "torch._dynamo" in sys.modules:
+                # Compiled code would hide its modules, and compiling for our shapes can change training's.
+                undo.enter_context(torch.compiler.set_stance("force_eager"))
+                undo.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there are global")
+            yield
+
+    def _before_forward(self, module: nn.Module, _: object) -> None:
+        if module not in self._switched:
+            callers = self._unswitched_callers(but=module)
+            self._late += [caller for caller in callers if _is_training(caller)]
+            for each in (*callers, module):
+                self._catch(each)
+
+    def _catch(self, module: nn.Module) -> None:
+        if module not in self._switched:
+            self._admit(module)
+            self.switch(module)
+
+    def _before_operator(self, schema: Any, given: dict[str, Any]) -> None:
+        self._late += filter(_is_training, self._unswitched_callers())
+        if schema.name == "aten::add_" and (sum_ := given["self"]).dtype == torch.int64 and not sum_.ndim:
+            self._counters.append((sum_, sum_.clone()))  # batch norm counts a batch before it shows itself
+        if work := _training_work(schema, given):
+            self._fault = work
+            raise ModelError(work)
+
+    def _unswitched_callers(self, but: nn.Module | None = None) -> list[nn.Module]:
+        """Outermost first. No hook tells of a method such as `model.get_video_features`."""
+        callers = []
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code is not EvalMode.call.__code__:
+            is_method = frame.f_code.co_varnames[:1] == ("self",) and frame.f_code.co_name != "__init__"
+            owner = frame.f_locals.get("self") if is_method else None
+            if isinstance(owner, nn.Module) and owner is not but:
+                if owner in self._switched:
+                    break
+                callers.append(owner)
+            frame = frame.f_back
+        return callers[::-1]
