@@ -12,6 +12,7 @@ from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import STORE_FILE, Store, connect
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import data_cache
+from mveb_sdk.media.file_facts import FACTS_FILE
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,8 @@ def clear_data(folder: Path) -> None:
 
 
 def clear_vectors(folder: Path) -> None:
-    """Removes the file, so it mends a corrupt one too."""
-    for name in (STORE_FILE, f"{STORE_FILE}-journal"):
+    """Removes the files, so it mends corrupt ones too. What is known about media files goes with them."""
+    for name in (STORE_FILE, f"{STORE_FILE}-journal", FACTS_FILE, f"{FACTS_FILE}-journal"):
         try:
             (folder / name).unlink(missing_ok=True)
         except OSError as error:

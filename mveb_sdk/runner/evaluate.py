@@ -20,6 +20,7 @@ from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.file_facts import FactStore
 from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.live import borrowed
@@ -113,7 +114,8 @@ def _run_rank(
         undo.enter_context(as_current_device(settings.device))
         call = undo.enter_context(borrowed(live_encoders(variants), settings.distributed))
         workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
-        inspector, mailbox = Inspector(workers), None
+        facts = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
+        inspector, mailbox = Inspector(workers, facts, progress.bar), None
         embedder: Embedder = LocalEmbedder(
             models, decoder, workers, progress, settings.device, settings.trust_remote_code,
             kept.inputs, kept.readable, call,
