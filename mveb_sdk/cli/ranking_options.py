@@ -132,7 +132,8 @@ def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None
         if form is Format.table and not as_json and table.rows:
             print(end="\n" if index else "")
             _print_in_terminal(table)
-        for note in table.notes:
+        later = {note for other in tables[index + 1 :] for note in other.notes}
+        for note in (note for note in table.notes if note not in later):
             say(note, style="dim")
 
 

@@ -38,7 +38,7 @@ def boards(runs: Sequence[StoredRun]) -> list[ScoreTable]:
                     groups.setdefault(_REST, set()).add(task)
             elif not any(task in benchmark.task_names for benchmark in completed):
                 groups.setdefault(suites.get(task, _REST), set()).add(task)
-    tables = [_board(runs, benchmark.name, benchmark.task_names) for benchmark in completed]
+    tables = [replace(_board(runs, b.name, b.task_names), is_whole=True) for b in completed]
     tables += [_board(runs, name, sorted(tasks)) for name, tasks in sorted(groups.items())]
     if not tables:
         raise UsageError("These folders hold no readable result. Run `mveb-sdk evaluate` first.")

@@ -93,7 +93,9 @@ def _labels(runs: Sequence[StoredRun]) -> list[str]:
     distinctions: list[Callable[[StoredRun], str]] = [
         lambda run: " (published)" if run.published else "",
         lambda run: f" @{without_paths(run.revision or 'no revision')[:12]}",
+        lambda run: "".join({f" ({without_paths(r.fingerprint)})" for r in run.records if r.fingerprint}),
         lambda run: f" in {_output_name(run)}",
+        lambda run: f" (weights {min(run.weights, default='unknown')[:8]})",
     ]
     labels = [with_settings(run.model, run.experiment) for run in runs]
     for distinction in distinctions:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import Entrant, with_settings
+from mveb_sdk.ranking.ranked_task import Edition
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
@@ -51,7 +52,7 @@ class _Sweep(NamedTuple):
 
 def frame_curves(table: ScoreTable) -> FrameCurves:
     """One curve for the runs that differ in frame count alone, over the tasks run at the same counts."""
-    scores: dict[tuple[_Sweep, str, str | None], dict[int, float]] = {}
+    scores: dict[tuple[_Sweep, str, Edition], dict[int, float]] = {}
     for entrant in table.entrants:
         run = entrant.run
         settings = {key: value for key, value in run.experiment.items() if key not in _FRAME_SETTINGS}
@@ -64,7 +65,7 @@ def frame_curves(table: ScoreTable) -> FrameCurves:
                     result.protocol,
                     None if task.scale.is_standard else task.name,
                 )
-                by_count = scores.setdefault((sweep, task.name, result.dataset_revision), {})
+                by_count = scores.setdefault((sweep, task.name, Edition.of(result)), {})
                 by_count.setdefault(count, task.score(run))
     groups: dict[tuple[_Sweep, tuple[int, ...]], dict[str, dict[int, float]]] = {}
     for (sweep, name, _), by_count in scores.items():

@@ -1,14 +1,15 @@
 """A task's score recomputed from its predictions under random weights for its clips."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
 
-from mveb_sdk.data.item import Item
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.families.metric import Statistic, Values, mean_of_items, numbered
 from mveb_sdk.families.problem import Prediction
+from mveb_sdk.ranking.units import Units, anchors
 from mveb_sdk.results.record import Record
 
 _BLOCK = 50
@@ -37,51 +38,60 @@ class Resamples:
 
 
 def resample(
-    record: Record, entries: Sequence[Sequence[Prediction]], count: int, seed: int
+    record: Record,
+    entries: Sequence[Sequence[Prediction]],
+    count: int,
+    seed: int,
+    among: Units | None = None,
 ) -> Resamples | None:
-    """The same items get the same weights, whatever the model.
+    """The same items get the same weights, whatever the model; with `among`, also whatever the task.
 
-    `None` for a single clip, or a main score that predictions do not determine.
+    `None` for a single unit, or a main score that predictions do not determine.
     """
-    statistics = [statistic for entry in entries if (statistic := _statistic(record, entry))]
+    rows = [prediction for entry in entries for prediction in entry]
+    items = [item for row in rows for item in anchors(row)]
+    is_grouped = any(item.group is not None or any(s.span for s in item.media.values()) for item in items)
+    # A fold may be a single group, and then all the noise lies between the folds.
+    scored = [[_without_stratum(row) for row in entry] for entry in entries] if is_grouped else entries
+    statistics = [statistic for entry in scored if (statistic := _statistic(record, entry))]
     if not statistics:
         return None
-    rows = [prediction for entry in entries for prediction in entry]
+    units = among or Units.of(rows)
     ends = np.cumsum([len(entry) for entry in entries])[:-1]
     generator = np.random.default_rng(seed)
+    # Some statistics draw numbers too, which would put one task's weights out of step with another's.
+    weigher = np.random.default_rng([seed, 1]) if among else generator
 
-    def scores(weigh: Callable[[Values], Values], units: int) -> Values:
+    def scores(weigh: Callable[[Values], Values], width: int) -> Values:
         blocks = []
         for start in range(0, count, _BLOCK):
             # Exponential weights (the Bayesian bootstrap) never empty a class, as drawing clips can.
-            weights = np.split(
-                weigh(generator.standard_exponential((min(_BLOCK, count - start), units))), ends, 1
-            )
+            drawn = weigher.standard_exponential((min(_BLOCK, count - start), width))
+            weights = np.split(weigh(drawn), ends, 1)
             blocks.append(
                 np.mean([f(w, generator) for f, w in zip(statistics, weights, strict=True)], axis=0)
             )
         return np.concatenate(blocks)
 
+    unit = units.of_items(items)
+    if (held := len(np.unique(unit))) < 2:
+        return None
     if not any(row.other for row in rows):
-        clip, clips = numbered(_clip(_anchor(row)) for row in rows)
-        return Resamples(scores(lambda drawn: drawn[:, clip], clips), None, clips) if clips > 1 else None
-    clip, clips = numbered(_clip(item) for row in rows for item in (row.item, row.other or row.item))
-    left, right = clip.reshape(-1, 2).T
+        # The statistics allow for few rows, but not for few units.
+        widening = sqrt(held / (held - 1) * (len(rows) - 1) / len(rows)) if is_grouped else 1
+        return Resamples(widening * scores(lambda drawn: drawn[:, unit], units.count), None, held)
+    left, right = (units.of_items([anchors(row)[side] for row in rows]) for side in (0, -1))
     pair, pairs = numbered(map(frozenset, zip(left, right, strict=True)))
     if pairs < 2:
         return None
-    by_clip = scores(lambda drawn: (drawn[:, left] + np.where(left == right, 1, drawn[:, right])) / 2, clips)
-    return Resamples(by_clip, scores(lambda drawn: drawn[:, pair], pairs), min(clips, pairs))
+    by_clip = scores(
+        lambda drawn: (drawn[:, left] + np.where(left == right, 1, drawn[:, right])) / 2, units.count
+    )
+    return Resamples(by_clip, scores(lambda drawn: drawn[:, pair], pairs), min(held, pairs))
 
 
-def _anchor(row: Prediction) -> Item:
-    """A text query belongs to the clip that it describes."""
-    return row.expected if not row.item.media and isinstance(row.expected, Item) else row.item
-
-
-def _clip(item: Item) -> Hashable:
-    source = item.video or item.audio or item.image
-    return item.text if source is None else source.digest or (source.path, source.offset)
+def _without_stratum(row: Prediction) -> Prediction:
+    return replace(row, detail={**row.detail, "stratum": None}) if row.detail else row
 
 
 def _statistic(record: Record, rows: Sequence[Prediction]) -> Statistic | None:

@@ -4,8 +4,6 @@ import logging
 from dataclasses import dataclass
 from math import exp, sqrt
 
-from scipy.special import stdtrit
-
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.item_bootstrap import Resamples, resample
@@ -65,6 +63,8 @@ def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) ->
 
     Only the resamples' spread is used, since their mean is biased for V-measure and average precision.
     """
+    from scipy.special import stdtrit  # slow to import, and a benchmark's ranking does without it
+
     quantile = float(stdtrit(drawn.units - 1, (1 + confidence) / 2))
     reach = quantile * sqrt(drawn.variance)
     ends = [score - reach, score + reach]

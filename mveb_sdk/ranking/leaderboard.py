@@ -1,13 +1,15 @@
-"""Borda ranks and means, with bootstrap intervals over tasks."""
+"""Borda ranks and means, with intervals: over clips for own data, and over tasks for public ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 
 from mveb_sdk.ranking.contamination import Contamination, contamination
 from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.paired import estimates, mean_of, rank_intervals
+from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.score_table import Scores, ScoreTable
 
 SEED = 42
@@ -26,7 +28,7 @@ class Standing:
     scores: Mapping[str, float]
     rank_interval: tuple[int, int] | None
     mean_interval: tuple[float, float] | None
-    """95%. Both intervals are `None` for a single task, which cannot be resampled."""
+    """95%. `None` with nothing to resample: a single public task, or own tasks without predictions."""
     contamination: Contamination
     marks: Sequence[str]
 
@@ -48,9 +50,16 @@ class Leaderboard:
     rows: Sequence[Standing]
     """The entrants that have every task, best first."""
     unranked: Sequence[Unranked]
+    apart: Sequence["Leaderboard"] = ()
+    """On own data, the rankings on the tasks with sound and on those that only some models have."""
 
 
 def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
+    main, *apart = (_leaderboard(part, seed) for part in parts(table))
+    return replace(main, apart=apart)
+
+
+def _leaderboard(table: ScoreTable, seed: int) -> Leaderboard:
     ranked = table.complete()
     unranked = [
         Unranked(entrant, {task.name: why for task in table.tasks if (why := task.why_unranked(entrant.run))})
@@ -61,25 +70,23 @@ def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
     return Leaderboard(table, _standings(ranked, seed) if ranked.entrants else [], unranked)
 
 
+_Intervals = list[tuple[tuple[int, int] | None, tuple[float, float] | None]]
+"""For each entrant, of its rank and of its mean."""
+
+
+def _points(table: ScoreTable) -> Scores:
+    """On each task, one point for each model beaten, and half a point for each tie with another."""
+    merits = table.merits
+    return np.array([(own > merits).sum(axis=0) + ((own == merits).sum(axis=0) - 1) / 2 for own in merits])
+
+
 def _standings(table: ScoreTable, seed: int) -> list[Standing]:
-    merits, averaged = table.merits, table.averaged()
-    # One point for each model beaten, and half a point for each tie with another.
-    points = np.array([(own > merits).sum(axis=0) + ((own == merits).sum(axis=0) - 1) / 2 for own in merits])
-    totals = points.sum(axis=1)
-    draws = _draws(table, seed)
-    drawn_totals = draws @ points.T
+    averaged, totals, audit = table.averaged(), _points(table).sum(axis=1), contamination(table)
     groups = np.array([task.group for task in averaged.tasks])
-    if 1 < len(groups) < len(table.tasks):
-        draws = _draws(averaged, seed)
-    audit = contamination(table)
+    intervals = _over_clips(table, seed) if table.is_own else _over_tasks(table, seed)
     rows = []
     for index, entrant in enumerate(table.entrants):
-        drawn_ranks = 1 + (drawn_totals > drawn_totals[:, [index]]).sum(axis=1)
-        best, worst = np.quantile(drawn_ranks, _TAILS, method="inverted_cdf").tolist()
-        scores, mean_interval = averaged.scores[index], None
-        if len(groups) > 1:
-            low, high = np.quantile(draws @ scores / len(groups), _TAILS).tolist()
-            mean_interval = (low, high)
+        scores, (rank_interval, mean_interval) = averaged.scores[index], intervals[index]
         rows.append(
             Standing(
                 entrant,
@@ -88,7 +95,7 @@ def _standings(table: ScoreTable, seed: int) -> list[Standing]:
                 mean=fmean(scores) if averaged.tasks else None,
                 family_means={task.group: fmean(scores[groups == task.group]) for task in averaged.tasks},
                 scores={task.name: task.score(entrant.run) for task in table.tasks},
-                rank_interval=(best, worst) if len(table.tasks) > 1 else None,
+                rank_interval=rank_interval,
                 mean_interval=mean_interval,
                 contamination=audit[index],
                 marks=table.marks[entrant],
@@ -97,6 +104,35 @@ def _standings(table: ScoreTable, seed: int) -> list[Standing]:
     return sorted(
         rows, key=lambda row: (row.rank, -table.mean_scale.sign * (row.mean or 0), row.entrant.label)
     )
+
+
+def _over_clips(table: ScoreTable, seed: int) -> _Intervals:
+    flat = estimates([e.run.results[task.name] for e in table.entrants for task in table.tasks], seed)
+    if not any(estimate.drawn for estimate in flat):
+        return [(None, None)] * len(table.entrants)
+    width, averaged = len(table.tasks), table.averaged().tasks
+    grid = [flat[start : start + width] for start in range(0, len(flat), width)]
+    intervals: _Intervals = []
+    for row, ranks in zip(grid, rank_intervals(grid), strict=True):
+        terms = [estimate for estimate, task in zip(row, table.tasks, strict=True) if task in averaged]
+        mean = mean_of(terms).interval() if terms else None
+        intervals.append((ranks, (mean.low, mean.high) if mean else None))
+    return intervals
+
+
+def _over_tasks(table: ScoreTable, seed: int) -> _Intervals:
+    if len(table.tasks) == 1:
+        return [(None, None)] * len(table.entrants)
+    totals, averaged = _draws(table, seed) @ _points(table).T, table.averaged()
+    count = len(averaged.tasks)
+    means = _draws(averaged, seed) @ averaged.scores.T / count if count > 1 else None
+    intervals: _Intervals = []
+    for index in range(len(table.entrants)):
+        ranks = 1 + (totals > totals[:, [index]]).sum(axis=1)
+        best, worst = np.quantile(ranks, _TAILS, method="inverted_cdf").tolist()
+        mean = None if means is None else tuple(np.quantile(means[:, index], _TAILS).tolist())
+        intervals.append(((best, worst), mean))
+    return intervals
 
 
 def _draws(table: ScoreTable, seed: int) -> Scores:

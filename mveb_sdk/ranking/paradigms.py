@@ -6,6 +6,7 @@ from statistics import fmean
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.score_table import ScoreTable
 
 
@@ -27,7 +28,7 @@ class Paradigms:
 
 
 def paradigms(table: ScoreTable) -> Paradigms:
-    table = table.complete().one_run_per_model()
+    table = parts(table)[0].complete().one_run_per_model()
     if not table.entrants:
         raise UsageError(
             f"No model has every task of {table.name!r}. Choose tasks with --benchmark or --task."

@@ -6,6 +6,7 @@ from typing import Literal
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.score_table import ScoreTable
 
 Cost = Literal["parameters", "time"]
@@ -36,7 +37,7 @@ class Pareto:
 
 
 def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
-    table = table.complete()
+    table = parts(table)[0].complete()
     measured, without_cost = [], []
     for entrant, mean in zip(table.entrants, table.means(), strict=True):
         amount = entrant.parameters if cost == "parameters" else table.seconds(entrant)

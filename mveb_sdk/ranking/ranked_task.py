@@ -1,10 +1,11 @@
 """What a ranking knows about each task, whether it is in the catalogue or only in result files."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple, Self
 
+from mveb_sdk.families.definition import LETTERS
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.results.record import Record, Scale
@@ -12,9 +13,35 @@ from mveb_sdk.tasks.catalogue import catalogue
 from mveb_sdk.tasks.lookup import all_tasks
 from mveb_sdk.tasks.task import Task
 
-MISSING = "no result"
+MISSING = "no result: it failed, or was not run"
 # Means by family go by mteb's task type, and it has three for retrieval.
 _OWN_GROUP = {"Any2AnyReranking": "reranking", "Any2AnyMultilingualRetrieval": "multilingual_retrieval"}
+
+
+class Edition(NamedTuple):
+    """What all scores in a column of own data share. `None` where a file does not tell."""
+
+    version: int | None
+    metric: str | None
+    definition: str | None
+    data: str | None
+
+    @classmethod
+    def of(cls, result: StoredResult) -> Self:
+        record, data = result.record, result.dataset_revision
+        if record is None:
+            return cls(None, None, None, data)
+        return cls(record.task_version, record.main_score, record.definition, data)
+
+    def difference(self, other: Self) -> str | None:
+        causes = (
+            "another version of the task",
+            "another metric",
+            "another definition, such as an edited prompt",
+            "other clips, labels or texts under this name",
+        )
+        pairs = zip(causes, self, other, strict=True)
+        return next((cause for cause, a, b in pairs if a != b and None not in (a, b)), None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +57,16 @@ class RankedTask:
     without_audio: str | None = None
     catalogued: Task | None = None
     known_issues: Sequence[str] = ()
+    edition: Edition | None = None
+    """`None` for the catalogue's tasks and mteb's, whose published results were not all made alike."""
+
+    @property
+    def is_own(self) -> bool:
+        return self.edition is not None
+
+    @property
+    def inputs(self) -> set[str]:
+        return {LETTERS[letter] for letter in self.category or "" if letter in LETTERS}
 
     @property
     def metric_label(self) -> str:
@@ -45,7 +82,10 @@ class RankedTask:
         """`None` if `run` has a score here that may be ranked."""
         result = run.results.get(self.name)
         if result is None:
-            return MISSING
+            lacking = self.inputs - set(run.meta.modalities or self.inputs) if run.records else ()
+            return f"the model takes no {' or '.join(sorted(lacking))}" if lacking else MISSING
+        if result.comparable and self.edition and (cause := self.edition.difference(Edition.of(result))):
+            return f"not comparable ({cause})"
         if not self.entries <= result.entries.keys():
             return "a split or subset is missing"
         if not result.comparable:
@@ -68,10 +108,33 @@ def ranked_tasks(names: Sequence[str], runs: Sequence[StoredRun]) -> list[Ranked
     return [_ranked_task(name, known.get(name), runs) for name in names]
 
 
+def editions(task: RankedTask, runs: Sequence[StoredRun]) -> Iterator[RankedTask]:
+    """`task`, and the other columns that the results under its name need."""
+    yield task
+    others = [
+        run
+        for run in runs
+        if (result := run.results.get(task.name))
+        and result.comparable
+        and task.edition
+        and task.edition.difference(Edition.of(result))
+    ]
+    if others:
+        yield from editions(ranked_tasks([task.name], others)[0], others)
+
+
+def _commonest_edition(results: Sequence[StoredResult]) -> Edition | None:
+    """One whose definition is unknown would admit any, so it comes last. Ties go to the later version."""
+    found = [Edition.of(result) for result in [r for r in results if r.comparable] or results]
+    return max(
+        (edition for edition in found if edition.version is not None),
+        key=lambda e: (e.definition is not None, sum(not e.difference(each) for each in found), e.version),
+        default=None,
+    )
+
+
 def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> RankedTask:
     results = [run.results[name] for run in runs if name in run.results]
-    entries = frozenset(entry for result in results for entry in result.entries)
-    records = [result.record for result in results if result.record]
     known_issues = known.known_issues if known else ()
     if catalogued := catalogue().get(name):
         partner = catalogued.audio_partner
@@ -86,9 +149,11 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
             catalogued,
             known_issues,
         )
-    counts = Counter(record.main_score for record in records)
-    record = max(records, key=lambda each: counts[each.main_score], default=None)
-    if not (facts := record or known):
+    if edition := _commonest_edition(results):
+        results = [result for result in results if not edition.difference(Edition.of(result))]
+    entries = frozenset(entry for result in results for entry in result.entries)
+    records = [result.record for result in results if result.record]
+    if not (facts := records[0] if records else known):
         return RankedTask(name, entries)
     scale = facts.scale if isinstance(facts, Record) else Scale.of(facts.metric)
     without_audio = next(
@@ -104,6 +169,7 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
         without_audio,
         None,
         known_issues,
+        edition,
     )
 
 

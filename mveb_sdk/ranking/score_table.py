@@ -38,6 +38,8 @@ class ScoreTable:
     name: str
     entrants: Sequence[Entrant]
     tasks: Sequence[RankedTask]
+    is_whole: bool = False
+    """Its tasks make one ranking, as a benchmark's do, whichever models have them."""
 
     @cached_property
     def scores(self) -> Scores:
@@ -47,6 +49,10 @@ class ScoreTable:
             for e in self.entrants
         ]
         return np.array(cells, dtype=np.float64).reshape(len(self.entrants), len(self.tasks))
+
+    @property
+    def is_own(self) -> bool:
+        return all(task.is_own for task in self.tasks)
 
     @property
     def merits(self) -> Scores:
@@ -172,7 +178,7 @@ def score_table(
     # A user's model with none of the tasks is still listed, as lacking them all.
     listed = {run.model for run in present if not run.published}
     present += [run for run in own if run.model not in listed]
-    return ScoreTable(title, entrants_of(present), ranked_tasks(names, present))
+    return ScoreTable(title, entrants_of(present), ranked_tasks(names, present), benchmark is not None)
 
 
 def _matching(task: str, held: Set[str]) -> list[str]:

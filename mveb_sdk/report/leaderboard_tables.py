@@ -5,6 +5,7 @@ from typing import Any
 
 from mveb_sdk.ranking.contamination import contamination
 from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard
 from mveb_sdk.ranking.ranked_task import MISSING, group_titles
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
@@ -14,6 +15,7 @@ from mveb_sdk.results.record import Scale
 
 MODEL = Heading("label", "Model")
 _FEW_TASKS = 8
+_OVER_CLIPS = "Intervals are over resamples of the clips, which are the same for every model."
 
 
 def identity(entrant: Entrant) -> dict[str, Any]:
@@ -47,12 +49,31 @@ def scale_notes(table: ScoreTable) -> list[str]:
 
 
 def _item_interval(result: StoredResult) -> tuple[float, float] | None:
-    from mveb_sdk.ranking.item_intervals import (
-        score_interval,
-    )  # brings scipy, which most rankings do not need
-
     interval = score_interval(result)
     return (interval.low, interval.high) if interval else None
+
+
+def _elsewhere(board: Leaderboard, entrant: Entrant) -> dict[str, Any]:
+    keys = ("rank", "rank_interval", "borda", "mean", "mean_interval", "scores")
+    apart = {
+        other.table.name: {key: getattr(row, key) for key in keys}
+        for other in board.apart
+        for row in other.rows
+        if row.entrant is entrant
+    }
+    return {"apart": apart, "lacks": lacks(board).get(entrant, {})}
+
+
+def lacks(board: Leaderboard) -> dict[Entrant, dict[str, str]]:
+    """Why each entrant misses tasks, in any of the rankings. A name's first column speaks for it."""
+    found: dict[Entrant, dict[str, str]] = {}
+    named: set[str] = set()
+    for each in (board, *board.apart):
+        for row in each.unranked:
+            if new := {task: why for task, why in row.lacks.items() if task not in named}:
+                found.setdefault(row.entrant, {}).update(new)
+        named |= {task.name for task in each.table.tasks}
+    return found
 
 
 def ranking_table(board: Leaderboard) -> Listing:
@@ -79,6 +100,7 @@ def ranking_table(board: Leaderboard) -> Listing:
             ),
             "marks": list(row.marks),
             "scores": dict(row.scores),
+            **(_elsewhere(board, row.entrant) if board.apart else {}),
         }
         for row in board.rows
     ]
@@ -113,7 +135,9 @@ def ranking_table(board: Leaderboard) -> Listing:
     for issue in dict.fromkeys(issue for task in table.tasks for issue in task.known_issues):
         affected = [task.name for task in table.tasks if issue in task.known_issues]
         notes.append(issue if len(affected) == len(table.tasks) else f"{', '.join(affected)}: {issue}")
-    if rows and len(table.tasks) > 1:
+    if table.is_own:
+        notes += _clip_notes(board)
+    elif rows and len(table.tasks) > 1:
         few = " With so few tasks they are rough." if len(table.tasks) < _FEW_TASKS else ""
         notes.append(f"Intervals are over {TASK_RESAMPLES:,} resamples of the tasks.{few}")
     if any(row.entrant.parameters for row in board.rows):
@@ -132,26 +156,39 @@ def ranking_table(board: Leaderboard) -> Listing:
             notes[-1] += " To compare with the paper's models, evaluate with --protocol paper."
     if not rows:
         notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]
+    if table.is_own and (board.apart or board.unranked) and rows:
+        notes.insert(0, f"Tasks: {abridged([task.name for task in table.tasks], 8)}.")
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"
     return Listing("leaderboard", title, columns, rows, notes)
 
 
+def _clip_notes(board: Leaderboard) -> list[str]:
+    if unknown := [row.entrant.label for row in board.rows if row.mean is not None and not row.mean_interval]:
+        return [
+            f"The noise in the scores of {abridged(unknown)} is not known, since that takes predictions/ "
+            "and several clips or groups."
+        ]
+    return [_OVER_CLIPS]
+
+
 def unranked_table(board: Leaderboard) -> Listing:
     rows = []
-    for row in board.unranked:
+    tasks = len({task.name for each in (board, *board.apart) for task in each.table.tasks})
+    for entrant, reasons in sorted(lacks(board).items(), key=lambda pair: len(pair[1])):
         by_reason: dict[str, list[str]] = {}
-        for task, reason in row.lacks.items():
+        for task, reason in reasons.items():
             by_reason.setdefault(reason, []).append(task)
         summary = [
-            abridged(tasks) + ("" if reason == MISSING else f": {reason}")
-            for reason, tasks in by_reason.items()
+            abridged(names) + ("" if reason == MISSING and not board.table.is_own else f": {reason}")
+            for reason, names in by_reason.items()
         ]
-        has = len(board.table.tasks) - len(row.lacks)
-        rows.append({**identity(row.entrant), "tasks": has, "summary": summary, "lacks": list(row.lacks)})
+        has = tasks - len(reasons)
+        rows.append(
+            {**identity(entrant), "tasks": has, "summary": summary, "lacks": list(reasons), "why": reasons}
+        )
     columns = [MODEL, Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
-    return Listing(
-        "unranked", f"Not ranked, for lack of some of the {len(board.table.tasks)} tasks", columns, rows
-    )
+    title = "Not in every ranking" if board.apart else "Not ranked"
+    return Listing("unranked", f"{title}, for lack of some of the {tasks} tasks", columns, rows)
 
 
 def task_scores_table(table: ScoreTable) -> Listing:

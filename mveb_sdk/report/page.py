@@ -25,6 +25,7 @@ from mveb_sdk.ranking.frames import frame_curves
 from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard
 from mveb_sdk.ranking.paradigms import paradigms
 from mveb_sdk.ranking.pareto import Cost, pareto
+from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
 from mveb_sdk.report import analysis_tables, leaderboard_tables
 from mveb_sdk.report.listing import Cells, Listing
@@ -95,7 +96,7 @@ def write_report(
         style=Markup((assets / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        boards=[_board(each) for each in tables],
+        boards=[_board(each) for table in tables for each in parts(table)],
         analyses=_analyses(everything, tables),
         own_runs=own_runs,
         tracks=_tracks(own_runs),
@@ -171,7 +172,9 @@ def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Pan
 
     def by_paradigm() -> _Panel:
         results = [
-            paradigms(scores) for scores in tables if scores.complete().entrants and scores.averaged().tasks
+            paradigms(scores)
+            for scores in tables
+            if parts(scores)[0].complete().entrants and scores.averaged().tasks
         ]
         if all(len(result.cells) < 2 for result in results):
             raise UsageError("One paradigm makes no comparison.")

@@ -87,6 +87,11 @@ class StoredRun:
         return [result.record for result in self.results.values() if result.record]
 
     @property
+    def weights(self) -> frozenset[str]:
+        """Empty if unknown. A run that was read has at most one."""
+        return frozenset(record.weights for record in self.records if record.weights)
+
+    @property
     def protocols(self) -> frozenset[StoredProtocol]:
         return frozenset(result.protocol for result in self.results.values())
 
@@ -123,7 +128,16 @@ def read_results(*folders: str | Path, tasks: Collection[str] | None = None) -> 
             raise UsageError(f"{folder} holds no results. Name the folder that was given as --output.")
         run_folders |= found
     files = None if tasks is None else set(map(task_file, tasks))
-    return merge_runs([_read_run(folder, files) for folder in run_folders.values()])
+    return merge_runs(
+        [run for folder in run_folders.values() for run in _by_weights(_read_run(folder, files))]
+    )
+
+
+def _by_weights(run: StoredRun) -> list[StoredRun]:
+    groups: dict[str | None, dict[str, StoredResult]] = {}
+    for task, result in run.results.items():
+        groups.setdefault(result.record.weights if result.record else None, {})[task] = result
+    return [replace(run, results=groups[key]) for key in sorted(groups, key=lambda key: key or "~")] or [run]
 
 
 def merge_runs(runs: list[StoredRun]) -> list[StoredRun]:
@@ -143,7 +157,12 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
     if (a.model, a.revision, a.experiment) != (b.model, b.revision, b.experiment):
         return False
     shared = [(a.results[task], b.results[task]) for task in a.results.keys() & b.results.keys()]
+    if len(a.weights | b.weights) > 1:
+        return False
     if not shared:
+        # Where weights are unknown, only a revision vouches for them.
+        if not (a.revision or (a.weights and b.weights)) and (a.records or b.records):
+            return False
         return a.protocols == b.protocols
     return all(
         (x.entries, x.dataset_revision, x.protocol) == (y.entries, y.dataset_revision, y.protocol)

@@ -93,17 +93,18 @@ def test_intervals_follow_the_seed_and_not_the_order_of_tasks(tmp_path):
         ({"record": {"protocol": "paper"}}, "paper protocol"),
         ({"mteb_version": "2.13.1"}, "paper protocol"),
         ({"mteb_version": None}, "unknown protocol"),
-        ({"dataset_revision": "data-2"}, "other data revision: t0"),
-        ({"record": {"task_version": 2}}, "other data revision: t0"),
-        ({"record": {"definition": "edited"}}, "other task definition: t0"),
-        ({"record": {"main_score": "mrr_at_10"}}, "other task definition: t0"),
+        ({"dataset_revision": "data-2"}, "other data revision: MSRVTTT2V"),
+        ({"record": {"task_version": 2}}, "other data revision: MSRVTTT2V"),
+        ({"record": {"definition": "edited"}}, "other task definition: MSRVTTT2V"),
+        ({"record": {"main_score": "mrr_at_10"}}, "other task definition: MSRVTTT2V"),
     ],
 )
 def test_rows_made_differently_are_marked(tmp_path, difference, mark):
-    store_grid(tmp_path, {"a": [0.5], "b": [0.4]}, record={"definition": "first"})
-    store(tmp_path, "unknown definition", {"t0": 0.2}, record={})
-    store(tmp_path, "same by mteb", {"t0": 0.1})
-    store(tmp_path, "odd", {"t0": 0.9}, **difference)
+    task = "MSRVTTT2V"
+    store_grid(tmp_path, {"a": [0.5], "b": [0.4]}, [task], record={"definition": "first"})
+    store(tmp_path, "unknown definition", {task: 0.2}, record={})
+    store(tmp_path, "same by mteb", {task: 0.1})
+    store(tmp_path, "odd", {task: 0.9}, **difference)
     assert marks(tmp_path) == {"odd": [mark]}
 
 

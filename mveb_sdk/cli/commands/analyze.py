@@ -62,6 +62,7 @@ def command(
     from mveb_sdk.ranking.frames import frame_curves
     from mveb_sdk.ranking.paradigms import paradigms
     from mveb_sdk.ranking.pareto import pareto
+    from mveb_sdk.ranking.parts import parts
     from mveb_sdk.ranking.score_table import ScoreTable, score_table
     from mveb_sdk.ranking.selection import select_tasks, subset_agreement
     from mveb_sdk.report import analysis_tables as views
@@ -83,7 +84,9 @@ def command(
         case Analysis.paradigms if benchmark or task:
             tables = [views.paradigm_table([paradigms(table("MVEB"))])]
         case Analysis.paradigms:
-            found = boards(shared.read_runs(folders, published, refresh, exclude))
+            found = [
+                parts(each)[0] for each in boards(shared.read_runs(folders, published, refresh, exclude))
+            ]
             ranked = [board for board in found if board.complete().entrants and board.averaged().tasks]
             tables = [views.paradigm_table([paradigms(board) for board in ranked or found])]
         case Analysis.pareto:

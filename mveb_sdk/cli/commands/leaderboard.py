@@ -23,7 +23,7 @@ def command(
     only_unranked: Annotated[
         bool, typer.Option("--unranked", help="List only the models that lack tasks.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Of the resampling of tasks.")] = 42,
+    seed: Annotated[int, typer.Option(min=0, help="Of the resampling behind the intervals.")] = 42,
     form: shared.FormatOption = shared.Format.table,
     as_json: JsonFlag = False,
 ) -> None:
@@ -41,6 +41,11 @@ def command(
         shared.print_tables([unranked], form, as_json)
         return
     is_data = as_json or form in (shared.Format.json, shared.Format.csv)
-    shared.print_tables([ranked] if is_data or not board.unranked else [ranked, unranked], form, as_json)
-    for row in unranked.rows if is_data else ():
-        say(f"Not ranked: {row['label']} lacks {'; '.join(row['summary'])}.", style="dim")
+    if not is_data:
+        apart = map(ranking_table, board.apart)
+        shared.print_tables([ranked, *apart, *([unranked] if unranked.rows else [])], form, as_json)
+        return
+    shared.print_tables([ranked], form, as_json)
+    for row in unranked.rows:
+        opening = "Not in every ranking" if board.apart else "Not ranked"
+        say(f"{opening}: {row['label']} lacks {'; '.join(row['summary'])}.", style="dim")
