@@ -19,6 +19,7 @@ from mveb_sdk.errors import ModelError
 from mveb_sdk.models.live import Call
 
 _BATCHES_TO_CHOOSE_FROM = 4
+_BYTES_IN_A_BATCH = 1 << 30
 logger = logging.getLogger(__name__)
 
 
@@ -75,7 +76,7 @@ class BatchEncoder:
         waiting, size = self._waiting[kind], self._batch_sizes[kind]
         insort(waiting, item, key=_length)
         self._free_bytes -= item.size
-        if is_last:
+        if is_last or sum(held.size for held in waiting) > _BYTES_IN_A_BATCH:
             yield from self._drain(kind)
         elif len(waiting) >= size:
             lengths = list(map(_length, waiting))

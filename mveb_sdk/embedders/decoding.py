@@ -2,7 +2,7 @@
 
 import pickle
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import lru_cache
@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from mveb_sdk.embedders.embedder import AudioSampling, DecodeFacts
 from mveb_sdk.encoders import Clip, Image, Modality, Sampling, Waveform
-from mveb_sdk.errors import MediaError, ModelError, NoAudioError
+from mveb_sdk.errors import MediaError, ModelError, NoAudioError, UsageError
+from mveb_sdk.media import limits
+from mveb_sdk.media.clips import decode_clips
 from mveb_sdk.media.hashing import require_unchanged
 from mveb_sdk.media.source import Source
 
@@ -38,6 +40,8 @@ class PreparedTrack(NamedTuple):
         return sum(getattr(array, "nbytes", 0) for array in arrays)
 
 
+Prepared = list[PreparedTrack | ModelError] | MediaError
+"""One result for each preparation of a source, or why it cannot be read."""
 _unpickled = lru_cache(maxsize=32)(pickle.loads)
 
 
@@ -45,7 +49,7 @@ _unpickled = lru_cache(maxsize=32)(pickle.loads)
 def _blaming(source: Source) -> Iterator[None]:
     try:
         yield
-    except MediaError:
+    except (MediaError, UsageError):
         raise
     except Exception as error:
         raise MediaError(f"{source.name}: decoding failed ({type(error).__name__}: {error}).") from None
@@ -60,20 +64,36 @@ def check_track(modality: Modality, source: Source) -> None:
         check_media(source, modality)
 
 
-def prepare_track(
-    modality: Modality, source: Source, decoder: bytes, preparations: Sequence[Preparation]
+def prepare_tracks(
+    modality: Modality, decoder: bytes, wanted: Mapping[Source, Sequence[Preparation]]
+) -> dict[Source, Prepared]:
+    """For one whole source or some spans of one, from one pass. Each is prepared as soon as it is decoded."""
+    first = next(iter(wanted))
+    samplings = {s: list(dict.fromkeys(p.sampling for p in own)) for s, own in wanted.items()}
+    results: dict[Source, Prepared] = {}
+    try:
+        with _blaming(first), limits.for_a_model():
+            for source, tracks in _decode(modality, decoder, samplings):
+                if isinstance(tracks, MediaError):
+                    results[source] = tracks
+                else:
+                    decoded = dict(zip(samplings[source], tracks, strict=True))
+                    results[source] = _preprocess(modality, decoded, wanted[source])
+    except UsageError as error:  # not the file's fault, so leaving bad files out must not hide it
+        return {source: [ModelError(str(error).rstrip("."))] * len(own) for source, own in wanted.items()}
+    require_unchanged(first)
+    return results
+
+
+def _preprocess(
+    modality: Modality, decoded: Mapping[Any, PreparedTrack], preparations: Sequence[Preparation]
 ) -> list[PreparedTrack | ModelError]:
-    """One result for each preparation. Those with the same sampling share a decode, as do all of video."""
-    samplings = list(dict.fromkeys(preparation.sampling for preparation in preparations))
-    with _blaming(source):
-        decoded = dict(zip(samplings, _decode(modality, source, decoder, samplings), strict=True))
-    require_unchanged(source)
     results: list[PreparedTrack | ModelError] = []
     for sampling, preprocessor in preparations:
         raw, facts = decoded[sampling]
         try:
             # A preprocessor may write into what it is given.
-            own = deepcopy(raw) if len(preparations) > len(samplings) else raw
+            own = deepcopy(raw) if len(preparations) > len(decoded) else raw
             part = getattr(_unpickled(preprocessor), modality)(own)
             if not isinstance(part, type(own)):
                 raise TypeError(f"it returned {type(part).__name__}, not {type(own).__name__}")
@@ -83,16 +103,33 @@ def prepare_track(
     return results
 
 
-def _decode(modality: Modality, source: Source, decoder: bytes, samplings: list[Any]) -> list[PreparedTrack]:
+def _decode(
+    modality: Modality, decoder: bytes, wanted: Mapping[Source, list[Any]]
+) -> Iterator[tuple[Source, list[PreparedTrack] | MediaError]]:
     if modality == "video":
-        clips = _unpickled(decoder).decode(source, samplings)
-        return [PreparedTrack(clip, _facts(clip.frames, modality, clip.damage)) for clip in clips]
-    if modality == "audio":
-        return [_sound(source, *sampling) for sampling in samplings]
+        for source, clips in decode_clips(_unpickled(decoder), wanted):
+            if isinstance(clips, MediaError):
+                yield source, clips
+            else:
+                yield source, [PreparedTrack(c, _facts(c.frames, modality, c.damage)) for c in clips]
+        return
+    for source in sorted(wanted, key=lambda source: source.span or ()):
+        try:
+            yield (
+                source,
+                [_sound(source, *s) if modality == "audio" else _image(source) for s in wanted[source]],
+            )
+        except MediaError as error:
+            yield source, error
+
+
+def _image(source: Source) -> PreparedTrack:
     from mveb_sdk.media.image import decode_image
 
+    if source.span:
+        raise MediaError(f"{source}: an image has no spans. Leave its start and end empty.")
     image = decode_image(source)
-    return [PreparedTrack(image, _facts(image.pixels, modality))]
+    return PreparedTrack(image, _facts(image.pixels, "image"))
 
 
 def _sound(source: Source, rate: int, max_seconds: float | None) -> PreparedTrack:
@@ -101,10 +138,21 @@ def _sound(source: Source, rate: int, max_seconds: float | None) -> PreparedTrac
     try:
         waveform = decode_audio(source, rate, max_seconds)
     except NoAudioError:
+        _require_inside(source)
         seconds = min(_SILENCE_SECONDS, max_seconds or _SILENCE_SECONDS)
         silence = np.zeros(max(1, int(seconds * rate)), np.float32)
         return PreparedTrack(Waveform(silence, rate), _facts(silence, "audio")._replace(no_audio=True))
     return PreparedTrack(waveform, _facts(waveform.samples, "audio", waveform.damage))
+
+
+def _require_inside(source: Source) -> None:
+    """A span may fall where a video is silent, but silence must not stand in for one past the file's end."""
+    from mveb_sdk.media.probe import duration_of
+
+    if source.span and source.span.start >= (duration := duration_of(source) or 0):
+        raise MediaError(
+            f"{source}: the file ends at {duration:.10g} s. Correct the span, which is in seconds."
+        )
 
 
 def _facts(values: NDArray[Any], modality: Modality, damage: str | None = None) -> DecodeFacts:

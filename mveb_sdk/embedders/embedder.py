@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple, Protocol
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Context, Modality, Sampling
 from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.media.hashing import content_id
-from mveb_sdk.media.source import Source
+from mveb_sdk.media.hashing import file_id
+from mveb_sdk.media.source import Source, Span
+
+_MOST_SPANS_IN_A_GROUP = 64
 
 Key = bytes
 """A hash of everything that a vector depends on."""
@@ -41,10 +44,13 @@ class Request:
     """Set once no task needs the vector any more. An embedder may then skip it."""
 
     @property
+    def source(self) -> Source | None:
+        return self.item.video or self.item.audio or self.item.image
+
+    @property
     def clip(self) -> str | None:
-        """The same for requests that one decode can serve. `None` for a text."""
-        source = self.item.video or self.item.audio or self.item.image
-        return content_id(source) if source else None
+        """The same for requests that one pass over a file can serve. `None` for a text."""
+        return file_id(source) if (source := self.source) else None
 
 
 class DecodeFacts(NamedTuple):
@@ -109,9 +115,20 @@ class Embedder(Protocol):
 
 
 def group_by_clip(requests: Iterable[Request]) -> list[list[Request]]:
-    """Each text is a group. They come first, in order of length."""
+    """Each text is a group. They come first, in order of length. A long file's spans make several."""
     by_clip: dict[str | None, list[Request]] = {}
     for request in requests:
         by_clip.setdefault(request.clip, []).append(request)
     texts = sorted(by_clip.pop(None, []), key=lambda request: -len(request.item.text or ""))
-    return [*([request] for request in texts), *by_clip.values()]
+    pieces = (piece for group in by_clip.values() for piece in split_by_span(group, _MOST_SPANS_IN_A_GROUP))
+    return [*([request] for request in texts), *pieces]
+
+
+def split_by_span(requests: Iterable[Request], most: int) -> list[list[Request]]:
+    """One file's requests in the order of time, in even pieces of up to `most` spans."""
+    by_span: dict[Span | tuple[()], list[Request]] = {}
+    for request in requests:
+        by_span.setdefault((request.source and request.source.span) or (), []).append(request)
+    spans = sorted(by_span)
+    size = ceil(len(spans) / ceil(len(spans) / most))
+    return [[r for span in spans[at : at + size] for r in by_span[span]] for at in range(0, len(spans), size)]

@@ -7,17 +7,21 @@ from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
-from mveb_sdk.embedders.decoding import Preparation, PreparedTrack, prepare_track
-from mveb_sdk.embedders.embedder import BadFile, DecodeFacts, Failure, Request
+from mveb_sdk.embedders.decoding import Preparation, Prepared, PreparedTrack, prepare_tracks
+from mveb_sdk.embedders.embedder import BadFile, DecodeFacts, Failure, Request, split_by_span
 from mveb_sdk.encoders import Modality, Parts
 from mveb_sdk.errors import MediaError, ModelError
-from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.hashing import content_id, file_id
+from mveb_sdk.media.recent import forget_readers
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
 
 _BYTES_AHEAD = 512 << 20
+_BYTES_IN_A_PIECE = 64 << 20
+_SPANS_IN_A_FIRST_PIECE = 4
 
 
 class ModelInput(NamedTuple):
@@ -34,7 +38,7 @@ class _TrackKey(NamedTuple):
     preparation: Preparation
 
 
-_Decode = tuple[Source, list[_TrackKey], Future[list[PreparedTrack | ModelError]]]
+_Decode = tuple[dict[Source, list[_TrackKey]], Future[dict[Source, Prepared]]]
 _Needs = dict[Request, list[_TrackKey]]
 
 
@@ -75,7 +79,8 @@ class Feed:
 
     def __post_init__(self) -> None:
         self._started: deque[tuple[_Needs, list[_Decode]]] = deque()
-        self._largest = 0
+        self._largest = self._largest_span = 0
+        self._pieces = (piece for group in self.clips for piece in self._split(group))
         self._top_up()
 
     def __iter__(self) -> Iterator[ModelInput | Failure | BadFile]:
@@ -87,9 +92,18 @@ class Feed:
             seconds_each = (time.perf_counter() - since) / len(needs)
             yield from bad_files
             yield from self._hand_out(needs, tracks, seconds_each)
+        forget_readers()  # with no workers, they are in this process
+
+    def _split(self, group: list[Request]) -> Iterator[list[Request]]:
+        """A piece goes to one worker, which returns all its spans at once. The first show how many fit."""
+        while group:
+            most = _BYTES_IN_A_PIECE // self._largest_span if self._largest_span else _SPANS_IN_A_FIRST_PIECE
+            piece, *rest = split_by_span(group, max(1, most))
+            yield piece
+            group = list(chain.from_iterable(rest))
 
     def _top_up(self) -> None:
-        while len(self._started) < self._depth() and (requests := next(self.clips, None)):
+        while len(self._started) < self._depth() and (requests := next(self._pieces, None)):
             if wanted := [request for request in requests if not request.is_cancelled]:
                 self._started.append(self._start(wanted))
 
@@ -102,7 +116,8 @@ class Feed:
 
     def _start(self, requests: Iterable[Request]) -> tuple[_Needs, list[_Decode]]:
         needs: _Needs = {}
-        to_decode: dict[tuple[Modality, str], tuple[Source, dict[_TrackKey, None]]] = {}
+        sources: dict[str, Source] = {}
+        passes: dict[tuple[Modality, str, bool], dict[Source, list[_TrackKey]]] = {}
         for request in requests:
             kind = request.kind
             for modality, source in request.item.media.items():
@@ -111,11 +126,14 @@ class Feed:
                 key = _TrackKey(modality, content_id(source), preparation)
                 needs.setdefault(request, []).append(key)
                 if key not in self.cache.tracks:
-                    to_decode.setdefault((modality, key.content), (source, {}))[1][key] = None
+                    wanted = passes.setdefault((modality, file_id(source), source.span is None), {})
+                    if key not in (keys := wanted.setdefault(sources.setdefault(key.content, source), [])):
+                        keys.append(key)
         decodes = []
-        for (modality, _), (source, keys) in to_decode.items():
-            arguments = (modality, source, self.decoder, [key.preparation for key in keys])
-            decodes.append((source, list(keys), self.workers.submit(source, prepare_track, *arguments)))
+        for (modality, *_), wanted in passes.items():
+            preparations = {source: [key.preparation for key in keys] for source, keys in wanted.items()}
+            arguments = (modality, self.decoder, preparations)
+            decodes.append((wanted, self.workers.submit(next(iter(wanted)), prepare_tracks, *arguments)))
         return needs, decodes
 
     def _collect(
@@ -123,14 +141,23 @@ class Feed:
     ) -> tuple[dict[_TrackKey, PreparedTrack | ModelError], list[BadFile]]:
         tracks: dict[_TrackKey, PreparedTrack | ModelError] = {}
         bad_files = []
-        for source, keys, call in decodes:
+        for wanted, call in decodes:
             try:
-                tracks.update(zip(keys, call.result(), strict=True))
+                results = call.result()
             except MediaError as error:
-                hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]
-                bad_files.append(BadFile(hit, keys[0].modality, source, str(error)))
+                results = dict.fromkeys(wanted, error)
+            for source, keys in wanted.items():
+                if isinstance(result := results[source], MediaError):
+                    hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]
+                    bad_files.append(BadFile(hit, keys[0].modality, source, str(result)))
+                else:
+                    tracks.update(zip(keys, result, strict=True))
         fresh = {key: track for key, track in tracks.items() if isinstance(track, PreparedTrack)}
-        self._largest = max(self._largest, sum(track.size for track in fresh.values()))
+        sizes: Counter[str] = Counter()
+        for key, track in fresh.items():
+            sizes[key.content] += track.size
+        self._largest = max(self._largest, sizes.total())
+        self._largest_span = max([self._largest_span, *sizes.values()])
         for key, track in fresh.items():
             self.cache.offer(key, track)
         return tracks, bad_files

@@ -17,7 +17,7 @@ from mveb_sdk.encoders import Modality, Parts
 from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
-from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.hashing import file_id
 from mveb_sdk.media.workers import Workers, submit_ahead
 from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import Call
@@ -50,7 +50,7 @@ class LocalEmbedder:
         unchecked: dict[Track, list[Request]] = {}
         for request in requests:
             for modality, source in request.item.media.items():
-                if (track := (modality, content_id(source))) not in self.readable:
+                if (track := (modality, file_id(source))) not in self.readable:
                     unchecked.setdefault(track, []).append(request)
 
         def submit(track: Track) -> Future[None]:
@@ -63,8 +63,8 @@ class LocalEmbedder:
                     call.result()
                     self.readable.add(track)
                 except MediaError as error:
-                    hit = unchecked[track]
-                    yield BadFile([r.key for r in hit], track[0], hit[0].item.media[track[0]], str(error))
+                    for request in unchecked[track]:
+                        yield BadFile([request.key], track[0], request.item.media[track[0]], str(error))
                 bar.advance(1)
 
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:

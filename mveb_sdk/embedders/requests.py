@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.item import Item
@@ -30,6 +32,7 @@ class RequestBuilder:
     def __init__(self, decoder: Decoder, store: Store, digests: dict[str, str], progress: Progress) -> None:
         self._decoder, self._store, self._digests, self._progress = decoder, store, digests, progress
         self.hashed: dict[Source, Source] = {}
+        self._folders: set[Path] = set()
 
     def requests(
         self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context
@@ -47,6 +50,8 @@ class RequestBuilder:
                 name: self.hashed[source] for name, source in parts.items() if name != "text"
             }
             content = json.dumps([parts.get("text"), *map(content_id, media.values())])
+            if self._folders and "video" in media and media["video"].path in self._folders:
+                content += IMAGE_VERSION
             return Request(hashlib.sha256(prefix + content.encode()).digest(), kind, Item(**parts | media))
 
         wholes = ({name: getattr(item, name) for name in item.modalities} for item in items)
@@ -70,7 +75,9 @@ class RequestBuilder:
         return hashlib.sha256(json.dumps(setting, sort_keys=True, default=sorted).encode()).digest()
 
     def _hash(self, sources: Iterable[Source]) -> None:
-        stamps = {s: stamp_of(s.path) for s in dict.fromkeys(sources) if s not in self.hashed}
+        stamp_once = cache(stamp_of)
+        stamps = {s: stamp_once(s.path) for s in dict.fromkeys(sources) if s not in self.hashed}
+        self._folders |= {path for path, s in {s.path: s for s in stamps}.items() if s.is_folder}
         places = {s: ascii((str(s.path), s.offset, s.size, at)) for s, at in stamps.items() if not s.digest}
         self._digests |= self._store.digests([p for p in places.values() if p not in self._digests])
         self._read({place: source for source, place in places.items() if place not in self._digests})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, BinaryIO, TypeVar
@@ -174,9 +174,12 @@ def _pixels(stream: av.VideoStream) -> int:
 
 
 @contextmanager
-def open_media(source: Source, *, trust_header: bool = False) -> Iterator[Media]:
-    """With `trust_header`, an MP4 is opened without decoding its first frames to learn about it."""
-    with source.open() as file, captured_log() as log:
+def open_media(source: Source, *, trust_header: bool = False, keep_log: bool = True) -> Iterator[Media]:
+    """With `trust_header`, an MP4 is opened without decoding its first frames to learn about it.
+
+    A file that stays open between calls must not `keep_log`, which changes PyAV's settings meanwhile.
+    """
+    with source.open() as file, captured_log() if keep_log else nullcontext(Log()) as log:
         try:
             head = file.read(HEAD_BYTES)
             refuse_non_media(source.name, head)

@@ -1,14 +1,15 @@
 """The video decoders by name. Nothing here loads FFmpeg, which a run with a warm cache never needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 
 from mveb_sdk.encoders import Clip, Sampling
-from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.errors import MediaError, UsageError, unknown_name
 from mveb_sdk.media.decoder import Decoder
-from mveb_sdk.media.source import Source
+from mveb_sdk.media.recent import recent_reader
+from mveb_sdk.media.source import Source, Span
 from mveb_sdk.plugins.registry import registry
 
 # These are cache keys: raise the leading number with any change that can alter the output.
@@ -28,6 +29,13 @@ class PyAVDecoder:
         from mveb_sdk.media.video import decode_video
 
         return decode_video(source, samplings, self.every_frame)
+
+    def decode_spans(
+        self, file: Source, wanted: Mapping[Span, Sequence[Sampling]]
+    ) -> Iterator[tuple[Span, list[Clip] | MediaError]]:
+        from mveb_sdk.media.video_spans import VideoSpans
+
+        return recent_reader(VideoSpans, file).clips(wanted, self.every_frame)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
 """Identifying media by its bytes."""
 
 import hashlib
+import os
+import stat
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, cast
 
 from mveb_sdk.errors import MediaError
+from mveb_sdk.media.frame_files import frame_files
 from mveb_sdk.media.source import Source
 
 
@@ -23,21 +27,38 @@ class StampedSource(Source):
         return cls(**values)
 
 
-def content_id(source: Source) -> str:
-    """The same for copies. A file that has no digest is known by where it lies."""
+def file_id(source: Source) -> str:
+    """The same for copies and for all spans. A file that has no digest is known by where it lies."""
     return source.digest or ascii((str(source.path), source.offset, source.size))
 
 
+def content_id(source: Source) -> str:
+    """The same for the same span of copies."""
+    if not source.span:
+        return file_id(source)
+    return f"{file_id(source)}@{float(source.span.start)!r}-{float(source.span.end)!r}"
+
+
 def stamp_of(path: Path) -> str | None:
-    """Changes whenever the file does, even if its size and modification time are put back."""
+    """Changes whenever the file or a folder's frames do, even if size and modification time are put back."""
     try:
         status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            stamps = [(file.name, _stamp(file.stat())) for file in frame_files(path)]
+            return hashlib.sha256(ascii(stamps).encode()).hexdigest()
     except (OSError, ValueError):
         return None
+    return _stamp(status)
+
+
+def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 def digest_of(source: Source) -> str:
+    """Of the whole file, whatever the span. A folder's is made of its frames' digests, in order."""
+    if source.is_folder:
+        return hashlib.sha256(" ".join(["frames", *map(digest_of, source.frames())]).encode()).hexdigest()
     try:
         with source.open() as file:
             return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
@@ -45,11 +66,18 @@ def digest_of(source: Source) -> str:
         raise MediaError(f"{source.name}: cannot be read ({error.strerror}).") from None
 
 
+@lru_cache(maxsize=1)
+def _digest_at(file: Source, stamp: str | None) -> str:
+    """On another machine the stamp differs, and a long file must not be hashed for each of its pieces."""
+    return digest_of(file)
+
+
 def require_unchanged(source: Source) -> None:
     """Otherwise a vector would be stored under the hash of other bytes."""
-    if isinstance(source, StampedSource) and source.digest and source.stamp == stamp_of(source.path):
+    stamp = stamp_of(source.path)
+    if isinstance(source, StampedSource) and source.digest and source.stamp == stamp:
         return
-    if digest_of(source) != source.digest:
+    if _digest_at(source.whole, stamp) != source.digest:
         raise MediaError(
             f"{source.name}: not the bytes that the run started with. It changed meanwhile, or differs "
             "between machines. Run again once it is the same."

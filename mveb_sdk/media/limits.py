@@ -1,4 +1,8 @@
-"""Bounds on what one file may cost, all far above real use."""
+"""Bounds on what one file may cost."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from mveb_sdk.errors import MediaError
 
@@ -6,10 +10,22 @@ MAX_FRAME_PIXELS = 8192 * 8192
 MAX_STREAM_FRAMES = 2_000_000
 MAX_KEPT_FRAMES = 100_000
 MAX_KEPT_BYTES = 8 * 2**30
+MAX_UNSAMPLED_BYTES = 512 * 2**20
+"""For a model that takes every frame. An evaluation holds many such clips at once."""
 MAX_AUDIO_SECONDS = 4 * 3600
 MAX_SAMPLE_RATE = 768_000
 
 _FEWER_FRAMES = "Sample fewer frames (num_frames or max_frames), or use a shorter or smaller clip."
+_is_for_a_model = ContextVar("is_for_a_model", default=False)
+
+
+@contextmanager
+def for_a_model() -> Iterator[None]:
+    token = _is_for_a_model.set(True)
+    try:
+        yield
+    finally:
+        _is_for_a_model.reset(token)
 
 
 def frame_too_large(name: str, size: str) -> MediaError:
@@ -28,12 +44,19 @@ def check_stream_frames(name: str, count: int) -> None:
         raise MediaError(f"{name}: the video is over the limit of {MAX_STREAM_FRAMES:,} frames. Split it.")
 
 
-def check_kept_frames(name: str, count: int, pixels_each: int = 0) -> None:
+def check_kept_frames(name: str, count: int, pixels_each: int = 0, keeps_all: bool = False) -> None:
+    size = 3 * count * pixels_each
+    if keeps_all and _is_for_a_model.get() and size > MAX_UNSAMPLED_BYTES:
+        raise MediaError(
+            f"{name}: the model's sampling keeps every frame, and {count:,} frames would take "
+            f"{size >> 20:,} MiB, over the limit of {MAX_UNSAMPLED_BYTES >> 20} MiB. Pass --frames or --fps, "
+            "or give its ModelSpec a sampling such as Sampling(num_frames=8)."
+        )
     if count > MAX_KEPT_FRAMES:
         raise MediaError(
             f"{name}: keeping {count:,} frames is over the limit of {MAX_KEPT_FRAMES:,}. {_FEWER_FRAMES}"
         )
-    if (size := 3 * count * pixels_each) > MAX_KEPT_BYTES:
+    if size > MAX_KEPT_BYTES:
         raise MediaError(
             f"{name}: {count:,} frames would take {size / 2**30:.1f} GiB, over the limit of "
             f"{MAX_KEPT_BYTES / 2**30:g} GiB. {_FEWER_FRAMES}"

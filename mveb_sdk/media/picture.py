@@ -36,8 +36,15 @@ class Converter:
         self._orientation = orientation(first)
         self.width, self.height = self._stored[:: -1 if "transpose" in self._orientation else 1]
         self._graph_input: tuple[object, ...] = ()
+        self._last: tuple[av.VideoFrame, Pixels] | None = None
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
+        """A frame that several samplings or spans want is converted once."""
+        if not self._last or self._last[0] is not frame:
+            self._last = frame, self._convert(frame)
+        return self._last[1]
+
+    def _convert(self, frame: av.VideoFrame) -> Pixels:
         # Only the matrix and the range are applied, and the scaler refuses tags that it does not know.
         frame.color_trc = frame.color_primaries = _UNSPECIFIED
         if frame.colorspace not in _KNOWN_MATRICES:
@@ -69,3 +76,17 @@ class Converter:
             graph.add("buffersink"),
         ).configure()
         return graph
+
+
+class Converters:
+    """One video's: with its pixels as they are stored, and as a player stretches them."""
+
+    def __init__(self, name: str, first: av.VideoFrame, stream: av.VideoStream) -> None:
+        self._name, self._first = name, first
+        self._aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
+        self._made: dict[Fraction | None, Converter] = {}
+
+    def get(self, display_aspect: bool) -> Converter:
+        if (aspect := self._aspect if display_aspect else None) not in self._made:
+            self._made[aspect] = Converter(self._name, self._first, aspect)
+        return self._made[aspect]

@@ -25,6 +25,8 @@ class Scan:
     timeline: Timeline
     """What the packets foretell, which holds if each gives one frame."""
     end_is_stated: bool
+    has_true_times: bool
+    """Every packet says when it is shown. An AVI only numbers its chunks, and a raw stream not even that."""
 
 
 def scan_packets(media: Media, stream: av.VideoStream) -> Scan:
@@ -49,6 +51,7 @@ def scan_packets(media: Media, stream: av.VideoStream) -> Scan:
     # A leaf below the top temporal layer may still be a reference for the layers above it.
     top_leaf = LEAF + (read.top_layer if isinstance(read, NalReader) else 0)
     layered[(layered >= LEAF) & (layered < top_leaf)] = REFERENCE
+    is_avi = media.container.format.name == "avi"
     return Scan(
         pts,
         layered.clip(max=LEAF),
@@ -56,4 +59,5 @@ def scan_packets(media: Media, stream: av.VideoStream) -> Scan:
         shown,
         stamps.timeline(stream, shown),
         stamps.lengths[shown[-1]] > 0,
+        bool((np.diff(pts[shown]) > 0).all()) and not (is_avi and codec.has_b_frames),
     )

@@ -15,42 +15,51 @@ from numpy.typing import NDArray
 from mveb_sdk.media.bitstream import ENTRY, LEAF, REFERENCE
 from mveb_sdk.media.container import Media, until_end
 from mveb_sdk.media.scan import Scan
-from mveb_sdk.media.selection import Selection
 
 _KEEP_TRUE_TIMESTAMPS = ("mov", "matroska", "flv")
 _PACKETS_WORTH_A_SEEK = 64
 
 
-class _SurpriseError(Exception):
-    """The file did not behave as its packets foretold."""
+class SurpriseError(Exception):
+    """The file did not behave as its packets foretold, so only a full decode can be trusted."""
 
 
-def decode_needed(media: Media, stream: av.VideoStream, scan: Scan, selection: Selection) -> bool:
-    """Fills the selection, or returns False if only a full decode can be trusted to."""
-    if media.verdict() or not media.container.format.name.startswith(_KEEP_TRUE_TIMESTAMPS):
-        return False
-    if not _is_regular(scan):
-        return False
-    index_at = {scan.pts[scan.shown[index]]: index for index in selection.wanted}
+def can_skip(media: Media, scan: Scan) -> bool:
+    keeps_times = media.container.format.name.startswith(_KEEP_TRUE_TIMESTAMPS)
+    return keeps_times and not media.verdict() and _is_regular(scan)
+
+
+def needed_frames(
+    media: Media, stream: av.VideoStream, scan: Scan, indices: list[int], with_leaves: bool = False
+) -> Iterator[tuple[int, av.VideoFrame]]:
+    """The frames at `indices`, in order. `with_leaves` also decodes those on the way that nothing needs."""
+    index_at = {scan.pts[scan.shown[index]]: index for index in indices}
+    is_shown = np.zeros(len(scan.pts), bool)
+    is_shown[scan.shown] = True
     # Timestamps that only ever rise may be a muxer's invention for frames that are in fact reordered.
     reordered = bool((np.diff(scan.pts) < 0).any())
-    packets = _Packets(media, stream, scan.pts)
+    packets, codec = _Packets(media, stream, scan.pts), stream.codec_context
+
+    def is_suspect() -> bool:
+        return bool((codec.has_b_frames and not reordered) or media.logged_errors(codec.name))
+
     media.log.clear()
     try:
-        for run in _runs(scan, np.sort(scan.shown[list(selection.wanted)]), drop_leaves=reordered):
-            foretold = iter(np.sort(scan.pts[np.intersect1d(run, scan.shown, assume_unique=True)]).tolist())
+        for run in _runs(scan, np.sort(scan.shown[indices]), drop_leaves=reordered and not with_leaves):
+            foretold = iter(np.sort(scan.pts[run[is_shown[run]]]).tolist())
             for packet in chain(packets.at(run), [None]):
-                for frame in stream.codec_context.decode(packet):
+                for frame in codec.decode(packet):
                     if frame.pts != next(foretold, None) or frame.is_corrupt or frame.interlaced_frame:
-                        return False
+                        raise SurpriseError
                     if frame.pts in index_at:
-                        selection.keep(index_at[frame.pts], frame, stream)
-            if next(foretold, None) is not None or (stream.codec_context.has_b_frames and not reordered):
-                return False
-            stream.codec_context.flush_buffers()
-    except (av.FFmpegError, _SurpriseError):
-        return False
-    return not media.logged_errors(stream.codec_context.name)
+                        if is_suspect():
+                            raise SurpriseError
+                        yield index_at[frame.pts], frame
+            if next(foretold, None) is not None or is_suspect():
+                raise SurpriseError
+            codec.flush_buffers()
+    except av.FFmpegError:
+        raise SurpriseError from None
 
 
 def _is_regular(scan: Scan) -> bool:
@@ -70,7 +79,7 @@ def _runs(scan: Scan, wanted: NDArray[np.intp], drop_leaves: bool) -> Iterator[N
     # In an open GOP, a frame shown before its entry depends on the GOP before.
     starts = entries[nearest - (scan.pts[wanted] < scan.pts[entries[nearest]])]
     if (scan.pts[wanted] < scan.pts[starts]).any() or (starts > wanted).any():
-        raise _SurpriseError
+        raise SurpriseError
     needed = (scan.kinds != LEAF) | (not drop_leaves)
     needed[wanted] = True
     spans: list[list[int]] = []
@@ -101,5 +110,5 @@ class _Packets:
                     yield packet
                     break
             else:
-                raise _SurpriseError
+                raise SurpriseError
         self._next = positions[-1] + 1

@@ -14,7 +14,7 @@ def any_has_sound(clips: Iterable[Source]) -> bool:
     from mveb_sdk.media.probe import has_audio
 
     with Workers(1, _HEADER_SECONDS) as workers:
-        for clip in filter(Source.length, clips):
+        for clip in filter(Source.length, dict.fromkeys(clip.whole for clip in clips)):
             with suppress(MediaError):  # a hang or a crash, which the run then lists among the bad files
                 if workers.submit(clip, has_audio, clip).result():
                     return True

@@ -1,12 +1,15 @@
 """Where undecoded media lies."""
 
 import io
+import math
+import os
 import stat
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from mveb_sdk.errors import MediaError
+from mveb_sdk.errors import MediaError, UsageError
+from mveb_sdk.media.frame_files import frame_files, mixed_series
 
 
 class Span(NamedTuple):
@@ -21,7 +24,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file, or a byte range of one. Cheap to hold and to send to a worker."""
+    """A file, a byte range of one, or a folder of frames. Cheap to hold and to send to a worker."""
 
     path: Path
     name: str
@@ -43,14 +46,44 @@ class Source:
     def whole(self) -> "Source":
         return replace(self, span=None) if self.span else self
 
+    def cut(self, start: float | None, end: float | None) -> "Source":
+        """With that span of the file. `None` stands for the file's own start or end."""
+        if start is None and end is None:
+            return self
+        span = Span(float(start or 0), math.inf if end is None else float(end))
+        if not 0 <= span.start < span.end:
+            raise UsageError(f"{self.name}: a span needs 0 <= start < end, not start={start} and end={end}.")
+        return replace(self, span=span)
+
     @classmethod
     def of(cls, path: str | Path) -> "Source":
         return cls(Path(path).absolute(), str(path))
 
+    @property
+    def is_folder(self) -> bool:
+        return self.size is None and os.path.isdir(self.path)  # noqa: PTH112 (Path's can raise)
+
+    def frames(self) -> list["Source"]:
+        """The images of a folder, in order."""
+        try:
+            files = frame_files(self.path)
+        except OSError as error:
+            raise MediaError(f"{self.name}: cannot be opened ({error.strerror}).") from None
+        if not files:
+            raise MediaError(f"{self.name}: not a regular file, nor a folder of frames. Name a media file.")
+        if series := mixed_series(files):
+            raise MediaError(
+                f"{self.name}: its images are not one series of frames ({', '.join(series[:3])}). "
+                "Move the others out of the folder."
+            )
+        return [Source(file, f"{self.name}/{file.name}") for file in files]
+
     def length(self) -> int:
         """In bytes. 0 for a file that is missing."""
+        if self.size is not None:
+            return self.size
         try:
-            return self.path.stat().st_size if self.size is None else self.size
+            return sum(f.stat().st_size for f in (frame_files(self.path) if self.is_folder else [self.path]))
         except (OSError, ValueError):
             return 0
 

@@ -5,6 +5,7 @@ import io
 import PIL.Image
 
 from mveb_sdk.encoders import Sampling
+from mveb_sdk.media.clips import decode_clip
 from mveb_sdk.media.decoders import PyAVDecoder
 from mveb_sdk.media.image import decode_image
 from mveb_sdk.media.source import Source
@@ -15,7 +16,7 @@ _FRAME_BOX = (144, 108)
 
 def jpeg_strip(source: Source, is_video: bool) -> bytes:
     if is_video:
-        frames = list(PyAVDecoder().decode(source, [_STRIP])[0].frames)
+        frames = list(decode_clip(PyAVDecoder(), source, _STRIP).frames)
     else:
         frames = [decode_image(source).pixels]
     thumbnails = [PIL.Image.fromarray(frame) for frame in frames]

@@ -3,11 +3,14 @@
 from mveb_sdk.encoders import Clip, Sampling, Waveform
 from mveb_sdk.errors import MediaError, NoAudioError
 from mveb_sdk.media.audio import decode_audio
+from mveb_sdk.media.clips import decode_clip
 from mveb_sdk.media.contact_sheet import contact_sheet
 from mveb_sdk.media.container import Media, open_media
+from mveb_sdk.media.decoders import PyAVDecoder
 from mveb_sdk.media.picture import orientation
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.video import decode_video, decoded_frames
+from mveb_sdk.media.timeline import ASSUMED_FPS
+from mveb_sdk.media.video import decoded_frames
 
 _ORIENTATIONS = {
     (): "upright",
@@ -24,13 +27,16 @@ _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 
 def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], bytes | None]:
     """Facts by name, from a full decode, and a contact sheet unless the file holds only sound."""
-    with open_media(source) as media:
-        facts = {"container": media.container.format.long_name}
-        only_sound = bool(media.container.streams.audio) and not media.moving_pictures()
-        facts |= {"video": "no video stream"} if only_sound else _video_header(media)
+    facts, only_sound = {"container": f"a folder of frames, taken as {ASSUMED_FPS} a second"}, False
+    if not source.is_folder:
+        with open_media(source) as media:
+            facts = {"container": media.container.format.long_name}
+            only_sound = bool(media.container.streams.audio) and not media.moving_pictures()
+            facts |= {"video": "no video stream"} if only_sound else _video_header(media)
+    facts |= {"span": str(source.span)} if source.span else {}
     clip, damage = None, None
     if not only_sound:
-        (clip,) = decode_video(source, [sampling], every_frame=True)
+        clip = decode_clip(PyAVDecoder(every_frame=True), source, sampling)
         facts |= _sampled(clip)
         damage = clip.damage
     try:

@@ -4,27 +4,52 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from math import nan
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-_ASSUMED_FPS = 25
+from mveb_sdk.media.source import Span
+
+ASSUMED_FPS = 25
 _MOST_REORDERING = 16
 _MOST_BUFFERED = 3
+_ROUNDING = 0.0006
+"""Tables and containers round times to milliseconds, which must not move a frame out of its span."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Each frame's start and the last one's end, in seconds on the stream's own clock."""
+    """Each frame's start and the last one's end, on the stream's own clock."""
 
-    starts: NDArray[np.float64]
-    end: float
+    ticks: NDArray[np.float64]
+    end_tick: float
+    time_base: Fraction
+
+    @cached_property
+    def starts(self) -> NDArray[np.float64]:
+        """In seconds, as is `end`."""
+        return self.ticks * self.time_base.numerator / self.time_base.denominator
+
+    @property
+    def end(self) -> float:
+        return self.end_tick * self.time_base.numerator / self.time_base.denominator
 
     @property
     def fps(self) -> float:
         return len(self.starts) / (self.end - float(self.starts[0]))
+
+    def frames_in(self, span: Span) -> range:
+        return range(*self.starts.searchsorted(np.add(span, self.starts[0] - _ROUNDING)))
+
+    def cut(self, frames: range) -> Timeline:
+        """That of a file which holds only these frames and starts at 0."""
+        end = self.ticks[frames.stop] if frames.stop < len(self.ticks) else self.end_tick
+        first = self.ticks[frames.start]
+        return Timeline(self.ticks[frames.start : frames.stop] - first, float(end - first), self.time_base)
 
 
 class Stamps:
@@ -43,7 +68,7 @@ class Stamps:
     def timeline(self, stream: av.VideoStream, chosen: NDArray[np.intp] | slice = slice(None)) -> Timeline:
         assert stream.time_base is not None
         starts, lengths = np.array(self.starts)[chosen], np.array(self.lengths)[chosen]
-        lengths[lengths <= 0] = float(1 / (stream.guessed_rate or _ASSUMED_FPS) / stream.time_base)
+        lengths[lengths <= 0] = float(1 / (stream.guessed_rate or ASSUMED_FPS) / stream.time_base)
         order = starts.argsort(kind="stable")
         displacement = np.abs(order - np.arange(len(order))).max()
         if not np.isnan(starts).any() and displacement <= _MOST_REORDERING:
@@ -56,5 +81,4 @@ class Stamps:
         # Stamps out of order only count an AVI's chunks, of which Xvid leaves a few empty while it buffers.
         if displacement and 0 < end - starts[0] - lengths.sum() <= _MOST_BUFFERED * lengths[0]:
             starts = end - lengths[::-1].cumsum()[::-1]
-        ticks, per_second = stream.time_base.as_integer_ratio()
-        return Timeline(starts * ticks / per_second, end * ticks / per_second)
+        return Timeline(starts, end, stream.time_base)

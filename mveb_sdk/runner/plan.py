@@ -207,7 +207,7 @@ class Plan:
             logger.warning("Bad files (%d; %s):\n  %s", len(new), fate, "\n  ".join(new))
 
     def _bad_names(self, items: Iterable[Item]) -> set[str]:
-        return {track[1].name for item in items for track in item.media.items() if track in self._bad}
+        return {str(track[1]) for item in items for track in item.media.items() if track in self._bad}
 
     def _without_bad_files(self, job: Job) -> Iterator[Problem]:
         def is_bad(item: Item) -> bool:

@@ -16,6 +16,7 @@ from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix, fuse
 from mveb_sdk.errors import DataError, ModelError
 from mveb_sdk.media.decoder import Decoder
+from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
@@ -177,5 +178,9 @@ def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
         return list(value) if isinstance(value, Iterable) else str(value)
 
     answers = [problem for problem, _ in job.problems]
-    inputs = [[item.text, *(hashed[source].digest for source in item.media.values())] for item in job.items()]
+    inputs = [[item.text, *(content_id(hashed[s]) for s in item.media.values())] for item in job.items()]
+    # Groups count by which items share one, since their names may be those of files.
+    numbers: dict[str, int] = {}
+    for row, item in zip(inputs, job.items(), strict=True):
+        row += [str(numbers.setdefault(item.group, len(numbers)))] if item.group else []
     return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]

@@ -13,10 +13,12 @@ _DEFAULT_FRAMES = 8
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A video or audio file.")],
+    file: Annotated[Path, typer.Argument(help="A video or audio file, or a folder of frames.")],
     model: Annotated[str | None, typer.Option(help="Sample as this model does.")] = None,
     frames: Annotated[int | None, typer.Option(help=f"Sample this many frames ({_DEFAULT_FRAMES}).")] = None,
     fps: Annotated[float | None, typer.Option(help="Sample this many frames a second.")] = None,
+    start: Annotated[float | None, typer.Option(help="Read from this second on.")] = None,
+    end: Annotated[float | None, typer.Option(help="Read up to this second.")] = None,
     display_aspect: Annotated[
         bool, typer.Option("--display-aspect", help="Stretch non-square pixels.")
     ] = False,
@@ -44,7 +46,7 @@ def command(
         raise UsageError(f"--output {sheet} is the file to inspect. Name another.")
     if sheet.suffix.lower() != ".png":
         raise UsageError(f"--output {sheet} must end in .png.")
-    source = Source.of(file)
+    source = Source.of(file).cut(start, end)
     with Workers(1, decode_timeout) as workers:
         facts, png = workers.submit(source, summarise, source, sampling).result()
     if png:
