@@ -57,7 +57,7 @@ class _Clock:
 
     def decoded_before(self, time: float) -> float:
         """In seconds of sound. It is final once that much has been decoded."""
-        stretch = bisect_right(self._ends, time)
+        stretch = bisect_right(self._ends, time, hi=len(self._ends) - 1)
         return max(self._firsts[stretch], time - self._lags[stretch])
 
 

@@ -55,8 +55,8 @@ SAMPLINGS += [Sampling(fps=2), Sampling(num_frames=9, method="stride")]
 
 @pytest.fixture
 def full_decodes(monkeypatch):
-    calls, original = [], video._decode_every_frame
-    monkeypatch.setattr(video, "_decode_every_frame", lambda *a: calls.append(a) or original(*a))
+    calls, original = [], video.decode_every_frame
+    monkeypatch.setattr(video, "decode_every_frame", lambda *a: calls.append(a) or original(*a))
     return calls
 
 

@@ -47,3 +47,19 @@ def remux(source, target, edit=lambda packets: packets, **container_options):
 def dominant_hertz(waveform):
     spectrum = np.abs(np.fft.rfft(waveform.samples))
     return spectrum.argmax() * waveform.sample_rate / len(waveform.samples)
+
+
+def join(parts, target):
+    """One video of the packets of `parts`, which must have been encoded alike."""
+    with av.open(str(target), "w") as new:
+        stream, seconds = None, 0
+        for part in parts:
+            with av.open(str(part)) as old:
+                stream = stream or new.add_stream_from_template(old.streams.video[0], opaque=True)
+                packets = [packet for packet in old.demux(video=0) if packet.size]
+                shift = int(seconds / packets[0].time_base)
+                seconds += max(packet.pts + packet.duration for packet in packets) * packets[0].time_base
+                for packet in packets:
+                    packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                    new.mux(packet)
+    return target
