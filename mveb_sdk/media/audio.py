@@ -17,5 +17,5 @@ def decode_audio(source: Source, sample_rate: int, max_seconds: float | None) ->
 
 
 def require_file(source: Source) -> None:
-    if source.is_folder:
+    if source.is_folder and source.frames():
         raise NoAudioError(f"{source.name}: a folder of frames has no audio. Use a task without audio.")

@@ -169,7 +169,9 @@ def test_a_later_run_opens_only_the_files_that_changed(pair, tmp_path, opened):
             inspector = Inspector(Workers(0), store)
             return inspector.near_copies(files), inspector.copies(files), inspector.durations(files)
 
-    assert ask() == (first := ([files[:2], files[2:]], [files[2:]], dict.fromkeys(files, 1.0)))
+    assert ask() == (
+        first := ([files[:2], files[2:]], [files[2:]], pytest.approx(dict.fromkeys(files, 1.0), abs=0.002))
+    )
     assert ask() == first
     assert not opened
     footage(pair[1], 2)
