@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     cache_dir: str | Path | None
     cache_limit_gb: float
     fingerprint: str | None
+    step: int | None
     trust_remote_code: bool
     progress: bool
 
@@ -64,6 +65,7 @@ class Settings(Schema):
     cache_dir: Path = Field(default_factory=default_cache_dir)
     cache_limit_gb: PositiveFloat = DEFAULT_CACHE_GB
     fingerprint: str | None = Field(default=None, min_length=1)
+    step: NonNegativeInt | None = None
     trust_remote_code: bool = False
     progress: bool = False
 

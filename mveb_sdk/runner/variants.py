@@ -87,7 +87,7 @@ def _variant(model: ConfiguredModel, frame_count: int | None, settings: Settings
         sampling = sampling.replace(display_aspect=True)
     if model.dtype not in (None, spec.dtype):
         experiment["dtype"] = model.dtype
-    for name in ("protocol", "decoder", "limit", *(["seed"] if settings.limit else [])):
+    for name in ("protocol", "decoder", "limit", "step", *(["seed"] if settings.limit else [])):
         if getattr(settings, name) != Settings.model_fields[name].default:
             experiment[name] = getattr(settings, name)
     return Variant(model, sampling, experiment)

@@ -1,15 +1,22 @@
 """An evaluator that is built once and called with the live model."""
 
+import logging
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Unpack
 
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import UsageError
+from mveb_sdk.results.layout import experiment_name
 from mveb_sdk.runner.evaluate import KeptBetweenRuns, Tasks, evaluate_variants, resolve_tasks
-from mveb_sdk.runner.run import Run
+from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.settings import Options, Settings
 from mveb_sdk.runner.variants import build_variants
+from mveb_sdk.training.history import Basis, History
+
+logger = logging.getLogger(__name__)
+_MEAN = "mean"
 
 
 class Evaluator:
@@ -19,28 +26,113 @@ class Evaluator:
     """
 
     def __init__(
-        self, tasks: Tasks, *, input_cache_gb: float = 4.0, prefix: str = "mveb/", **options: Unpack[Options]
+        self,
+        tasks: Tasks,
+        *,
+        frames: int | None = None,
+        input_cache_gb: float = 4.0,
+        prefix: str = "mveb/",
+        **options: Unpack[Options],
     ) -> None:
-        if options.get("fingerprint"):
-            raise UsageError("Weights change between calls, so give the fingerprint with each call.")
+        for name in ("fingerprint", "step"):
+            if options.get(name) is not None:
+                raise UsageError(f"Weights change between calls, so give the {name} with each call.")
         self.tasks, self.prefix = resolve_tasks(tasks), prefix
+        if taken := {task.name for task in self.tasks} & {_MEAN, "step"}:
+            raise UsageError(f"A task named {min(taken)!r} would pass for the {min(taken)}. Rename it.")
+        self._frames = [] if frames is None else [frames]
         self._settings = Settings(**options)  # type: ignore[arg-type]
         self._kept = KeptBetweenRuns(InputCache(limit_bytes=input_cache_gb * 1e9), data={})
+        self._history = History(self._settings, self._frames, [task.name for task in self.tasks])
 
     def __call__(
-        self, model: Encoder, *, fingerprint: str | None = None, distributed: bool | None = None
+        self,
+        model: Encoder,
+        *,
+        step: int | None = None,
+        fingerprint: str | None = None,
+        distributed: bool | None = None,
     ) -> dict[str, float]:
         """Flat metrics: one per task, and the mean of those that are fractions and better when higher."""
-        return self.metrics(self.run(model, fingerprint=fingerprint, distributed=distributed))
+        return self.metrics(*self._runs(model, step, fingerprint, distributed))
 
-    def run(self, model: Encoder, *, fingerprint: str | None = None, distributed: bool | None = None) -> Run:
+    def run(
+        self,
+        model: Encoder,
+        *,
+        step: int | None = None,
+        fingerprint: str | None = None,
+        distributed: bool | None = None,
+    ) -> Run:
         """With `distributed`, every rank must make this call; they share the work and all get the run."""
-        is_shared = self._settings.distributed if distributed is None else distributed
-        settings = self._settings.replace(fingerprint=fingerprint, distributed=is_shared)
-        return evaluate_variants(build_variants([model], [], settings), self.tasks, settings, self._kept)[0]
+        return self._runs(model, step, fingerprint, distributed)[0]
 
-    def metrics(self, run: Run) -> dict[str, float]:
-        metrics = {self.prefix + task: score for task, score in run.scores.items()}
-        fractions = [result.main_score for result in run.results.values() if result.record.scale.is_standard]
-        # A mean over fewer tasks would look like a change in the model.
-        return metrics if run.failed or not fractions else {**metrics, f"{self.prefix}mean": fmean(fractions)}
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """The step and metrics of each call that gave a `step`, in order of step. `output` keeps them."""
+        return [
+            {"step": step, **{self.prefix + name: score for name, score in scores.items()}}
+            for step, scores in self._history.scores().items()
+        ]
+
+    def metrics(self, run: Run, *others: Run) -> dict[str, float]:
+        """Where options make several runs of one call, the `others` are named by what sets them apart."""
+        return {self.prefix + name: score for name, score in self._scores([run, *others]).items()}
+
+    def higher_is_better(self, metric: str) -> bool | None:
+        """`None` for a name that is not one of this evaluator's metrics."""
+        directions = {_MEAN: True} | {task.name: task.metric.higher_is_better for task in self.tasks}
+        for name, direction in directions.items():
+            if metric == self.prefix + name or metric.startswith(f"{self.prefix}{name}/"):
+                return direction
+        return None
+
+    def _runs(
+        self, model: Encoder, step: int | None, fingerprint: str | None, distributed: bool | None
+    ) -> list[Run]:
+        is_shared = self._settings.distributed if distributed is None else distributed
+        settings = self._settings.replace(step=step, fingerprint=fingerprint, distributed=is_shared)
+        variants = build_variants([model], self._frames, settings)
+        try:
+            runs = evaluate_variants(variants, self.tasks, settings, self._kept)
+        except TasksFailedError as error:
+            self._remember(error.runs, settings)
+            raise
+        self._remember(runs, settings)
+        return runs
+
+    def _remember(self, runs: Sequence[Run], settings: Settings) -> None:
+        model, basis = runs[0].spec.name, _basis(runs[0])
+        if basis and not self._history.agrees(model, basis):
+            logger.warning(
+                "%s%s is left out: the tasks or their items are not those of the first evaluation, so it "
+                "would look like a change in the model.", self.prefix, _MEAN,
+            )  # fmt: skip
+        if settings.step is not None:
+            is_writer = not settings.distributed or _rank() == 0
+            self._history.add(model, settings.step, self._scores(runs), is_writer)
+
+    def _scores(self, runs: Sequence[Run]) -> dict[str, float]:
+        first, scores = runs[0], {}
+        for run in runs:
+            own = run.scores
+            if (basis := _basis(run)) and self._history.agrees(first.spec.name, basis):
+                own[_MEAN] = fmean(own[task] for task in basis)
+            apart = {
+                key: value for key, value in run.experiment.items() if first.experiment.get(key) != value
+            }
+            suffix = "" if run is first else f"/{experiment_name(apart) or run.spec.name}"
+            scores |= {name + suffix: score for name, score in own.items()}
+        return scores
+
+
+def _basis(run: Run) -> Basis:
+    """Empty where a task failed."""
+    fractions = (result for result in run.results.values() if result.record.scale.is_standard)
+    return {} if run.failed else {result.task: result.dataset_revision for result in fractions}
+
+
+def _rank() -> int:
+    import torch.distributed as dist
+
+    return dist.get_rank()

@@ -1,20 +1,28 @@
 """A callback for Lightning."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from math import nan
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import tensor
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.training.evaluator import Evaluator
 from mveb_sdk.training.schedule import Schedule
 
+_AVERAGING = getattr(callbacks, "WeightAveraging", ())  # new in Lightning 2.6
+
 
 class MvebLightningCallback(Callback):
-    """Logs to the trainer's loggers and to `callback_metrics`, where `ModelCheckpoint` can monitor it.
+    """Logs to the trainer's loggers and to `callback_metrics`.
 
-    `encoder` makes an encoder of the LightningModule, if it is not one itself.
+    A `ModelCheckpoint` or `EarlyStopping` that uses one of its metrics gets that of the weights of the
+    moment, for which they are evaluated if need be. `encoder` makes an encoder of the LightningModule, if it
+    is not one itself.
     """
 
     def __init__(
@@ -25,16 +33,93 @@ class MvebLightningCallback(Callback):
         encoder: Callable[[Any], Encoder] | None = None,
     ) -> None:
         self._schedule = Schedule(evaluator, every_n_steps, encoder)
+        self._batches = 0
+        self._scored: object = None
+        self._metrics: dict[str, torch.Tensor] = {}
+        self._wrapped: list[tuple[Callback, str]] = []
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
-        _log(trainer, self._schedule.after_batch(pl_module, trainer.global_step))
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._scored = None
+        # When these two read a metric depends on a dozen settings and on the clock, so they are made to ask.
+        for other in (order := list(trainer.callbacks)):  # type: ignore[attr-defined]
+            if isinstance(other, ModelCheckpoint) and (self._is_monitored(other) or self._names_files(other)):
+                self._wrap(other, "_monitor_candidates", self._candidates)
+                self._wrap(other, "_save_topk_checkpoint", self._save)
+            elif isinstance(other, EarlyStopping) and self._is_monitored(other):
+                self._wrap(other, "_run_early_stopping_check", self._check)
+        if later := [other for other in order[order.index(self) :] if isinstance(other, _AVERAGING)]:
+            order.remove(self)  # a step's average must be in before it is scored
+            order.insert(order.index(later[-1]) + 1, self)
+            trainer.callbacks = order  # type: ignore[attr-defined]
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._schedule.last_step = trainer.global_step
+
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        self._batches += 1
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self._schedule.is_due_after_batch(trainer.global_step):
+            self._current_metrics(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _log(trainer, self._schedule.after_epoch(pl_module, trainer.global_step))
+        if self._schedule.is_due_after_epoch:
+            self._current_metrics(trainer)
 
+    def teardown(self, *_: Any, **__: Any) -> None:
+        while self._wrapped:
+            delattr(*self._wrapped.pop())
 
-def _log(trainer: Trainer, metrics: dict[str, float]) -> None:
-    # Not `LightningModule.log`, which drops values that fall between its logging steps.
-    trainer.callback_metrics.update({name: tensor(value) for name, value in metrics.items()})
-    for logger in trainer.loggers if metrics else ():
-        logger.log_metrics(metrics, step=trainer.global_step)
+    on_exception = teardown
+
+    def _is_monitored(self, other: ModelCheckpoint | EarlyStopping) -> bool:
+        remedy = f"Give {type(other).__name__} mode={'min' if other.mode == 'max' else 'max'!r}."
+        return self._schedule.is_monitored(other.monitor, other.mode == "max", remedy)
+
+    def _names_files(self, checkpoint: ModelCheckpoint) -> bool:
+        fields = (part.partition("}")[0].partition(":")[0] for part in (checkpoint.filename or "").split("{"))
+        return any(self._schedule.evaluator.higher_is_better(field) is not None for field in fields)
+
+    def _wrap(self, other: Callback, method: str, wrapper: Callable[..., Any]) -> None:
+        setattr(other, method, partial(wrapper, other, getattr(other, method)))
+        if (other, method) not in self._wrapped:
+            self._wrapped.append((other, method))
+
+    def _candidates(self, checkpoint: ModelCheckpoint, original: Callable[..., Any], trainer: Trainer) -> Any:
+        """A missing metric would put the save off, or end training. NaN is saved only if nothing else is."""
+        is_ours = self._is_monitored(checkpoint)
+        return ({checkpoint.monitor: torch.tensor(nan)} if is_ours else {}) | original(trainer)
+
+    def _save(
+        self, checkpoint: ModelCheckpoint, original: Callable[..., None], trainer: Trainer, candidates: Any
+    ) -> None:
+        candidates |= dict.fromkeys(self._metrics, torch.tensor(nan))
+        candidates |= self._current_metrics(trainer)
+        original(trainer, candidates)
+
+    def _check(self, stopping: EarlyStopping, original: Callable[..., None], trainer: Trainer) -> None:
+        if stopping.monitor in self._current_metrics(trainer):
+            original(trainer)
+
+    def _current_metrics(self, trainer: Trainer) -> dict[str, torch.Tensor]:
+        """Of the weights that a checkpoint would hold now."""
+        module, step = trainer.lightning_module, trainer.global_step
+        averaging: list[Any] = [c for c in trainer.callbacks if isinstance(c, _AVERAGING)]  # type: ignore[attr-defined]
+        weights = (self._batches, step, [int(each._average_model.n_averaged) for each in averaging])
+        if weights != self._scored:
+            with ExitStack() as undo:
+                for each in averaging:
+                    each._swap_models(module)
+                    undo.callback(each._swap_models, module)
+                metrics = self._schedule.evaluate(module, trainer.model, step)
+            for name in self._metrics:
+                trainer.callback_metrics.pop(name, None)
+            self._scored = weights
+            self._metrics = {
+                name: torch.tensor(value, dtype=torch.float64) for name, value in metrics.items()
+            }
+            # Not `LightningModule.log`, which drops values that fall between its logging steps.
+            trainer.callback_metrics.update(self._metrics)
+            for logger in trainer.loggers if metrics else ():
+                logger.log_metrics(metrics, step=step)
+        return self._metrics

@@ -8,6 +8,7 @@ import torch.distributed as dist
 
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.shards import gathered
 from mveb_sdk.runner.run import TasksFailedError
 from mveb_sdk.training.evaluator import Evaluator
 
@@ -22,26 +23,35 @@ class Schedule:
     ) -> None:
         if every_n_steps is not None and every_n_steps < 1:
             raise UsageError(f"every_n_steps must be at least 1, not {every_n_steps}.")
-        self._evaluator, self._every_n_steps, self._encoder = evaluator, every_n_steps, encoder
-        self._last_step = 0
+        self.evaluator, self.every_n_steps, self._encoder = evaluator, every_n_steps, encoder
+        self.last_step = 0
 
-    def after_batch(self, model: Any, step: int) -> dict[str, float]:
+    def is_due_after_batch(self, step: int) -> bool:
         # With gradient accumulation, several batches end on the same step.
-        if not self._every_n_steps or step % self._every_n_steps or step == self._last_step:
-            return {}
-        self._last_step = step
-        return self._evaluate(model, step)
+        is_new, self.last_step = step != self.last_step, step
+        return is_new and self.every_n_steps is not None and step % self.every_n_steps == 0
 
-    def after_epoch(self, model: Any, step: int) -> dict[str, float]:
-        return {} if self._every_n_steps else self._evaluate(model, step)
+    @property
+    def is_due_after_epoch(self) -> bool:
+        return self.every_n_steps is None
 
-    def _evaluate(self, model: Any, step: int) -> dict[str, float]:
+    def is_monitored(self, metric: str | None, keeps_highest: bool, remedy: str) -> bool:
+        """Whether `metric` is one of ours. If so, the framework must not be set to keep its worst."""
+        higher_is_better = self.evaluator.higher_is_better(metric or "")
+        if higher_is_better not in (None, keeps_highest):
+            raise UsageError(f"As set, the worst {metric} would count as the best. {remedy}")
+        return higher_is_better is not None
+
+    def evaluate(self, model: Any, wrapped: Any, step: int | None) -> dict[str, float]:
+        """`wrapped` is the model as the framework runs it, where alone FSDP's outermost part may be."""
+        is_shared = dist.is_available() and dist.is_initialized()
         try:
-            encoder = self._encoder(model) if self._encoder else model
-            return self._evaluator(encoder, distributed=dist.is_available() and dist.is_initialized())
+            with gathered([wrapped] if is_shared else []):
+                encoder = self._encoder(model) if self._encoder else model
+                return self.evaluator(encoder, step=step, distributed=is_shared)
         except TasksFailedError as error:
-            logger.error("Tasks failed at step %d; training goes on.\n%s", step, error)
-            return self._evaluator.metrics(error.run)
+            logger.error("Tasks failed at step %s; training goes on.\n%s", step, error)
+            return self.evaluator.metrics(*error.runs)
         except Exception:
-            logger.exception("The evaluation at step %d failed; training goes on.", step)
+            logger.exception("The evaluation at step %s failed; training goes on.", step)
             return {}

@@ -1,16 +1,20 @@
 """A callback for the Hugging Face `Trainer`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
+from math import nan
 from typing import Any
 
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.training.evaluator import Evaluator
 from mveb_sdk.training.schedule import Schedule
 
+_EVAL = "eval_"
+
 
 class MvebTrainerCallback:
     """Logs through `trainer.log`. `encoder` makes an encoder of the model, if it is not one itself.
 
+    If `metric_for_best_model` is one of its metrics, they also join each of the Trainer's evaluations.
     It has a `TrainerCallback`'s methods without being one, since the core does not import transformers.
     """
 
@@ -24,21 +28,92 @@ class MvebTrainerCallback:
     ) -> None:
         self._trainer = trainer
         self._schedule = Schedule(evaluator, every_n_steps, encoder)
+        self._metrics: dict[str, float] = {}
+        self._scored_step: int | None = None
+        self._is_pending = False
+        metric, keeps_highest = trainer.args.metric_for_best_model or "", trainer.args.greater_is_better
+        remedy = f"Set greater_is_better={not keeps_highest}."
+        spellings = (metric, metric.removeprefix(_EVAL), _EVAL + metric)
+        is_ours = any(self._schedule.is_monitored(name, keeps_highest, remedy) for name in spellings)
+        self._monitored = _as_eval(metric) if is_ours else None
+        if is_ours:
+            self._join_evaluations()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._schedule.last_step, self._scored_step = state.global_step, None
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._log(self._schedule.after_batch(self._trainer.model, state.global_step), control)
+        if self._schedule.is_due_after_batch(state.global_step):
+            self._when_due(control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._log(self._schedule.after_epoch(self._trainer.model, state.global_step), control)
-
-    def _log(self, metrics: dict[str, float], control: Any) -> None:
-        if metrics:
-            # Logging clears this flag, which would drop the training loss of the same step.
-            should_log = control.should_log
-            self._trainer.log(metrics)
-            control.should_log = should_log
+        if self._schedule.is_due_after_epoch:
+            self._when_due(control)
 
     def __getattr__(self, event: str) -> Callable[..., None]:
         if not event.startswith("on_"):
             raise AttributeError(event)
         return lambda *_, **__: None
+
+    def _when_due(self, control: Any) -> None:
+        # The Trainer's evaluation comes next, and some optimisers swap in their averaged weights for it.
+        if not (self._monitored and control.should_evaluate):
+            self._current_metrics()
+
+    def _current_metrics(self) -> dict[str, float]:
+        trainer = self._trainer
+        # After training the model may be the best checkpoint, and not that of the last step.
+        step = trainer.state.global_step if trainer.is_in_train else None
+        if step is None or step != self._scored_step:
+            self._scored_step = step
+            self._metrics = self._schedule.evaluate(trainer.model, trainer.model_wrapped, step)
+            if self._metrics:
+                # Logging clears this flag, which would drop the training loss of the same step.
+                should_log = trainer.control.should_log
+                trainer.log(dict(self._metrics))
+                trainer.control.should_log = should_log
+        return self._metrics
+
+    def _join_evaluations(self) -> None:
+        """Callbacks are told of an evaluation in the order given, and only if there is a set to evaluate."""
+        trainer, args, handler = self._trainer, self._trainer.args, self._trainer.callback_handler
+        evaluate, announce = trainer.evaluate, handler.on_evaluate
+        uses_own_set = args.eval_strategy != "no"
+        if not uses_own_set:
+            steps = self._schedule.every_n_steps or (
+                args.save_steps if args.save_strategy == "steps" else None
+            )
+            args.eval_strategy = type(args.eval_strategy)("steps" if steps else "epoch")
+            args.eval_steps = steps
+
+        def announce_with_ours(args: Any, state: Any, control: Any, metrics: Any, **others: Any) -> Any:
+            if self._is_pending:  # once, also where there are several sets
+                self._is_pending = False
+                metrics |= {self._monitored: nan}  # if it fails, no weights are chosen by it
+                metrics |= {_as_eval(name): score for name, score in self._current_metrics().items()}
+                control.should_save |= self._is_best(metrics[self._monitored])
+            return announce(args, state, control, metrics, **others)
+
+        def evaluate_with_ours(eval_dataset: Any = None, *arguments: Any, **options: Any) -> Any:
+            if eval_dataset is not None:
+                return evaluate(eval_dataset, *arguments, **options)
+            self._is_pending, own = True, trainer.eval_dataset
+            is_empty = own is None or (isinstance(own, Sized) and not len(own))
+            if not is_empty and (uses_own_set or not trainer.is_in_train):
+                return evaluate(None, *arguments, **options)
+            metrics: dict[str, float] = {}
+            trainer.control = handler.on_evaluate(args, trainer.state, trainer.control, metrics)
+            return metrics
+
+        trainer.evaluate, handler.on_evaluate = evaluate_with_ours, announce_with_ours
+
+    def _is_best(self, score: float) -> bool:
+        """The Trainer records a best score also at steps that it does not save."""
+        args, best = self._trainer.args, self._trainer.state.best_metric
+        if args.save_strategy == "no" or not self._trainer.is_in_train:
+            return False
+        return best is None or bool(score > best if args.greater_is_better else score < best)
+
+
+def _as_eval(name: str) -> str:
+    return name if name.startswith(_EVAL) else _EVAL + name

@@ -12,6 +12,7 @@ from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
 from mveb_sdk import Evaluator, MvebError, evaluate
+from mveb_sdk.training.schedule import Schedule
 from support.learner import Learner, features, train
 from support.toy import retrieval, vector_of
 
@@ -83,6 +84,7 @@ def observe(wrap, task):
     model.clips_seen = 0
     report |= {"same_losses": losses == plain, "score": together(kept[0])["mveb/t2v"]}
     report["clips"] = model.clips_seen
+    report["by_callback"] = Schedule(together, None, None).evaluate(model, kept[0], 8)["mveb/t2v"]
     report["unsharded"] = evaluate(whole_copy(kept[0]), task, workers=0).scores["t2v"]
     if dist.get_rank() == 0:
         report["alone"] = error_of(together, kept[0], distributed=False)

@@ -19,6 +19,7 @@ def example(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(str(folder / name))
 
 
+@pytest.mark.exhaustive
 def test_the_plain_loop_learns(example):
     history = example("plain_loop.py")["history"]
 
@@ -26,6 +27,7 @@ def test_the_plain_loop_learns(example):
     assert history[-1][SCORE] > 0.7
 
 
+@pytest.mark.exhaustive
 def test_the_trainer_logs_scores_beside_the_loss(example):
     history = example("with_trainer.py")["trainer"].state.log_history
 
@@ -34,6 +36,7 @@ def test_the_trainer_logs_scores_beside_the_loss(example):
     assert scores[300] > 0.7
 
 
+@pytest.mark.exhaustive
 def test_lightning_logs_scores(example):
     trainer = example("with_lightning.py")["trainer"]
 
@@ -47,19 +50,13 @@ def test_a_failed_task_is_logged_and_the_rest_reported_without_a_mean(toy_clips,
         [retrieval(toy_clips, "good"), retrieval(["gone.mp4", *toy_clips], "bad")], workers=0
     )
 
-    assert list(Schedule(evaluator, None, None).after_epoch(Toy(), 5)) == ["mveb/good"]
+    assert list(Schedule(evaluator, None, None).evaluate(Toy(), None, 5)) == ["mveb/good"]
     assert "bad failed" in caplog.text
+    assert list(evaluator.history[0]) == ["step", "mveb/good"]
 
 
-def test_any_other_failure_is_logged_too(toy_clips, caplog):
-    schedule = Schedule(Evaluator(retrieval(toy_clips)), 2, lambda model: model.no_such_encoder)
+def test_each_due_step_is_evaluated_once(evaluator):
+    schedule = Schedule(evaluator, 2, None)
 
-    assert schedule.after_batch(Toy(), 2) == {}
-    assert "no_such_encoder" in caplog.text
-
-
-def test_each_due_step_is_evaluated_once(toy_clips):
-    schedule = Schedule(Evaluator(retrieval(toy_clips), workers=0), 2, None)
-
-    assert [bool(schedule.after_batch(Toy(), step)) for step in (0, 1, 2, 2, 3, 4)] == [0, 0, 1, 0, 0, 1]
-    assert schedule.after_epoch(Toy(), 4) == {}
+    assert [schedule.is_due_after_batch(step) for step in (0, 1, 2, 2, 3, 4)] == [0, 0, 1, 0, 0, 1]
+    assert not schedule.is_due_after_epoch

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from mveb_sdk import Evaluator, TasksFailedError, evaluate
+from mveb_sdk import TasksFailedError, evaluate
 from support.learner import Learner, features, train
 from support.toy import Toy, retrieval
 
@@ -124,11 +124,6 @@ WAYS = {
 }
 
 
-@pytest.fixture(scope="module")
-def evaluator(toy_folder):
-    return Evaluator(retrieval(sorted(toy_folder.glob("*.mp4"))[:8]), workers=0)
-
-
 def same(one, other):
     return list(one) == list(other) and all(torch.equal(one[name], other[name]) for name in one)
 
@@ -149,7 +144,7 @@ def test_the_score_is_that_after_eval_and_the_loss_curve_is_bit_identical(evalua
     assert same(model.state_dict(), undisturbed.state_dict())
     assert all(module.training for module in model.modules())
     assert metrics == evaluator(switched := hold(model.eval()))
-    assert torch.equal(torch.cat(borrowed.vectors[-2:]), torch.cat(switched.vectors))
+    assert torch.equal(torch.cat(borrowed.vectors[-3:]), torch.cat(switched.vectors))
 
 
 @pytest.mark.parametrize("hold", [attribute, hidden])

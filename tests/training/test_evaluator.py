@@ -1,6 +1,7 @@
 import os
 import random
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 
 import pytest
 import torch
@@ -8,8 +9,10 @@ from threadpoolctl import threadpool_info
 
 from mveb_sdk import Evaluator, TasksFailedError, UsageError, evaluate, folder_tasks
 from mveb_sdk.families.metric import Metric
+from mveb_sdk.results.reading import read_results
 from support.learner import Learner, train
 from support.toy import Given, Toy, retrieval
+from support.wandering import NOISE, Wandering
 
 
 def test_the_loss_curve_is_bit_identical_with_and_without_evaluation(toy_clips):
@@ -86,3 +89,55 @@ def test_the_mean_is_over_fractions_that_are_better_when_higher(toy_clips):
 
     assert metrics["mean"] == metrics["t2v"] != metrics["cost"]
     assert list(Evaluator(cost, workers=0, prefix="")(Toy())) == ["cost"]
+
+
+def test_it_takes_frames(clips):
+    task = retrieval(clips)
+
+    assert Evaluator(task, frames=2, workers=0).run(Toy()).experiment == {"num_frames": 2}
+
+
+def test_further_runs_of_one_call_are_named_by_their_settings(evaluator):
+    first = evaluator.run(Toy(), step=3)
+
+    names = evaluator.metrics(first, replace(first, experiment={"step": 3, "dimensions": 8}))
+
+    assert list(names) == ["mveb/t2v", "mveb/mean", "mveb/t2v/dimensions_8", "mveb/mean/dimensions_8"]
+    assert [evaluator.higher_is_better(name) for name in (*names, "mveb/loss")] == [True] * 4 + [None]
+
+
+def test_the_mean_keeps_one_meaning(toy_clips, caplog):
+    tasks = [retrieval(toy_clips), retrieval(toy_clips, "t2a", "t2a")]
+    evaluator = Evaluator(tasks, workers=0, skip_bad=True, prefix="")
+    assert "mean" in evaluator(Toy())
+
+    assert list(evaluator(Toy(modalities={"video", "text"}))) == ["t2v"]
+    assert "mean" in evaluator(Toy())
+    toy_clips[0].write_bytes(b"no longer a clip")
+    assert list(evaluator(Toy())) == ["t2v", "t2a"]
+    assert caplog.text.count("mean is left out") == 2
+
+
+def test_steps_are_kept_apart_and_the_history_survives_a_restart(clips, tmp_path):
+    start = partial(Evaluator, retrieval(clips), output=tmp_path, workers=0)
+    first = start()
+    rows = [{"step": step, **first(Wandering(clips, NOISE[step]), step=step)} for step in (2, 0, 1)]
+    first(Wandering(clips))
+
+    again = start(batch_size=3)
+    assert again.history == first.history == [rows[1], rows[2], rows[0]]
+    stored = {run.experiment.get("step"): run.results["t2v"].score for run in read_results(tmp_path)}
+    assert [stored[row["step"]] for row in rows] == pytest.approx([row["mveb/t2v"] for row in rows], abs=1e-6)
+
+    again(Wandering(clips, 0.0), step=2)  # as after resuming from step 1
+    assert [row["mveb/mean"] for row in start().history] == [rows[1]["mveb/mean"], rows[2]["mveb/mean"], 1]
+    assert start(limit=4).history == []
+
+
+def test_a_history_of_other_data_is_not_continued(toy_clips, tmp_path, caplog):
+    Evaluator(retrieval(toy_clips), output=tmp_path, workers=0)(Toy(), step=1)
+
+    (fewer := Evaluator(retrieval(toy_clips[:5]), output=tmp_path, workers=0))(Toy(), step=2)
+
+    assert [(row["step"], "mveb/mean" in row) for row in fewer.history] == [(2, True)]
+    assert "starts anew" in caplog.text

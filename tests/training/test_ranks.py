@@ -27,6 +27,6 @@ def test_two_ranks_under_ddp_and_fsdp_score_as_one_and_train_as_before(toy_folde
         with subtests.test(way):
             assert (leader["same_losses"], follower["same_losses"]) == (True, True)
             assert sorted([leader["clips"], follower["clips"]]) == [4, 5]
-            assert leader["score"] == follower["score"] == pytest.approx(leader["unsharded"], abs=1e-12)
+            assert leader["score"] == follower["by_callback"] == pytest.approx(leader["unsharded"], abs=1e-12)
             assert "cannot be multiplied" in leader["failure"] == follower["failure"]
             assert leader["alone"] is None if way == "ddp" else "every rank must call" in leader["alone"]
