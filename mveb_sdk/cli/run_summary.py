@@ -27,24 +27,33 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         is_shared = len({other.spec.revision for other in runs if other.spec.name == run.spec.name}) > 1
         name = f"{run.spec.name} @{run.spec.revision:.12}" if is_shared else run.spec.name
         title = f"{name} ({settings})" if settings else name
-        print_table(["Task", "Metric", "Score", "Note"], [_row(run, task) for task in tasks], title)
+        has_chance = any(result.record.chance for result in run.results.values())
+        columns = ["Task", "Metric", "Score", *(["Chance"] if has_chance else []), "Note"]
+        rows = [_row(run, task) for task in tasks]
+        print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
 
 
 def _ran(task: Task, runs: Sequence[Run]) -> bool:
     return any(task.name in run.results for run in runs)
 
 
-def _row(run: Run, task: Task) -> list[str | None]:
+def _row(run: Run, task: Task) -> dict[str, str | None]:
+    row: dict[str, str | None] = {"Task": task.name, "Metric": task.main_score}
     result = run.results.get(task.name)
     if result is None:
         note = f"skipped: {run.skipped[task.name]}" if task.name in run.skipped else "failed"
-        return [task.name, task.main_score, None, note]
+        return row | {"Note": note}
     record = result.record
     counts = {"damaged": record.damaged, "without sound": record.no_audio, "left out": record.left_out}
     notes = [f"{len(names)} {what}" for what, names in counts.items() if names]
     if not record.comparable:
         notes.append("trial, never ranked" if record.limit else "not comparable")
-    return [task.name, task.main_score, record.scale.text(result.main_score, 2).rjust(6), ", ".join(notes)]
+    chance = record.chance.get(record.main_score)
+    return row | {
+        "Score": record.scale.text(result.main_score, 2).rjust(6),
+        "Chance": None if chance is None else record.scale.rough_text(chance).rjust(6),
+        "Note": ", ".join(notes),
+    }
 
 
 def _described(run: Run) -> dict[str, object]:
@@ -60,7 +69,9 @@ def _described(run: Run) -> dict[str, object]:
         "limited_by",
     )
     files = {task: str(file) for task, file in run.files.items()}
-    return {"model": run.spec.name, **{name: getattr(run, name) for name in fields}, "files": files}
+    chance = {task: r.record.chance.get(r.record.main_score) for task, r in run.results.items()}
+    named = {name: getattr(run, name) for name in fields}
+    return {"model": run.spec.name, **named, "chance": chance, "files": files}
 
 
 def _say_cost(runs: Sequence[Run]) -> None:

@@ -46,6 +46,7 @@ class PairProblem(RowProblem):
 
     per_row = ("left", "right", "labels")
     stratified_by = "labels"
+    chance_draws = 30
 
     def sides(self) -> Mapping[str, Sequence[Item]]:
         if others := set(self.labels) - {0, 1}:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Similarity
@@ -44,6 +44,8 @@ class Scored:
 class Problem(ABC):
     split: str = "test"
     subset: str = "default"
+    chance_draws: ClassVar[int] = 10
+    """At most how often random vectors are scored for the chance level. More suits quick scoring."""
 
     @abstractmethod
     def sides(self) -> Mapping[str, Sequence[Item]]:

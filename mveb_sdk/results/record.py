@@ -56,8 +56,12 @@ class Scale(BaseModel, frozen=True):
         """`decimals` is for scores out of 100. Others get four digits, however large or small they are."""
         sign = "+" if signed else ""
         if self.factor == 100:
-            return f"{100 * value:{sign}.{decimals}f}"
-        return f"{value:{sign},.0f}" if abs(value) > 999.9 else f"{value:{sign}#.4g}"
+            return f"{100 * value:{sign}z.{decimals}f}"
+        return f"{value:{sign},.0f}" if abs(value) > 999.9 else f"{value:{sign}z#.4g}"
+
+    def rough_text(self, value: float) -> str:
+        """For a chance level, which is an estimate."""
+        return self.text(value, 0 if abs(value) >= 0.095 else 1)
 
     def describe(self, metric: str) -> str:
         return metric if self.higher_is_better else f"{metric}, lower is better"
@@ -72,6 +76,8 @@ class Record(BaseModel):
     category: str
     main_score: str
     scale: Scale = Scale()
+    chance: dict[str, float] = {}
+    """By metric, what random vectors score on this very data. Empty for public tasks."""
     task_version: int
     definition: str | None = None
     """A digest of what was asked, such as the prompts. `None` is unknown."""

@@ -20,6 +20,7 @@ from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
+from mveb_sdk.runner.chance import chance_of
 from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
 
@@ -88,6 +89,7 @@ def _result(
     )
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
     revision = job.data.revision or _content_revision(job, hashed)
+    record.chance = chance_of(job, revision, settings)
     return TaskResult(task.name, model.spec, experiment, revision, entries, record, sum(seconds.values()))
 
 

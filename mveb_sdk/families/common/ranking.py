@@ -43,6 +43,7 @@ class RankingProblem(Problem):
     """The documents that EVVE's metrics skip for each query."""
     documents_are_classes: bool = False
     """Zero-shot, where a subset keeps every document."""
+    chance_draws = 100
 
     @cached_property
     def _judged(self) -> dict[str, Query]:
