@@ -2,43 +2,50 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Outcome, Request
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Key, Outcome, Request
+from mveb_sdk.embedders.model_cache import ModelCache
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import STORE_FILE, Store, connect
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import data_cache
 from mveb_sdk.media.file_facts import FACTS_FILE
+from mveb_sdk.models.identity import ConfiguredModel
 
 
-@dataclass(frozen=True)
+@dataclass
 class CachedEmbedder:
     inner: Embedder
     store: Store
-    models: Set[str]
+    models: Mapping[str, ConfiguredModel]
     """Those whose weights and code are known. The vectors of others are never stored."""
     progress: Progress
 
+    def __post_init__(self) -> None:
+        self._caches = {name: ModelCache(model, self.store) for name, model in self.models.items()}
+
     def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
-        held = self.store.reserve([request.key for request in requests if request.kind.model in self.models])
+        held: set[Key] = set()
+        for name, cache in self._caches.items():
+            held |= cache.expect([request for request in requests if request.kind.model == name])
         return self.inner.check([request for request in requests if request.key not in held])
 
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
-        for model in sorted(self.models):
-            with self.progress.phase("reading vectors"):
-                found = self.store.vectors(
-                    [request.key for request in requests if request.kind.model == model]
-                )
-            requests = [request for request in requests if request.key not in found]
-            yield Embedded(model, found, is_from_cache=True)
+        for name, cache in sorted(self._caches.items()):
+            if keys := [request.key for request in requests if request.kind.model == name]:
+                cache.verify(self.inner)
+                with self.progress.phase("reading vectors"):
+                    found = cache.vectors(keys)
+                requests = [request for request in requests if request.key not in found]
+                yield Embedded(name, found, is_from_cache=True)
         for outcome in self.inner.embed(requests) if requests else ():
             if isinstance(outcome, Embedded) and outcome.model in self.models:
                 with self.progress.phase("saving vectors"):
-                    self.store.save(outcome.model, outcome.embeddings)
+                    self._caches[outcome.model].save(outcome.embeddings)
             yield outcome
 
 

@@ -52,6 +52,8 @@ class InputCache:
 
     limit_bytes: float = 0
     tracks: dict[_TrackKey, PreparedTrack] = field(default_factory=dict)
+    tried_preprocessors: set[bytes] = field(default_factory=set)
+    """Those that do in a worker what they do here."""
     _held_bytes: int = 0
     _settings: object = None
 

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import cloudpickle
 
@@ -12,8 +14,9 @@ from mveb_sdk.embedders.batches import BatchEncoder, is_out_of_memory, release_m
 from mveb_sdk.embedders.decoding import check_track
 from mveb_sdk.embedders.embedder import BadFile, Failure, Outcome, Request, group_by_clip
 from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
+from mveb_sdk.embedders.preprocessing import difference, packed, trial
 from mveb_sdk.embedders.progress import Progress
-from mveb_sdk.encoders import Modality, Parts
+from mveb_sdk.encoders import Context, Encoder, Modality, Parts, Preprocessor
 from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
@@ -44,6 +47,7 @@ class LocalEmbedder:
         self._loaded: dict[str, BatchEncoder] = {}
         self._preprocessors: dict[str, bytes] = {}
         self._load_errors: dict[str, str] = {}
+        self._trials: dict[str, list[Any]] = {}
 
     def check(self, requests: Sequence[Request]) -> Iterator[BadFile]:
         """Opens each track in a worker."""
@@ -99,16 +103,46 @@ class LocalEmbedder:
     def _load(self, name: str) -> None:
         model = self.models[name]
         encoder, device = model.load(self.device, self.trust_remote_code)
+        preprocessor = preprocessor_of(encoder)
         try:
-            self._preprocessors[name] = cloudpickle.dumps(preprocessor_of(encoder))
+            self._preprocessors[name] = packed(preprocessor)
         except Exception as error:
             raise ModelError(f"{name}: its preprocessor cannot be sent to workers: {error}") from None
+        is_new = self._preprocessors[name] not in self.inputs.tried_preprocessors
+        if type(preprocessor) is not Preprocessor and (model.recorder or (self.workers.count and is_new)):
+            with model.computing("preprocessing"):
+                self._trials[name] = trial(preprocessor, model.spec)
+
+        def call(encoder: Encoder, items: Sequence[Parts], context: Context) -> Any:
+            with model.computing(items[0].modalities):
+                output = self.call(encoder, items, context)
+            model.require_options_used()
+            return output
+
         self.inputs.clear_if_changed(
             (self._preprocessors[name], model.spec.sampling, model.spec.sampling_paper)
         )
         self._loaded[name] = BatchEncoder(
-            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models), self.call
+            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models), call
         )
+
+    def _start_trials(self, requests: Sequence[Request]) -> dict[str, Future[list[Any]]]:
+        """A worker repeats each preprocessor's trial, while the others decode."""
+        sources = {r.kind.model: s for r in requests for s in r.item.media.values()} if self._trials else {}
+        return {
+            name: self.workers.submit(source, trial, self._preprocessors[name], self.models[name].spec)
+            for name, source in sources.items()
+            if name in self._trials and self.workers.count
+        }
+
+    def _trial_fault(self, name: str, trials: dict[str, Future[list[Any]]]) -> str | None:
+        if name in trials:
+            with suppress(MediaError):  # a preprocessor that ends its worker will do so on a clip too
+                if fault := difference(self._trials.pop(name), trials.pop(name).result()):
+                    self._load_errors[name] = f"{name}: {fault}"
+                else:
+                    self.inputs.tried_preprocessors.add(self._preprocessors[name])
+        return self._load_errors.get(name)
 
     def _encode(self, requests: list[Request]) -> Iterator[Outcome]:
         if not requests:
@@ -116,12 +150,16 @@ class LocalEmbedder:
         groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)
         clips, decoder = (group for group in groups if group[0].clip), cloudpickle.dumps(self.decoder)
         batch_size = max(self.models[name].batch_size for name in self._loaded)
+        trials = self._start_trials(requests)
         feed = Feed(clips, self._preprocessors, decoder, self.workers, self.inputs, batch_size)
         # Texts go first, while the workers decode the first clips.
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
         for arrival in chain(texts, self.progress.timed("waiting for the feed", iter(feed))):
             if isinstance(arrival, ModelInput):
                 kind = arrival.request.kind
+                if arrival.request.clip and (fault := self._trial_fault(kind.model, trials)):
+                    yield Failure([arrival.request.key], fault)
+                    continue
                 to_come[kind] -= 1
                 outcomes = self._loaded[kind.model].add(arrival, is_last=not to_come[kind])
                 yield from self.progress.timed("model", outcomes)

@@ -5,17 +5,18 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mveb_sdk.embedders.editions import Edition
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding, Key
 from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import StorageError
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 STORE_FILE = "vectors.sqlite"
 _BUSY_SECONDS = 120
 _KEYS_PER_QUERY = 500
@@ -33,6 +34,7 @@ CREATE TABLE IF NOT EXISTS vectors (
 );
 CREATE INDEX IF NOT EXISTS vectors_by_use ON vectors (used);
 CREATE TABLE IF NOT EXISTS digests (key TEXT PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS editions (salt TEXT PRIMARY KEY, model TEXT NOT NULL, footprint BLOB NOT NULL);
 PRAGMA user_version = {STORE_FORMAT};
 COMMIT;
 """
@@ -50,6 +52,9 @@ def connect(path: Path) -> sqlite3.Connection:
             raise StorageError(f"it has format {found}, which needs a newer mveb-sdk")
         if found == 0:
             database.executescript(_SCHEMA)
+        elif found < STORE_FORMAT:
+            with suppress(sqlite3.OperationalError):  # one that takes no writes can still be read
+                database.executescript(_SCHEMA)
     except BaseException:
         database.close()
         raise
@@ -113,19 +118,37 @@ class Store:
             rows.append((key, model, now, _checksum(key, dtype, notes, data), dtype, notes, *cost, data))
         self._write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
+    def forget(self, keys: Sequence[Key]) -> None:
+        self._write("DELETE FROM vectors WHERE key = ?", [(key,) for key in keys])
+
+    def editions(self, model: str) -> list[Edition]:
+        """Of the model with this identity, the latest first."""
+        found = []
+        for _, salt, packed in sorted(self._rows("editions", "rowid, salt, footprint", [model], "model")):
+            with suppress(zlib.error, ValueError, TypeError):
+                found.append(Edition.from_text(salt, zlib.decompress(packed).decode()))
+        return found[::-1]
+
+    def save_edition(self, model: str, edition: Edition) -> None:
+        row = (edition.salt, model, zlib.compress(edition.as_text().encode(), 1))
+        self._write("INSERT OR REPLACE INTO editions VALUES (?, ?, ?)", [row])
+
+    def forget_edition(self, edition: Edition) -> None:
+        self._write("DELETE FROM editions WHERE salt = ?", [(edition.salt,)])
+
     def digests(self, places: Sequence[str]) -> dict[str, str]:
         return dict(self._rows("digests", "key, digest", places))
 
     def remember_digests(self, digests: Mapping[str, str]) -> None:
         self._write("INSERT OR REPLACE INTO digests VALUES (?, ?)", list(digests.items()))
 
-    def _rows(self, table: str, columns: str, keys: Sequence[Key | str]) -> Iterator[Any]:
+    def _rows(self, table: str, columns: str, keys: Sequence[Key | str], by: str = "key") -> Iterator[Any]:
         if not self._database:
             return
         with self._surviving_faults():
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]
-                query = f"SELECT {columns} FROM {table} WHERE key IN ({','.join('?' * len(some))})"
+                query = f"SELECT {columns} FROM {table} WHERE {by} IN ({','.join('?' * len(some))})"
                 yield from self._database.execute(query, some).fetchall()
 
     def _write(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -135,8 +158,8 @@ class Store:
                 self._trim(transaction)
 
     def _trim(self, database: sqlite3.Connection) -> None:
-        """Drop the vectors that went unused the longest, and last the hashes, to fit the limit."""
-        for table, age in (("vectors", "used"), ("digests", "rowid")):
+        """Drop the vectors that went unused the longest, and last the rest, to fit the limit."""
+        for table, age in (("vectors", "used"), ("digests", "rowid"), ("editions", "rowid")):
             oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY {age} LIMIT 16)"
             while database.execute(_BYTES_IN_USE).fetchone()[0] > self._limit_bytes:
                 if not database.execute(oldest).rowcount:

@@ -2,13 +2,24 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.file_digests import file_digests
+from mveb_sdk.plugins.reads import Stamps, stamp
 
 _LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
+_OUTPUT = ("results", "predictions")
+_BY_PRODUCTS = (
+    ".*", "__pycache__", "*.sqlite", "*.sqlite-journal", "mveb-data-cache", "*.html", "*.log",
+    "*.out", "*.err", "log.txt", "events.out.tfevents*", "wandb",
+)  # fmt: skip
+_stamps: dict[tuple[str, str | None], Stamps] = {}
 
 
 @dataclass(frozen=True)
@@ -46,9 +57,12 @@ def find_checkpoint(where: str, recipe: str) -> Checkpoint:
     if folder.is_dir():
         folder = folder.resolve()
         base = _read_json(str(folder), None, _LORA_CONFIG).get(_LORA_BASE)
+        stamps: Stamps = {}
         if base and Path(base).is_dir():
-            recipe = _content_hash(Path(base), recipe)
-        return Checkpoint(f"local/{folder.name}", _content_hash(folder, recipe), str(folder), None)
+            recipe = _content_hash(Path(base), recipe, stamps)
+        revision = _content_hash(folder, recipe, stamps)
+        _stamps[str(folder), revision] = stamps
+        return Checkpoint(f"local/{folder.name}", revision, str(folder), None)
     from huggingface_hub import snapshot_download
 
     repository, _, revision = where.partition("@")
@@ -63,11 +77,43 @@ def find_checkpoint(where: str, recipe: str) -> Checkpoint:
     return Checkpoint(repository, commit, repository, commit)
 
 
-def _content_hash(folder: Path, recipe: str) -> str:
+def _content_hash(folder: Path, recipe: str, stamps: Stamps) -> str:
+    files = {str(path): stamp(path) for path in sorted(_model_files(folder.absolute()))}
+    stamps |= files
     total = hashlib.sha256(recipe.encode())
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        if path.is_file() and not any(part.startswith(".") for part in relative.parts):
-            with path.open("rb") as file:
-                total.update(relative.as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
+    for path, digest in file_digests(files).items():
+        if digest is None:
+            raise UsageError(f"{path} cannot be read, so the checkpoint's weights are unknown.")
+        total.update(
+            os.fsencode(Path(path).relative_to(folder.absolute()).as_posix()) + bytes.fromhex(digest)
+        )
     return total.hexdigest()[:40]
+
+
+def _model_files(folder: Path) -> Iterator[Path]:
+    """Whatever a model reads beyond these is in its footprint."""
+    for path in folder.iterdir():
+        if is_by_product(path):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _model_files(path)
+
+
+def is_by_product(path: Path) -> bool:
+    """What evaluating, training or Python leaves beside a model."""
+    if any(fnmatch(path.name, pattern) for pattern in _BY_PRODUCTS):
+        return True
+    if path.name in _OUTPUT and (path.parent / "predictions" / ".lock").exists():
+        return True
+    return path.is_dir() and not path.is_symlink() and all(map(is_by_product, path.iterdir()))
+
+
+def stamps_when_hashed(location: str, revision: str | None) -> Stamps:
+    """Empty for weights that are no folder."""
+    return _stamps.get((location, revision), {})
+
+
+def first_changed(stamps: Mapping[str, str | None]) -> str | None:
+    return next((path for path, then in stamps.items() if stamp(path) != then), None)

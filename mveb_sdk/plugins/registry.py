@@ -12,6 +12,7 @@ import pluggy
 from mveb_sdk.encoders import ModelEntry
 from mveb_sdk.errors import MvebError, PluginError, unknown_name
 from mveb_sdk.plugins.hooks import GROUP, Hooks
+from mveb_sdk.plugins.reads import start_listening
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Registry:
         self._manager.add_hookspecs(Hooks)
 
     def discover(self) -> None:
+        start_listening()
         for point in entry_points(group=GROUP):
             plugin = Plugin(point.dist.name, point.dist.version) if point.dist else Plugin(point.name, "")
             key = f"{plugin.distribution}:{point.name}"

@@ -85,6 +85,10 @@ class Record(BaseModel):
     """The user's folder, table or task file that the task came from."""
     without_audio: str | None = None
     """The name of the same task on the clips' frames alone."""
+    data_places: list[str] = []
+    """Digests of each place where this data has lain. They tell an edit from other data of its name."""
+    data_view: str | None = None
+    """A digest of the options that chose from the data."""
     weights: str | None = None
     """A digest of the model's weights, code and settings. Results that differ in it never share a row.
     `None` is unknown."""
@@ -98,6 +102,8 @@ class Record(BaseModel):
     devices: list[str]
     batch_size: int
     versions: dict[str, str]
+    dimensions: int | None = None
+    """The vectors' size, as measured."""
     items: dict[str, int]
     """Items per side."""
     seconds: dict[str, float]

@@ -12,6 +12,7 @@ from filelock import FileLock
 from mveb_sdk.errors import StorageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.source import Source
+from mveb_sdk.results.earlier import announce_replacement, filed_by_weights, json_object, parsed_object
 from mveb_sdk.results.layout import META_FILE, SETTINGS_FILE, run_folder, task_file
 from mveb_sdk.results.model_meta import model_meta
 from mveb_sdk.results.predictions import predictions_path, predictions_text
@@ -30,18 +31,23 @@ _RUN_IDENTITY = {
 def write_result(output: Path, result: TaskResult, hashed: Iterable[Source] = ()) -> Path:
     """Writes the task's result file, whose path is returned, with its predictions and the run's metadata."""
     result = publishable(result)
-    folder = run_folder(output, "results", result.spec, result.experiment)
-    result_file = folder / task_file(result.task)
     result_text = _json(_document(result), indent=2)
     predictions = predictions_text(result, result_text, hashed)
     try:
         # The lock stays behind, so it is kept out of results/, which people publish.
         (output / "predictions").mkdir(parents=True, exist_ok=True)
         with FileLock(output / "predictions" / ".lock"):
-            earlier_meta = _json_object(_content(folder / META_FILE))
-            meta = _json(model_meta(result.spec, result.experiment, earlier_meta), indent=2)
+            result = filed_by_weights(output, result, json.loads(result_text)["scores"])
+            folder = run_folder(output, "results", result.spec, result.experiment)
+            result_file = folder / task_file(result.task)
+            earlier_meta = json_object(folder / META_FILE)
+            measured = result.spec.model_copy(
+                update={"embed_dim": result.record.dimensions or result.spec.embed_dim}
+            )
+            meta = _json(model_meta(measured, result.experiment, earlier_meta), indent=2)
             _check_same_run(folder, earlier_meta, json.loads(meta))
             _check_replaceable(result_file, result.task)
+            announce_replacement(json_object(result_file), result)
             _replace_together(
                 {
                     folder / META_FILE: meta,
@@ -51,7 +57,7 @@ def write_result(output: Path, result: TaskResult, hashed: Iterable[Source] = ()
                 }
             )
     except OSError as error:
-        raise StorageError(f"Cannot write {error.filename or result_file}: {error.strerror}.") from error
+        raise StorageError(f"Cannot write {error.filename or output}: {error.strerror}.") from error
     return result_file
 
 
@@ -61,15 +67,6 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 def _content(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
-
-
-def _json_object(text: bytes) -> dict[str, Any]:
-    """Empty for what another program left half-written, which is then replaced."""
-    try:
-        value = json.loads(text, parse_constant=lambda _: None)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _rounded(value: Any) -> Any:
@@ -102,7 +99,7 @@ def _document(result: TaskResult) -> dict[str, Any]:
 
 def _settings_text(earlier: bytes, result: TaskResult) -> str:
     lines = [
-        line for line in map(_json_object, earlier.splitlines()) if line and line.get("task") != result.task
+        line for line in map(parsed_object, earlier.splitlines()) if line and line.get("task") != result.task
     ]
     for split in dict.fromkeys(entry.split for entry in result.entries):
         lines.append(
@@ -128,7 +125,7 @@ def _check_same_run(folder: Path, earlier: Mapping[str, Any], meta: Mapping[str,
 
 
 def _check_replaceable(result_file: Path, task: str) -> None:
-    earlier = _json_object(_content(result_file))
+    earlier = json_object(result_file)
     if (other := earlier.get("task_name", task)) != task:
         raise StorageError(f"{result_file} holds the task {other!r}, not {task!r}. Rename one of them.")
     match earlier.get(RECORD_KEY):

@@ -23,9 +23,12 @@ from mveb_sdk.media.decoders import get_decoder
 from mveb_sdk.media.file_facts import FactStore
 from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.models.file_digests import digests_kept_in
 from mveb_sdk.models.live import borrowed
 from mveb_sdk.models.lookup import Model
+from mveb_sdk.models.state import state_digest
 from mveb_sdk.runner.devices import as_current_device, check_devices
+from mveb_sdk.runner.origin import refuse_other_data
 from mveb_sdk.runner.plan import Job, Plan, reason_for
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import score_and_write
@@ -73,13 +76,24 @@ def evaluate_many(
     # Checkpoints take turns, as in a training loop, so that only one is in memory.
     kept = KeptBetweenRuns(InputCache(_INPUT_BYTES_KEPT), data={}) if len(turns) > 1 else KeptBetweenRuns()
     for variants, settings in turns:
-        try:
-            runs += evaluate_variants(variants, resolved, settings, kept)
-        except TasksFailedError as error:
-            runs += error.runs
+        own = _runs_of(variants, resolved, settings, kept)
+        is_saved_over = any(run.failed for run in own) and any(v.model.has_changed for v in variants)
+        if is_saved_over and not settings.distributed:
+            logger.warning("The weights changed after they were hashed, so the run starts over.")
+            own = _runs_of(build_variants(models, frames, settings), resolved, settings, kept)
+        runs += own
     if any(run.failed for run in runs):
         raise TasksFailedError(runs)
     return runs
+
+
+def _runs_of(
+    variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
+) -> list[Run]:
+    try:
+        return evaluate_variants(variants, tasks, settings, kept)
+    except TasksFailedError as error:
+        return error.runs
 
 
 def evaluate_variants(
@@ -130,9 +144,10 @@ def _run_rank(
             mailbox.send_to_followers(RankSetup.of(variants, settings))
             embedder = ShardedEmbedder(embedder, mailbox, progress)
         _require_writable(settings.output)
-        cached = {name for name, model in models.items() if settings.cache and model.identity}
+        cached = {name: model for name, model in models.items() if settings.cache and model.identity}
         store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
-        embedder = CachedEmbedder(embedder, undo.enter_context(closing(store)), cached, progress)
+        undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
+        embedder = CachedEmbedder(embedder, store, cached, progress)
 
         runs = {variant: Run(variant.model.spec, variant.experiment) for variant in variants}
         builder = RequestBuilder(decoder, store, kept.digests, progress)
@@ -141,7 +156,11 @@ def _run_rank(
             for task in tasks:
                 plan.add(_load(task, runs, settings, inspector, kept))
                 bar.advance(1)
+        refuse_other_data(plan.jobs, builder.hashed, settings)
         plan.check()
+        for model in models.values() if settings.output else ():
+            if not isinstance(model.model, Model):
+                model.state = state_digest(model.model, call)
         for job in undo.enter_context(closing(plan.finished_jobs())):
             with progress.phase("scoring"):
                 score_and_write(job, plan.embeddings, builder.hashed, decoder, settings)

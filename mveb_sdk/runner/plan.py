@@ -75,6 +75,10 @@ class Plan:
         self._bad: dict[tuple[Modality, Source], str] = {}
 
     @property
+    def jobs(self) -> Sequence[Job]:
+        return self._jobs
+
+    @property
     def bad_files(self) -> list[str]:
         return list(dict.fromkeys(self._bad.values()))
 

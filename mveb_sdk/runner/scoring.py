@@ -1,26 +1,23 @@
 """From a job's vectors to its result."""
 
-import hashlib
-import json
 import math
 import time
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import fields, is_dataclass
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import Embedding, Key
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix, fuse
 from mveb_sdk.errors import DataError, ModelError
+from mveb_sdk.families.problem import Scored
 from mveb_sdk.media.decoder import Decoder
-from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
 from mveb_sdk.runner.chance import chance_of
+from mveb_sdk.runner.collapse import share_alike, similarities_tie, tells_classes_apart
+from mveb_sdk.runner.origin import data_places, data_revision, origin_of
 from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
 
@@ -47,7 +44,7 @@ def _result(
 ) -> TaskResult:
     task, variant, model = job.task, job.variant, job.variant.model
     started = time.perf_counter()
-    entries = _score(job, model.spec, vectors)
+    entries, dimensions = _score(job, model.spec, vectors)
     used = [vectors[key] for key in job.needed_keys()]
     # Each vector carries its cost, so the time is that of the task alone, whatever was shared or cached.
     seconds = {
@@ -70,6 +67,11 @@ def _result(
         task_version=task.version,
         suite=task.suite,
         definition=task.definition_digest(settings.protocol),
+        data_places=data_places(job, hashed, settings),
+        data_view=origin_of(job, settings).view,
+        weights=model.weights,
+        fingerprint=model.fingerprint,
+        dimensions=dimensions,
         without_audio=task.without_audio,
         paradigm=model.spec.paradigm,
         sampling=variant.sampling,
@@ -88,13 +90,14 @@ def _result(
         comparable=not (settings.limit or job.left_out),
     )
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
-    revision = job.data.revision or _content_revision(job, hashed)
+    revision = data_revision(job, hashed)
     record.chance = chance_of(job, revision, settings)
     return TaskResult(task.name, model.spec, experiment, revision, entries, record, sum(seconds.values()))
 
 
-def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> list[Entry]:
-    task, entries = job.task, []
+def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry], int]:
+    """The scores, and the size of the vectors."""
+    task, entries, width = job.task, [], 0
     for problem, sides in job.problems:
         matrices = {name: _assemble(side, spec, vectors) for name, side in sides.items()}
         if len({matrix.shape[1] for matrix in matrices.values()}) > 1:
@@ -106,8 +109,33 @@ def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> list[Entry]:
         score = scored.metrics.get(task.main_score)
         if not isinstance(score, int | float) or not math.isfinite(score):
             raise DataError(f"its main score {task.main_score!r} came out as {score}")
+        _refuse_collapse(sides, spec, vectors, scored)
+        if similarities_tie(problem, matrices, spec.similarity):
+            raise ModelError(
+                f"{spec.name} finds nearly every query equally similar to all that it ranks, so the order of "
+                "the rows would decide the score. Are both sides' vectors in one space?"
+            )
+        width = next(iter(matrices.values())).shape[1]
         entries.append(Entry(problem.split, problem.subset, task.subsets[problem.subset], scored))
-    return entries
+    return entries, width
+
+
+def _refuse_collapse(sides: Mapping[str, Side], spec: ModelSpec, vectors: Embeddings, scored: Scored) -> None:
+    """Each modality is judged alone, and files that decode alike count once."""
+    for side in sides.values():
+        by_name: dict[str, list[Key]] = {}
+        for item, keys in zip(side.items, side.keys, strict=True):
+            names = item.modalities if len(keys) > 1 else ["+".join(item.modalities)]
+            for name, key in zip(names, keys, strict=True):
+                by_name.setdefault(name, []).append(key)
+        for name, own in by_name.items():
+            contents = [key if "text" in name else vectors[key].facts.checksums or key for key in own]
+            share = share_alike(_stack([vectors[key].vector[None] for key in own], spec), contents)
+            if share and (name == "text" or not tells_classes_apart(scored)):
+                raise ModelError(
+                    f"{spec.name} returned one and the same vector for {share:.0%} of the different {name} "
+                    "inputs, so ties would decide the score. It may have collapsed in training"
+                )
 
 
 def _assemble(side: Side, spec: ModelSpec, vectors: Embeddings) -> Matrix:
@@ -161,28 +189,3 @@ def _damaged_and_silent(job: Job, vectors: Embeddings) -> tuple[list[str], list[
                 damaged |= {item.media[modality].name for modality in facts.damaged}
                 no_audio |= {item.audio.name} if item.audio and facts.no_audio else set()
     return sorted(damaged), sorted(no_audio)
-
-
-def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
-    """Local data's revision: it moves with any clip, text or answer, but not with file names."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Item):
-            return None
-        if isinstance(value, np.generic | np.ndarray):
-            return value.tolist()
-        if is_dataclass(value):
-            return [getattr(value, field.name) for field in fields(value)]
-        if isinstance(value, Set):
-            return sorted(value, key=str)
-        if isinstance(value, Mapping):
-            return dict(value)
-        return list(value) if isinstance(value, Iterable) else str(value)
-
-    answers = [problem for problem, _ in job.problems]
-    inputs = [[item.text, *(content_id(hashed[s]) for s in item.media.values())] for item in job.items()]
-    # Groups count by which items share one, since their names may be those of files.
-    numbers: dict[str, int] = {}
-    for row, item in zip(inputs, job.items(), strict=True):
-        row += [str(numbers.setdefault(item.group, len(numbers)))] if item.group else []
-    return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]

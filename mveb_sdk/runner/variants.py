@@ -2,12 +2,16 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.file_digests import digests_kept_in
 from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import unwrapped
 from mveb_sdk.models.lookup import Model, get_model
@@ -49,7 +53,10 @@ def build_variants(
 def _registered(name: str, settings: Settings) -> ConfiguredModel:
     if settings.fingerprint:
         raise UsageError("A fingerprint is for a live model. A named one is identified by its revision.")
-    model = get_model(name, settings.checkpoint)
+    has_folder = settings.cache and Path(settings.checkpoint or name).expanduser().is_dir()
+    store = Store(settings.cache_dir if has_folder else None, settings.cache_limit_gb)
+    with closing(store), digests_kept_in(store):
+        model = get_model(name, settings.checkpoint)
     spec = model.spec
     configured = ConfiguredModel(model, settings.batch_size or spec.batch_size, settings.dtype or spec.dtype)
     if not configured.identity and settings.cache:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.models.lookup import load_model
+from mveb_sdk.models.load_options import OptionsInUse
+from mveb_sdk.models.lookup import get_model
 from mveb_sdk.testing.probe import Mix, Probe
 from mveb_sdk.testing.rules import consistency, context, edges, output, sensitivity
 from mveb_sdk.testing.rules.rule import Rule, encoded_mixes
@@ -126,12 +127,23 @@ def check_model(
     `expected_failures` maps a check's name to the reason why this model cannot pass it.
     `track` wraps the loop over the checks, as `rich.progress.track` and `tqdm` do.
     """
+    found, options = None, OptionsInUse()
     if isinstance(model, str):
-        model = load_model(model, checkpoint, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+        found = get_model(model, checkpoint)
+        model = options.noted_in(found).load(device, dtype, trust_remote_code)
     elif checkpoint or device:
         raise UsageError("checkpoint and device apply to a model's name. This encoder is loaded already.")
     probe = Probe(model, clips, dtype)
-    return [check.run(probe) for check in track(checks_for(model.spec, expected_failures))]
+    outcomes = [check.run(probe) for check in track(checks_for(model.spec, expected_failures))]
+    return outcomes + [_ignored_option(name) for name in (options.ignored(found, dtype) if found else ())]
+
+
+def _ignored_option(name: str) -> Outcome:
+    message = (
+        f"The loader heeds its options. It never read options.{name}, so a result would be filed under a "
+        f"{name} that was not used. Likely cause: it takes the {name} from the spec, or from a constant."
+    )
+    return Outcome(f"uses_{name}", "loading", f"uses_{name}", (), "failed", message)
 
 
 def assert_conforms(

@@ -182,7 +182,7 @@ def change_database(path, statement):
         lambda path: path.write_bytes(b"not a database" * 100),
         lambda path: path.write_bytes(path.read_bytes()[:5000]),
         lambda path: change_database(path, "UPDATE vectors SET data = randomblob(64)"),
-        lambda path: change_database(path, "PRAGMA user_version = 2"),
+        lambda path: change_database(path, "PRAGMA user_version = 3"),
         lambda path: (path.unlink(), path.mkdir()),
     ],
     ids=["garbage", "cut short", "flipped bits", "newer format", "cannot open"],
@@ -225,7 +225,8 @@ def test_the_size_limit_drops_what_went_unused_longest(tmp_path):
     assert (tmp_path / STORE_FILE).stat().st_size <= 500_000
 
 
-def test_a_cache_written_by_the_first_release_still_hits(tmp_path, plugins, monkeypatch):
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_cache_of_the_first_release_hits_where_it_holds(tmp_path, plugins, monkeypatch, is_stale):
     """6e32a28 ran `adapter.txt` on `clips`. Only the table of file hashes, which held paths, is made up."""
     folder, site = Path(__file__).parent / "cache_format_1", tmp_path / "site"
     then = json.loads((folder / "expected.json").read_text())
@@ -242,6 +243,12 @@ def test_a_cache_written_by_the_first_release_still_hits(tmp_path, plugins, monk
         monkeypatch.setattr(owner, name, f"{getattr(owner, name).partition('+av')[0]}+av{then['av']}")
     (task,) = (task for task in folder_tasks(folder / "clips", sound=True) if task.name.endswith(".t2va"))
     models = {"kept/sums": None, import_module("kept_adapter").JOINT: "weights"}
+    if is_stale:  # as if code that the adapter imports had changed
+        real = import_module("kept_adapter").vectors
+        monkeypatch.setattr("kept_adapter.vectors", lambda contents: real(contents) + 0.01)
+        for model, fingerprint in models.items():
+            assert evaluate(model, task, fingerprint=fingerprint, cache_dir=tmp_path, workers=0).reused == 0
+        return
 
     for (model, fingerprint), expected in zip(models.items(), then["runs"], strict=True):
         run = evaluate(model, task, fingerprint=fingerprint, cache_dir=tmp_path, workers=0)

@@ -44,6 +44,7 @@ class Toy:
     def __init__(self, spec=SPEC, options=None, **changes):
         self.spec = spec.replace(**changes)
         self.batches = []
+        self.weights = options and (options.checkpoint, options.dtype)
         note("load")
 
     def _encode(self, modality, contents, context):

@@ -1,0 +1,101 @@
+"""Which data a job is on: its content, and where it lies."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.errors import StorageError
+from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.source import Source
+from mveb_sdk.models.file_digests import digest_of_values, file_digests
+from mveb_sdk.results.earlier import DataOrigin, other_data, places_of_same_data, results_without_place
+from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.runner.plan import Job
+from mveb_sdk.runner.settings import Settings
+
+_CLIPS_COMPARED = 20
+
+
+def origin_of(job: Job, settings: Settings) -> DataOrigin:
+    task = job.task
+    definition = task.definitions[settings.protocol]
+    path = task.folder / Path(definition.dataset).expanduser()
+    place = (
+        [task.dataset_id]
+        if definition.hub_location
+        else [path.resolve(), (path / (definition.metadata or "")).resolve()]
+    )
+    view = [
+        sorted(task.settings.items()),
+        settings.protocol,
+        settings.limit and (settings.limit, settings.seed),
+    ]
+    return DataOrigin(digest_of_values(*map(str, place)), digest_of_values(*view, sorted(job.left_out)))
+
+
+def data_places(job: Job, hashed: Mapping[Source, Source], settings: Settings) -> list[str]:
+    """Raises `UsageError` if the output folder holds results on other data of this name."""
+    origin = origin_of(job, settings)
+    if not settings.output:
+        return [origin.place]
+    return places_of_same_data(settings.output, job.task.name, origin, lambda: data_revision(job, hashed))
+
+
+def refuse_other_data(jobs: Iterable[Job], hashed: Mapping[Source, Source], settings: Settings) -> None:
+    """Before any encoding is spent."""
+    for job in {job.task.name: job for job in jobs if job.problems}.values() if settings.output else ():
+        data_places(job, hashed, settings)
+        if settings.output and not job.data.revision:
+            for path in results_without_place(settings.output, job.task.name):
+                with suppress(StorageError):
+                    if _shares_no_clip(path, job, hashed):
+                        raise other_data(path, job.task.name)
+
+
+def _shares_no_clip(result_file: Path, job: Job, hashed: Mapping[Source, Source]) -> bool:
+    """Only if the earlier clips are still there to be compared."""
+    rows = (row for entry in read_predictions(predictions_path(result_file)) for row in entry)
+    items = (item for row in rows for item in (row.item, row.expected) if isinstance(item, Item))
+    then = list(dict.fromkeys(source.path.resolve() for item in items for source in item.media.values()))
+    if not {source.path.resolve() for source in hashed}.isdisjoint(then) or job.variant.experiment.get(
+        "limit"
+    ):
+        return False
+    digests = set(file_digests(map(str, then[:_CLIPS_COMPARED])).values()) - {None}
+    return bool(digests) and digests.isdisjoint(source.digest for source in hashed.values())
+
+
+def data_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
+    return job.data.revision or _content_revision(job, hashed)
+
+
+def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
+    """Local data's revision: it moves with any clip, text or answer, but not with file names."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Item):
+            return None
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if is_dataclass(value):
+            return [getattr(value, field.name) for field in fields(value)]
+        if isinstance(value, Set):
+            return sorted(value, key=str)
+        if isinstance(value, Mapping):
+            return dict(value)
+        return list(value) if isinstance(value, Iterable) else str(value)
+
+    answers = [problem for problem, _ in job.problems]
+    inputs = [[item.text, *(content_id(hashed[s]) for s in item.media.values())] for item in job.items()]
+    # Groups count by which items share one, since their names may be those of files.
+    numbers: dict[str, int] = {}
+    for row, item in zip(inputs, job.items(), strict=True):
+        row += [str(numbers.setdefault(item.group, len(numbers)))] if item.group else []
+    return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]

@@ -1,0 +1,276 @@
+"""No change to what a model computes meets its old vectors, and nothing else makes it load."""
+
+import shutil
+import sys
+from dataclasses import replace
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from mveb_sdk import Preprocessor, TasksFailedError, evaluate
+from mveb_sdk.models import file_digests
+from mveb_sdk.plugins.registry import registry
+from mveb_sdk.testing import check_model
+from support.toy import SPEC, Toy, install, retrieval
+
+ADAPTER = """
+import importlib, json, os
+from pathlib import Path
+from safetensors.numpy import load_file
+from mveb_sdk import ModelEntry, hookimpl
+from support.toy import SPEC, Toy
+HERE = Path(__file__).parent
+AT_IMPORT = {at_import}
+
+class Lab(Toy):
+    def __init__(self, spec, options):
+        super().__init__(spec)
+        self.options, self.at_load = options, {at_load}
+
+    def encode_video(self, clips, context):
+        vectors = super().encode_video(clips, context)
+        # One clip alone moves, which no comparison of a few vectors would notice.
+        vectors[[clip.total_frames == 8 for clip in clips]] += AT_IMPORT + self.at_load + {in_encode}
+        return vectors
+
+mveb_models = hookimpl(lambda: [ModelEntry(SPEC.replace(name="lab/model"), "lab_adapter:Lab")])
+"""
+
+
+def forget_modules():
+    for name in [name for name in sys.modules if name.startswith("lab_")]:
+        del sys.modules[name]
+    invalidate_caches()
+
+
+@pytest.fixture
+def lab(toy_clips, toy_trace, tmp_path, monkeypatch):
+    """Writes the adapter, and returns a function that evaluates it as a new process would."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    install(tmp_path / "dev", "mveb-adapter-lab", "lab_adapter")
+    monkeypatch.syspath_prepend(tmp_path / "dev")
+
+    def run(restart=True, **options):
+        if restart:
+            forget_modules()
+            registry.cache_clear()
+        return evaluate("lab/model", retrieval(toy_clips), workers=0, device="cpu", **options)
+
+    def write(**expressions):
+        save(
+            "dev/lab_adapter/__init__.py",
+            ADAPTER.format(**dict(at_import=0, at_load=0, in_encode=0) | expressions),
+        )
+        return run
+
+    yield write
+    forget_modules()
+
+
+def save(path, value):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if path.endswith(".safetensors"):
+        save_file({"w": np.array([value], np.float32)}, path)
+    else:
+        Path(path).write_text(
+            f"SHIFT = {value}" if isinstance(value, int) and path.endswith(".py") else str(value)
+        )
+
+
+def weights(run):
+    return run.results["t2v"].record.weights
+
+
+@pytest.mark.parametrize("when", ["at_import", "at_load", "in_encode"])
+@pytest.mark.parametrize(
+    ("file", "expression"),
+    [
+        ("dev/lab_model.py", "importlib.import_module('lab_' + 'model').SHIFT"),
+        ("dev/lab_adapter/config.json", "json.loads((HERE / 'config.json').read_text())"),
+        ("elsewhere/w.txt", "int(Path('elsewhere/w.txt').read_text())"),
+        ("elsewhere/w.safetensors", "load_file('elsewhere/w.safetensors')['w'][0]"),
+    ],
+    ids=["module", "config", "file elsewhere", "opened by compiled code"],
+)
+def test_a_change_to_anything_that_the_model_reads_misses(lab, toy_trace, when, file, expression):
+    run = lab(**{when: expression})
+    save(file, 0)
+    first = run()
+    save(file, 5)
+    second = run()
+    save(file, 0)
+    loads = len(toy_trace("load"))
+    back = run()
+
+    assert (second.reused, back.reused, len(toy_trace("load"))) == (0, 20, loads)
+    assert weights(first) == weights(back) == weights(run(cache=False)) != weights(second)
+
+
+def test_code_that_is_imported_by_imported_code_counts(lab):
+    run = lab(at_import="0\nimport lab_outer", in_encode="lab_outer.SHIFT")
+    save("dev/lab_outer.py", "from lab_inner.deep import SHIFT")
+    save("dev/lab_inner/deep.py", 0)
+    run()
+    save("dev/lab_inner/deep.py", 5)
+
+    assert [run().reused, run().reused] == [0, 20]
+
+
+def test_code_that_was_edited_after_its_import_fills_no_cache(lab, caplog):
+    run = lab(at_import="0\nimport lab_model", in_encode="lab_model.SHIFT")
+    save("dev/lab_model.py", 0)
+    run()
+    save("dev/lab_model.py", 5)
+    run(restart=False)
+
+    assert "Restart Python" in caplog.text
+    assert run().reused == 0
+
+
+def test_a_variable_that_picks_the_weights_counts_and_another_costs_one_load(lab, monkeypatch):
+    run = lab(
+        at_load="load_file(Path(os.environ['LAB_RUN'], 'w' + '.safetensors'))['w'][0] + 0 * len(os.getenv('LAB_NOTE', ''))"
+    )
+    reused = []
+    for value, (folder, note) in enumerate([("a", ""), ("b", ""), ("b", "x")]):
+        save(f"{folder}/w.safetensors", min(value, 1))
+        monkeypatch.setenv("LAB_RUN", folder)
+        monkeypatch.setenv("LAB_NOTE", note)
+        reused.append(run().reused)
+
+    assert reused == [0, 0, 20]
+
+
+def test_a_change_that_nothing_on_disk_shows_is_caught_when_the_model_loads(
+    toy_clips, toy_trace, monkeypatch
+):
+    def run(clips):
+        return evaluate(SPEC.name, retrieval(clips), workers=0, device="cpu")
+
+    before = run(toy_clips[:8])
+    monkeypatch.setattr(Toy, "encode_video", lambda *given, real=Toy.encode_video: real(*given) + 0.02)
+    after = run(toy_clips)
+
+    assert (after.reused, run(toy_clips[:8]).reused) == (0, 16)
+    assert weights(after) != weights(before)
+
+
+def test_a_fingerprint_that_is_used_again_for_other_weights_misses(toy_clips, toy_trace):
+    class Other(Toy):
+        def encode_text(self, texts, context):
+            return -super().encode_text(texts, context)
+
+    runs = [
+        evaluate(model, retrieval(toy_clips), workers=0, fingerprint="step-1") for model in (Toy(), Other())
+    ]
+
+    assert runs[1].reused == 0
+
+
+def test_by_products_beside_the_model_change_nothing(lab, toy_trace):
+    run = lab(at_load="int(Path(options.checkpoint, 'w.txt').read_text())")
+    save("last/w.txt", 1)
+    options = {"checkpoint": "last", "output": "last/eval", "cache_dir": "last/cache"}
+    first = run(**options)
+    for name in ("train.log", "__pycache__/x.pyc", "runs/events.out.tfevents.1", "eval/report.html"):
+        save(f"last/{name}", "new")
+        save(f"dev/lab_adapter/{name}", "new")
+    second = run(**options)
+
+    assert (second.files, second.reused, len(toy_trace("load"))) == (first.files, 20, 1)
+
+
+def test_a_checkpoint_is_hashed_once(lab, monkeypatch):
+    run = lab(at_load="0 * len(options.checkpoint)")
+    save("last/w.txt", 1)
+    run(checkpoint="last")
+    monkeypatch.setattr("mveb_sdk.models.file_digests._known", {})
+    hashed, real = [], file_digests._digest
+    monkeypatch.setattr(file_digests, "_digest", lambda path: hashed.append(path.name) or real(path))
+
+    assert run(checkpoint="last").reused == 20
+    assert "w.txt" not in hashed
+
+
+@pytest.mark.parametrize("when", ["at_load", "in_encode"])
+def test_weights_that_are_saved_over_are_never_filed_under_the_old_hash(lab, when):
+    options = "options" if when == "at_load" else "self.options"
+    trainer = "(os.path.exists('next.txt') and os.replace('next.txt', 'last/w.txt') or 0)"
+    read = f"{trainer} + int(Path({options}.checkpoint, 'w.txt').read_text())"
+    run = lab(**{"at_load": "0 * len(options.checkpoint)", when: read})
+    save("last/w.txt", 0)
+    save("next.txt", 5)
+    raced = run(checkpoint="last")
+
+    assert raced.spec.revision == run(checkpoint="last").spec.revision
+    save("last/w.txt", 0)
+    assert run(checkpoint="last").encoded["video"] == 10
+
+
+@pytest.mark.parametrize(
+    "option", [{"checkpoint": "last"}, {"dtype": "float16"}], ids=["checkpoint", "dtype"]
+)
+def test_an_ignored_option_gets_no_result_and_fails_the_check(lab, option):
+    run = lab()
+    save("last/w.txt", 0)
+    (name,) = option
+
+    with pytest.raises(TasksFailedError, match=f"never reads options.{name}"):
+        run(output="out", **option)
+
+    assert not list(Path("out").rglob("*.json"))
+    assert f"uses_{name}" in [
+        each.name for each in check_model("lab/model", device="cpu", **option) if each.failed
+    ]
+
+
+PREPROCESSOR = """
+from dataclasses import replace
+from mveb_sdk import Preprocessor
+import lab_config
+OWN = dict(flip=False)
+
+class Flip(Preprocessor):
+    flip = False
+
+    def video(self, clip):
+        return replace(clip, frames=clip.frames[..., ::-1].copy()) if {condition} else clip
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "statement"),
+    [
+        ("OWN['flip']", "OWN['flip'] = True"),
+        ("lab_config.SHIFT and clip.total_frames > 8", "lab_config.SHIFT = 1"),
+        ("self.flip", "Flip.flip = True"),
+    ],
+)
+def test_workers_get_the_state_of_a_preprocessor(lab, toy_clips, condition, statement):
+    save("dev/lab_config.py", 0)
+    save("dev/lab_prep.py", PREPROCESSOR.format(condition=condition))
+    forget_modules()
+    module, model, task = import_module("lab_prep"), Toy(), retrieval(toy_clips)
+    model.preprocessor = module.Flip()
+    unflipped = evaluate(model, task, workers=0).scores
+    exec(statement, vars(module))
+
+    assert evaluate(model, task, workers=1).scores == evaluate(model, task, workers=0).scores != unflipped
+
+
+class OnlyHere(Preprocessor):
+    def video(self, clip):
+        return replace(clip, frames=clip.frames // 2) if hasattr(shutil, "set_at_start_up") else clip
+
+
+def test_state_that_cannot_reach_a_worker_fails_the_run(toy_clips, toy_trace, monkeypatch):
+    monkeypatch.setattr(shutil, "set_at_start_up", True, raising=False)
+    model = Toy()
+    model.preprocessor = OnlyHere()
+
+    with pytest.raises(TasksFailedError, match="another result in a worker.*--workers 0"):
+        evaluate(model, retrieval(toy_clips), workers=1)
