@@ -63,7 +63,7 @@ def lab(toy_clips, toy_trace, tmp_path, monkeypatch):
     def write(**expressions):
         save(
             "dev/lab_adapter/__init__.py",
-            ADAPTER.format(**dict(at_import=0, at_load=0, in_encode=0) | expressions),
+            ADAPTER.format(**{"at_import": 0, "at_load": 0, "in_encode": 0} | expressions),
         )
         return run
 
@@ -133,7 +133,8 @@ def test_code_that_was_edited_after_its_import_fills_no_cache(lab, caplog):
 
 def test_a_variable_that_picks_the_weights_counts_and_another_costs_one_load(lab, monkeypatch):
     run = lab(
-        at_load="load_file(Path(os.environ['LAB_RUN'], 'w' + '.safetensors'))['w'][0] + 0 * len(os.getenv('LAB_NOTE', ''))"
+        at_load="load_file(Path(os.environ['LAB_RUN'], 'w' + '.safetensors'))['w'][0]"
+        " + 0 * len(os.getenv('LAB_NOTE', ''))"
     )
     reused = []
     for value, (folder, note) in enumerate([("a", ""), ("b", ""), ("b", "x")]):
@@ -272,5 +273,5 @@ def test_state_that_cannot_reach_a_worker_fails_the_run(toy_clips, toy_trace, mo
     model = Toy()
     model.preprocessor = OnlyHere()
 
-    with pytest.raises(TasksFailedError, match="another result in a worker.*--workers 0"):
+    with pytest.raises(TasksFailedError, match=r"another result in a worker.*--workers 0"):
         evaluate(model, retrieval(toy_clips), workers=1)
