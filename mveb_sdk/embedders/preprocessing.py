@@ -108,7 +108,7 @@ def trial(preprocessor: Preprocessor | bytes, spec: ModelSpec) -> list[Any]:
             own = pickle.loads(preprocessor) if isinstance(preprocessor, bytes) else preprocessor
             part = getattr(own, modality)(getattr(made_up_input(modality, spec.sampling), modality))
             values = (*vars(part).values(), *part.features.values())
-            arrays += [np.asarray(value) for value in values if hasattr(value, "shape")]
+            arrays += [np.asarray(value) for value in values if getattr(value, "shape", ())]
         except Exception as error:
             arrays.append(type(error).__name__)
     return arrays
