@@ -195,7 +195,11 @@ class Recorder:
         installed = sorted(file for file in modules if isinstance(file, str) and is_library(file))
         names = [
             *(name for name in self.footprint.surroundings if name.startswith("file:")),
-            *(f"folder:{path}" for path in folders if not is_library(path) and path not in sys.path),
+            *(
+                f"folder:{path}"
+                for path in folders
+                if not (is_library(path) or _is_incidental(path) or path in sys.path)
+            ),
             *(f"variable:{name}" for name in imports.variables - _OF_THE_PROCESS),
             *(f"location:{module.partition('.')[0]}" for module in imports.files.values() if module),
             *(f"unknown:{root}" for root in self._roots if not locations(root.partition(".")[0])),

@@ -49,7 +49,7 @@ def test_skip_bad_marks_the_result_and_keeps_it_apart(spoiled, tmp_path):
     run = evaluate(Toy(), tasks, skip_bad=True, output=tmp_path, workers=0)
 
     record = json.loads(run.files["some bad"].read_text())["mveb_sdk"]
-    assert (record["comparable"], record["left_out"]) == (False, [str(path) for path in spoiled[:4]])
+    assert (record["comparable"], record["left_out"]) == (False, [path.name for path in spoiled[:4]])
     assert record["items"] == {"query": 6, "document": 6}
     assert run.files["some bad"].parent.name == "skip_bad_True"
     assert run.results["all good"].record.comparable
