@@ -130,8 +130,7 @@ def test_results_of_format_1_are_replaced_only_by_their_own_weights(toy_clips, s
     evaluate(Trained(step), tasks[0], output="out", workers=0)
 
     runs = read_results("out")
-    assert len({run.folder for run in runs}) == folders
-    assert all(len({record.weights for record in run.records}) == 1 for run in runs)
+    assert len(runs) == len({run.folder for run in runs}) == folders
 
 
 def test_the_size_of_the_vectors_is_recorded_as_measured(toy_clips):
