@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.run import Run, TasksFailedError
     from mveb_sdk.tasks.catalogue import read_task_file
-    from mveb_sdk.tasks.folder import folder_tasks
+    from mveb_sdk.tasks.folder import folder_tasks, table_tasks
     from mveb_sdk.tasks.lookup import get_benchmark, get_tasks
     from mveb_sdk.tasks.task import Benchmark, Task
     from mveb_sdk.training.evaluator import Evaluator
@@ -71,6 +71,7 @@ _IMPORTED_ON_USE = {
     "Source": "media.source",
     "Task": "tasks.task",
     "TaskTables": "families.tables",
+    "table_tasks": "tasks.folder",
     "read_task_file": "tasks.catalogue",
     "Evaluator": "training.evaluator",
     "Run": "runner.run",
@@ -97,7 +98,7 @@ __all__ = [
     "RowProblem", "Run", "Sampling", "Scored", "Similarity", "Source", "Task", "TaskTables",
     "TasksFailedError", "TextEncoder", "UsageError", "Vectors", "VideoEncoder", "Waveform", "embed",
     "evaluate", "evaluate_many", "folder_tasks", "folds", "get_benchmark", "get_model", "get_tasks",
-    "hookimpl", "load_model", "read_audio", "read_task_file", "read_video",
+    "hookimpl", "load_model", "read_audio", "read_task_file", "read_video", "table_tasks",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still catch a misspelt name

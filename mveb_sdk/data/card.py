@@ -10,12 +10,11 @@ from typing import Any
 
 import yaml
 
-from mveb_sdk.data.layout import VIDEO_SUFFIXES
-from mveb_sdk.data.paths import suffix
+from mveb_sdk.data.paths import VIDEO_SUFFIXES, suffix
 from mveb_sdk.errors import DataError
 
 CARD_FILES = ("README.md", ".huggingface.yaml")
-TABLE_SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
+TABLE_SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv", ".xlsx")
 UNNAMED = ""
 """The split of files that name none. `datasets` calls it `train`."""
 

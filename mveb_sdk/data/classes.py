@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from mveb_sdk.data.faults import quoted, refuse
+from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.table import BLANK, Table
 
 UNLABELLED = "-1"
@@ -14,7 +15,7 @@ def optional_classes(table: Table, name: str) -> list[str | None]:
     """Each row's class by name."""
     declared, texts = table.column(name).class_names, table.optional_texts(name)
     if not declared:
-        table.irregular(_lookalikes(table, texts))
+        check_spellings(table, [(row, text) for row, text in enumerate(texts) if text])
         return texts
     names = {UNLABELLED: UNLABELLED, **{each: each for each in declared}}
     names |= {str(number): each for number, each in enumerate(declared)}
@@ -37,11 +38,38 @@ def class_order(table: Table, name: str, found: Iterable[str]) -> list[str]:
     return list(dict.fromkeys([*table.column(name).class_names, *found]))
 
 
-def _lookalikes(table: Table, labels: Sequence[str | None]) -> list[str]:
-    first_rows = {label: row for row, label in reversed(list(enumerate(labels))) if label}
+def without_unlabelled(table: Table, name: str) -> Table:
+    """Less the rows whose label says that they have none."""
+    if table.keeps_untidy_rows:
+        return table
+    rows = [row for row, text in enumerate(table.optional_texts(name)) if not means_no_label(text or "")]
+    if len(rows) < len(table):
+        table.warn(
+            f"the tasks that use labels leave out {len(table) - len(rows)} rows that are marked as "
+            f"unlabelled."
+        )
+    return table.take(rows) if len(rows) < len(table) else table
+
+
+def means_no_label(name: str) -> bool:
+    return column_key(name) in (
+        "unlabeled",
+        "unlabelled",
+        "unannotated",
+        "unsorted",
+        "unclassified",
+        "nolabel",
+    )
+
+
+def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
+    """Each label comes with its row."""
+    first_rows = {
+        label: row for row, label in sorted(labels, key=lambda each: -(table.places[each[0]].row or 0))
+    }
     spellings: dict[str, str] = {}
     faults = []
-    for label in sorted(first_rows, key=first_rows.__getitem__):
+    for label in sorted(first_rows, key=lambda label: (table.places[first_rows[label]].row or 0, label)):
         if (other := spellings.setdefault(_plain(label), label)) != label:
             place = table.places[first_rows[label]]
             faults.append(
@@ -49,7 +77,14 @@ def _lookalikes(table: Table, labels: Sequence[str | None]) -> list[str]:
                 f"{quoted(other)} ({table.places[first_rows[other]].seen_from(place)}). "
                 "Spell them alike, or rename one."
             )
-    return faults
+        parts = [part.strip() for part in re.split("[;|,]", label)]
+        if len(parts) > 1 and all(part in first_rows for part in parts):
+            faults.append(
+                f"{table.places[first_rows[label]]}: {quoted(label)} is several labels. For tags, part "
+                f"them by "
+                "';' and name the column `tags`."
+            )
+    table.irregular(faults)
 
 
 def _plain(label: str) -> str:

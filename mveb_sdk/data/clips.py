@@ -1,12 +1,15 @@
 """A table's rows gathered by the clip that they are about."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mveb_sdk.data.cells import number
 from mveb_sdk.data.faults import quoted, refuse
+from mveb_sdk.data.groups import connected
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.table import BLANK, Place, Table, number
+from mveb_sdk.data.table import BLANK, Place, Table
 from mveb_sdk.encoders import Modality
 from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
@@ -17,7 +20,8 @@ class Clips:
     """Each clip once, however many rows name it. Where untidy rows are kept, each row is a clip."""
 
     table: Table
-    items: Sequence[Item]
+    listed: Sequence[Item]
+    """With only the groups that the table declares, which takes no search for copies."""
     rows: Sequence[Sequence[int]]
     inspector: Inspector
 
@@ -30,7 +34,7 @@ class Clips:
         return cls(table, [items[own[0]] for own in rows.values()], list(rows.values()), inspector)
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.listed)
 
     def place(self, clip: int) -> Place:
         return self.table.places[self.rows[clip][0]]
@@ -41,27 +45,82 @@ class Clips:
         return [clip_of[row] for row in range(len(self.table))]
 
     @cached_property
+    def items(self) -> list[Item]:
+        """A file's segments and copies are one group, with whatever the table groups them with."""
+        if self.table.keeps_untidy_rows:
+            return list(self.listed)
+        links: list[tuple[Hashable, Hashable]] = [(clip, file) for clip, file in enumerate(self.recordings)]
+        links += [(clip, ("declared", item.group)) for clip, item in enumerate(self.listed) if item.group]
+        roots = connected(links)
+        sizes = Counter(roots[clip] for clip in range(len(self)))
+        names = {
+            roots[clip]: item.group or _file_name(item)
+            for clip, item in reversed(list(enumerate(self.listed)))
+        }
+        return [
+            replace(item, group=names[roots[clip]]) if sizes[roots[clip]] > 1 else item
+            for clip, item in enumerate(self.listed)
+        ]
+
+    @cached_property
+    def recordings(self) -> list[Hashable]:
+        """For each clip, a value that it shares with the other segments of its file, and with its copies."""
+        return [
+            ("file", _identity(item, self._alike_files)[1]) if item.media else ("text", item.text)
+            for item in self.listed
+        ]
+
+    @cached_property
     def originals(self) -> list[int]:
-        """For each clip, the first one that has the same bytes: itself, unless it is a copy."""
+        """For each clip, the first one that shows the same: itself, unless it is a copy."""
+        has_sound = any(item.audio for item in self.listed)  # one picture may go with several sounds
+        return self._firsts(self._near_files(with_sound=True) if has_sound else self._alike_files)
+
+    def _firsts(self, first_files: Mapping[Source, Source]) -> list[int]:
         if self.table.keeps_untidy_rows:
             return list(range(len(self)))
-        files = (source for item in self.items for source in item.media.values() if not source.digest)
-        first_files = {copy: group[0] for group in self.inspector.copies(files) for copy in group}
         firsts: dict[Hashable, int] = {}
-        return [firsts.setdefault(_identity(item, first_files), clip) for clip, item in enumerate(self.items)]
+        return [
+            firsts.setdefault(_identity(item, first_files), clip) for clip, item in enumerate(self.listed)
+        ]
+
+    def _files(self) -> Iterable[Source]:
+        items = () if self.table.keeps_untidy_rows else self.listed
+        return (source.whole for item in items for source in item.media.values())
+
+    @cached_property
+    def _same_files(self) -> dict[Source, Source]:
+        groups = self.inspector.copies(file for file in self._files() if not file.digest)
+        return {copy: group[0] for group in groups for copy in group}
+
+    @cached_property
+    def _alike_files(self) -> dict[Source, Source]:
+        return self._near_files(with_sound=False)
+
+    def _near_files(self, with_sound: bool) -> dict[Source, Source]:
+        groups = self.inspector.near_copies(self._files(), with_sound=with_sound)
+        near = [(copy, group[0]) for group in groups for copy in group]
+        roots = connected([*self._same_files.items(), *near])
+        return {
+            file: root
+            for file, root in roots.items()
+            if isinstance(file, Source) and isinstance(root, Source)
+        }
 
     def values(self, name: str, by_row: Sequence[str | None] | None = None) -> list[str]:
         """The column's one value for each clip, which only one of a clip's rows needs to give."""
         by_row = self.table.optional_texts(name) if by_row is None else by_row
         chosen, faults = [], []
         first_rows: dict[int, int] = {}
-        for clip, rows in enumerate(self.rows):
-            given = [row for row in rows if by_row[row] is not None]
+        for rows, original in zip(self.rows, self._firsts(self._same_files), strict=True):
+            given = sorted(
+                (row for row in rows if by_row[row] is not None),
+                key=lambda row: self.table.places[row].row or 0,
+            )
             chosen.append(by_row[given[0]] or "" if given else "")
             faults += [] if given else [self.table.fault(name, rows[0], BLANK)]
             for row in given:
-                first = first_rows.setdefault(self.originals[clip], row)
-                if by_row[row] != by_row[first]:
+                if by_row[row] != by_row[first := first_rows.setdefault(original, row)]:
                     faults.append(self._contradiction(name, row, first, by_row))
         refuse(faults)
         return chosen
@@ -73,18 +132,27 @@ class Clips:
             for rows, text in zip(self.rows, texts, strict=True)
             if number(text) is None
         ])  # fmt: skip
-        return [float(text) for text in texts]
+        return [number(text) or 0.0 for text in texts]
 
     def _contradiction(self, name: str, row: int, first: int, by_row: Sequence[str | None]) -> str:
-        own, other = (self.items[self.of_row[each]] for each in (row, first))
+        own, other = (self.listed[self.of_row[each]] for each in (row, first))
         place, subject = self.table.places[row], "the same clip" if own is other else f"its copy {other}"
-        remedy = "A clip cannot be in both splits" if name == "split" else f"A clip can have only one {name}"
         return (
             f"{place}: {own} has the {name} {quoted(by_row[row] or '')}, but {subject} has "
             f"{quoted(by_row[first] or '')} ({self.table.places[first].seen_from(place)}). "
-            f"{remedy}: keep one."
+            f"A clip can have only one {name}: keep one."
         )
 
 
-def _identity(item: Item, first_files: Mapping[Source, Source]) -> Hashable:
-    return item.text, *(source.digest or first_files.get(source, source) for source in item.media.values())
+def _identity(item: Item, first_files: Mapping[Source, Source]) -> tuple[Hashable, ...]:
+    """Its text, its files, and then their spans."""
+    files = [first_files.get(source.whole, source.whole) for source in item.media.values()]
+    return (
+        item.text,
+        *(file.digest or file for file in files),
+        *(source.span for source in item.media.values()),
+    )
+
+
+def _file_name(item: Item) -> str:
+    return next((source.name for source in item.media.values()), item.text or "")

@@ -4,14 +4,16 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.card import TABLE_SUFFIXES, Config
+from mveb_sdk.data.cells import tidy_cell
 from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.paths import suffix
-from mveb_sdk.data.table import Place, Table
-from mveb_sdk.data.text_tables import read_text_table
+from mveb_sdk.data.table import Column, Place, Table, Usage
+from mveb_sdk.data.text_tables import Reading, read_text_table
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source
 
@@ -21,7 +23,8 @@ class Dataset(ABC):
         self.name, self.cache = name, cache
         self.commit = commit
         """`None` for local data."""
-        self.warned: set[str] = set()
+        self.folder: tuple[Path, bool] | None = None
+        """Where local data lies, and whether all of that folder is meant."""
 
     @property
     @abstractmethod
@@ -38,8 +41,15 @@ class Dataset(ABC):
     def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
         """The media files that cells name."""
 
-    def metadata(self, name: str, keys: Sequence[str]) -> Table:
+    def metadata(self, name: str, reading: Reading) -> Table:
         raise DataError(f"{self.name} is on the Hub, so name its table as `config`, not as `metadata`.")
+
+    def unlisted(self, header: str, listed: Sequence[Source]) -> list[Table]:
+        """Rows for the other clips of the same kind that the data set holds."""
+        return []
+
+    def _paths(self, files: Sequence[str]) -> set[Path]:
+        return {self.folder[0] / name for name in files} if self.folder else set()
 
     def config(self, name: str | None) -> Config:
         found = [each for key, each in self.configs.items() if (key == name if name else each.is_default)]
@@ -52,19 +62,22 @@ class Dataset(ABC):
             raise DataError(found[0].fault)
         return found[0]
 
-    def read(self, files: Sequence[str], title: str, keys: Sequence[str], as_written: bool) -> Table:
-        """The rows of one split. One of `keys` is a column, which tells a header from a title above it."""
+    def read(self, files: Sequence[str], title: str, reading: Reading) -> Table:
+        """The rows of one split."""
         if suffix(files[0]) == ".parquet":
             from mveb_sdk.data.parquet import ParquetFiles
 
             stored = ParquetFiles(title, files, self.fetch, self.cache, self.stamp(files))
-            return Table(title, stored.columns(), stored.places, self)
+            columns = [
+                c if reading.as_written else replace(c, read=partial(_tidied, c)) for c in stored.columns()
+            ]
+            return Table(title, columns, stored.places, self, usage=Usage(files=self._paths(files)))
         if suffix(files[0]) not in TABLE_SUFFIXES:
             labels = [posixpath.basename(posixpath.dirname(name)) or None for name in files]
             places = [Place(f"{title}, {name}") for name in files]
             return Table.of(title, [("file_name", files), ("label", labels)], places, self)
         tables = [
-            self.read_file(path, posixpath.dirname(name), keys, as_written)
+            self.read_file(path, posixpath.dirname(name), reading)
             for name, path in zip(files, self.fetch(files), strict=True)
         ]
         for name, table in zip(files, tables, strict=True):
@@ -75,11 +88,20 @@ class Dataset(ABC):
                 )
         return replace(tables[0].followed_by(*tables[1:]), title=title)
 
-    def read_file(self, path: Path, folder: str, keys: Sequence[str], as_written: bool = False) -> Table:
-        sheet, title = read_text_table(path, keys, as_written), str(path)
+    def read_file(self, path: Path, folder: str, reading: Reading) -> Table:
+        sheet, title = read_text_table(path, reading), str(path)
         columns = [
-            (header, [row[nth] if nth < len(row) else None for row in sheet.rows.values()])
+            (header if column_key(header) else f"column {nth + 1}", cells)
             for nth, header in enumerate(sheet.headers)
-            if column_key(header)
+            for cells in [[row[nth] if nth < len(row) else None for row in sheet.rows.values()]]
+            if column_key(header) or any(cells)
         ]
-        return Table.of(title, columns, [Place(title, number, folder) for number in sheet.rows], self)
+        table = Table.of(title, columns, [Place(title, number, folder) for number in sheet.rows], self)
+        table.usage.files.add(path)
+        for note in sheet.notes:
+            table.warn(note)
+        return table
+
+
+def _tidied(column: Column) -> list[Any]:
+    return [tidy_cell(cell) for cell in column.read()]

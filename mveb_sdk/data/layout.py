@@ -1,30 +1,37 @@
 """Finding a folder's tables, or making rows from its subfolders."""
 
-import logging
+import os
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from mveb_sdk.data.cells import tidy
+from mveb_sdk.data.classes import means_no_label
 from mveb_sdk.data.faults import some
-from mveb_sdk.data.paths import entries, files_under, printable, suffix
-from mveb_sdk.data.splits import usual_split
-from mveb_sdk.data.text_tables import tidy
+from mveb_sdk.data.paths import (
+    AUDIO_SUFFIXES,
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    entries,
+    files_under,
+    printable,
+    suffix,
+)
+from mveb_sdk.data.splits import folder_splits
 from mveb_sdk.errors import DataError
 
-logger = logging.getLogger(__name__)
+_PREFERRED = ("csv", "tsv", "jsonl")
+_READABLE = ("json", "parquet", "xlsx")
+_UNREADABLE = ("xls", "ods", "numbers", "txt", "csv.txt", "csv.csv", "csv.gz")
+_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".zip", ".7z", ".rar")
 
-_READABLE = ("csv", "tsv", "jsonl", "json")
-_UNREADABLE = ("xlsx", "xls", "ods", "numbers", "parquet", "txt", "csv.txt", "csv.csv", "csv.gz")
-VIDEO_SUFFIXES = frozenset({
-    ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".ivf", ".m2ts",
-    ".m2v", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpe", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogg",
-    ".ogv", ".qt", ".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".y4m",
-})  # fmt: skip
+PathParts = tuple[str, ...]
 
 
 def find_table(directory: Path, stem: str) -> Path | None:
     """`<stem>.csv` or the like, in any case."""
-    found = _named(directory, stem, _READABLE[:3]) or _named(directory, stem, _READABLE)
+    found = _named(directory, stem, _PREFERRED) or _named(directory, stem, _READABLE)
     if len(found) > 1:
         choose = ", or choose one with `--metadata`" if stem == "metadata" else ""
         raise DataError(f"{directory} has both {some(found)}. Keep one{choose}.")
@@ -38,25 +45,23 @@ def _named(directory: Path, stem: str, endings: Sequence[str]) -> list[str]:
     return [entry.name for entry in entries(directory) if entry.name.casefold() in names]
 
 
-def split_tables(root: Path) -> dict[str, Path]:
-    """The metadata of each split folder. Empty if none has any."""
-    splits = [entry.name for entry in entries(root) if entry.is_dir() and usual_split(entry.name)]
+def split_tables(root: Path) -> dict[Path, str]:
+    """The metadata of each split folder, with its split. Empty if none has any."""
+    splits = folder_splits(entry.name for entry in entries(root) if entry.is_dir())
     paths = {split: path for split in splits if (path := find_table(root / split, "metadata"))}
     if paths and (lacking := [split for split in splits if split not in paths]):
         raise DataError(
             f"{root / lacking[0]} has no metadata.csv or metadata.jsonl, as the other splits do. Add one."
         )
-    return paths
+    return {path: splits[folder] for folder, path in paths.items()}
 
 
-def clips_in_subfolders(root: Path) -> dict[str, list[str | None]]:
-    """The columns `file_name`, and `label` and `split` where the folders give them."""
-    clips = [tuple(name.split("/")) for name in files_under(root) if suffix(name) in VIDEO_SUFFIXES]
-    clips.sort(key=lambda parts: [tidy(part) for part in parts])
-    if not clips:
-        raise DataError(
-            f"{root} has no metadata.csv or metadata.jsonl, and no video files in a subfolder for each class."
-        )
+def clips_in_subfolders(root: Path) -> tuple[dict[str, list[str | None]], list[str]]:
+    """The columns `file_name`, and `label` and `split` where the folders give them; and notes on them."""
+    found = _media_files(root)
+    clips = [
+        parts for parts in found if not any(name[0] == "_" or means_no_label(name) for name in parts[:-1])
+    ] or found
     # Folders that hold all the clips, such as `videos/`, are no classes.
     filed = [parts for parts in clips if len(parts) > 1] or clips
     depth = len(
@@ -65,37 +70,70 @@ def clips_in_subfolders(root: Path) -> dict[str, list[str | None]]:
         )
     )
     classed = [parts for parts in filed if len(parts) > depth + 1]
-    split_level = _split_level(root, [parts[depth:-1] for parts in classed])
-    if classed and len(classed) < len(clips):
-        loose = ("/".join(parts) for parts in clips if len(parts) <= depth + 1)
-        logger.warning("%s: left out, since they are in no class folder: %s.", root, some(loose))
+    split_level, splits = _split_level(root, [parts[depth:-1] for parts in classed])
+    notes = []
+    if classed and (loose := sorted(set(found) - set(classed))):
+        notes.append(f"left out, since they are in no class folder: {some(map('/'.join, loose), 5)}.")
     class_depth = depth + (1 if split_level is None else 2)
-    if nested := ["/".join(parts[:-1]) for parts in classed if len(parts) > class_depth + 1]:
-        logger.warning(
-            "%s: a clip's class is its outermost folder, also in %s.", root, some(dict.fromkeys(nested), 3)
+    nested = [parts for parts in classed if len(parts) > class_depth + 1]
+    if classed and nested == classed and all(_is_frame(parts[-1]) for parts in nested):
+        classed = list(dict.fromkeys(parts[:-1] for parts in nested))
+        notes.append(
+            f"each of the {len(classed)} folders of numbered images is taken as the frames of one clip."
         )
-    levels = [[tidy(printable(part)) for part in parts[depth:-1]] for parts in classed]
+    elif nested:
+        folders = dict.fromkeys("/".join(parts[:-1]) for parts in nested)
+        notes.append(f"a clip's class is its outermost folder, also in {some(folders, 3)}.")
+    levels = [list(parts[depth:-1]) for parts in classed]
     columns: dict[str, list[str | None]] = {"file_name": ["/".join(parts) for parts in classed or clips]}
     if split_level is not None:
-        columns["split"] = [own.pop(split_level) for own in levels]
+        columns["split"] = [splits[own.pop(split_level)] for own in levels]
     if any(levels):
-        columns["label"] = [own[0] if own else None for own in levels]
-    return columns
+        columns["label"] = [tidy(printable(own[0])) if own else None for own in levels]
+    return columns, notes
 
 
-def _split_level(root: Path, folders: Sequence[tuple[str, ...]]) -> int | None:
-    """0 for `train/cat/`, 1 for `cat/train/`."""
+def _media_files(root: Path) -> list[PathParts]:
+    """Its videos; without any, its sounds; without any, its images."""
+    names = list(files_under(root))
+    if dangling := [name for name in names if not suffix(name) and not os.path.exists(root / name)]:  # noqa: PTH110
+        raise DataError(
+            f"{root}: these links lead nowhere: {some(dangling)}. Restore what they point to, or remove them."
+        )
+    for suffixes in (VIDEO_SUFFIXES, AUDIO_SUFFIXES | VIDEO_SUFFIXES, IMAGE_SUFFIXES):
+        media = [name for name in names if suffix(name) in suffixes]
+        if media and (
+            suffixes != VIDEO_SUFFIXES or any(suffix(name) not in AUDIO_SUFFIXES for name in media)
+        ):
+            return [tuple(name.split("/")) for name in media]
+    if archives := [name for name in names if suffix(name) in _ARCHIVES]:
+        raise DataError(f"{root} has no clips, but it has the archive {some(archives, 3)}. Unpack it first.")
+    others = f" It has {some(names, 5)}." if names else ""
+    raise DataError(
+        f"{root} has no metadata.csv, and no video files, sounds or images in a subfolder for each "
+        f"class.{others}"
+    )
+
+
+def _is_frame(name: str) -> bool:
+    return suffix(name) in IMAGE_SUFFIXES and bool(re.search(r"\d\.\w+$", name))
+
+
+def _split_level(root: Path, folders: Sequence[PathParts]) -> tuple[int | None, dict[str, str]]:
+    """0 for `train/cat/`, 1 for `cat/train/`; and the split of each folder there."""
     distinct = set(folders)
+    splits = [folder_splits({parts[level] for parts in distinct if len(parts) > level}) for level in (0, 1)]
     in_splits = [
-        {parts for parts in distinct if len(parts) > level and usual_split(parts[level])} for level in (0, 1)
+        {parts for parts in distinct if parts[level : level + 1] and parts[level] in splits[level]}
+        for level in (0, 1)
     ]
     if distinct and distinct in in_splits:
-        return in_splits.index(distinct)
-    for level, splits in enumerate(in_splits):
-        if any(len(parts) > 1 for parts in splits):
-            others = sorted({"/".join(parts[: level + 1]) for parts in distinct - splits})
+        return (level := in_splits.index(distinct)), splits[level]
+    for level, inside in enumerate(in_splits):
+        if any(len(parts) > 1 for parts in inside):
+            others = sorted({"/".join(parts[: level + 1]) for parts in distinct - inside})
             raise DataError(
                 f"{root} has clips in split folders, and also in {some(others)}. "
                 "Move those into train or test, or out of the folder."
             )
-    return None
+    return None, {}

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
+from mveb_sdk.data.objects import declared_classes
 from mveb_sdk.data.stored import recall, remember
 from mveb_sdk.data.table import Column, Place
 from mveb_sdk.errors import DataError, StorageError
@@ -54,7 +55,13 @@ class ParquetFiles:
     def columns(self) -> list[Column]:
         class_names = self._facts["class_names"]
         return [
-            Column(name, self.places, partial(self._cells, name), class_names.get(name, ()))
+            Column(
+                name,
+                self.places,
+                partial(self._cells, name),
+                class_names.get(name, ()),
+                name in self._media_names,
+            )
             for name in self._facts["names"]
         ]
 
@@ -81,7 +88,6 @@ class ParquetFiles:
                     f"{self._title}: {name} and {self._files[0]} have different columns. Name the one to "
                     "read as `config`, or in the card's `data_files`."
                 )
-        features = json.loads((schemas[0].metadata or {}).get(b"huggingface", "{}")).get("info", {})
         return remember(
             self._folder / "split.json",
             rows=rows,
@@ -89,11 +95,7 @@ class ParquetFiles:
             media_names=sorted(
                 {field.name for schema in schemas for field in schema if _is_media(field.type)}
             ),
-            class_names={
-                name: feature["names"]
-                for name, feature in features.get("features", {}).items()
-                if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-            },
+            class_names=declared_classes(schemas[0].metadata),
         )
 
     def _pack(self, name: str, index: Path, pack: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mveb_sdk.errors import DataError
@@ -12,6 +12,17 @@ from mveb_sdk.files import data_cache
 from mveb_sdk.media.source import Source
 
 _SYSTEM_FILES = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
+VIDEO_SUFFIXES = frozenset({
+    ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".ivf", ".m2ts",
+    ".m2v", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpe", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogg",
+    ".ogv", ".qt", ".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".y4m",
+})  # fmt: skip
+AUDIO_SUFFIXES = frozenset({
+    ".aac", ".ac3", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".ogg",
+    ".opus", ".wav", ".wma",
+})  # fmt: skip
+IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+MEDIA_SUFFIXES = VIDEO_SUFFIXES | AUDIO_SUFFIXES | IMAGE_SUFFIXES
 _OUTPUT = frozenset({"results", "predictions"})
 _REMOTE = re.compile(r"[a-z][a-z0-9+.:-]+://|[/\\]{2}[^/\\]", re.IGNORECASE)
 
@@ -32,10 +43,12 @@ def entries(directory: Path) -> list[os.DirEntry[str]]:
 
 
 def files_under(directory: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Their relative names, less what earlier runs wrote there."""
+    """Their relative names, less what earlier runs wrote there. An empty folder's ends in a slash."""
     if (real := directory.resolve()) in above:  # a link back to a parent
         return
     found = entries(directory)
+    if above and not found:
+        yield ""
     has_output = {entry.name for entry in found} >= _OUTPUT
     for entry in found:
         if not entry.is_dir():
@@ -70,31 +83,68 @@ def file_name_fault(written: str) -> str | None:
 class Locator:
     """Gives one `Source` for all the spellings of a file's name. The file need not exist."""
 
-    def __init__(self, root: Path, folder_name: str) -> None:
-        self._root, self._folder_name = root, folder_name
-        self._sources: dict[str, Source] = {}
+    def __init__(self, root: Path, folder_name: str, allowed: Sequence[Path] = ()) -> None:
+        self._root, self._real_root = root, root.resolve()
+        self._places = [(root, folder_name), (self._real_root, folder_name)]
+        self._places += [
+            (place, printable(place.name))
+            for given in allowed
+            for place in (Path(os.path.normpath(root / given.expanduser())),)
+        ]
+        self._sources: dict[tuple[str, bool], Source] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
-    def source(self, written: str) -> Source:
-        if written not in self._sources:
-            name = self._on_disk(written)
-            found = Source(self._root / name, printable(posixpath.join(self._folder_name, name)))
-            self._sources[written] = self._sources.setdefault(name, found)
-        return self._sources[written]
+    def source(self, written: str, exact_case: bool = False) -> Source:
+        """Raises `DataError` for a name that leads out of the folder, or that fits several files."""
+        if (written, exact_case) not in self._sources:
+            self._sources[written, exact_case] = self._find(written, exact_case)
+        return self._sources[written, exact_case]
 
-    def _on_disk(self, written: str) -> str:
-        if not os.path.lexists(os.path.join(self._root, written)):  # noqa: PTH118
+    def _find(self, written: str, exact_case: bool) -> Source:
+        if "\\" in written and not os.path.lexists(self._root / written):
             written = written.replace("\\", "/")
-        name = posixpath.normpath(written).removeprefix(f"{self._root.as_posix()}/")
-        if os.path.lexists(os.path.join(self._root, name)):  # noqa: PTH118
-            return name
-        parts: list[str] = []
-        for part in Path(name).parts:
-            parts.append(self._entry(self._root.joinpath(*parts), part))
-        return Path(*parts).as_posix()
+        path = Path(os.path.normpath(self._root / written))
+        inside = [
+            (place, name) for place, name in self._places if path.is_relative_to(os.path.normpath(place))
+        ]
+        if not inside or (re.match("[A-Za-z]:/", written) and os.name != "nt"):
+            raise DataError(
+                f"{written!r} leads out of the data folder. Move the file into it, or name its place with "
+                "`--allow-path` (`allow_paths` in Python and in a task's file)."
+            )
+        place, name = inside[0]
+        parts = path.relative_to(os.path.normpath(place)).parts
+        path = (self._root if place == self._real_root else place).joinpath(*parts)
+        if not os.path.lexists(path) and parts:
+            path = path.parents[len(parts) - 1]
+            for part in parts:
+                path /= part if exact_case else self._entry(path, part)
+            path = path if os.path.lexists(path) else self._with_extension(path)
+        shown = printable(posixpath.join(name, *path.parts[len(path.parts) - len(parts) :]))
+        return Source(
+            path, shown, is_outside=not Path(os.path.realpath(path)).is_relative_to(self._real_root)
+        )
+
+    def _with_extension(self, path: Path) -> Path:
+        """For an id in place of a file name. A video outranks its sound track and its thumbnail."""
+        for suffixes in (VIDEO_SUFFIXES, AUDIO_SUFFIXES, IMAGE_SUFFIXES):
+            names = (
+                name for ending in sorted(suffixes) for name in self._alike(path.parent, path.name + ending)
+            )
+            found = [name for name in names if _composed(name).startswith(_composed(path.name))]
+            if len(found) > 1:
+                raise DataError(f"{path.name!r} could be {found[0]} or {found[1]}. Add the extension.")
+            if found:
+                return path.with_name(found[0])
+        return path
 
     def _entry(self, directory: Path, wanted: str) -> str:
         """macOS and Windows take accents and case as equal where Linux does not."""
+        alike = self._alike(directory, wanted)
+        matches = [entry for entry in alike if _composed(entry) == _composed(wanted)] or alike
+        return matches[0] if len(matches) == 1 else wanted
+
+    def _alike(self, directory: Path, wanted: str) -> list[str]:
         if directory not in self._listings:
             listing = self._listings[directory] = {}
             try:
@@ -103,9 +153,7 @@ class Locator:
                 names = []
             for entry in names:
                 listing.setdefault(_composed(entry).casefold(), []).append(entry)
-        alike = self._listings[directory].get(_composed(wanted).casefold(), [])
-        matches = [entry for entry in alike if _composed(entry) == _composed(wanted)] or alike
-        return matches[0] if len(matches) == 1 else wanted
+        return self._listings[directory].get(_composed(wanted).casefold(), [])
 
 
 def _composed(name: str) -> str:

@@ -1,22 +1,47 @@
 """Dividing a table by its split column."""
 
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
 from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.table import BLANK, Table
+from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.table import BLANK, Table, Usage
 from mveb_sdk.errors import DataError
 
 ALL = "all"
 """In place of a split's name: every row."""
 
 _SPELLINGS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(
+        ("val", "valid", "validate", "validating", "validation", "dev", "development"), "validation"
+    ),
+    **dict.fromkeys(
+        ("test", "testing", "tst", "eval", "evaluate", "evaluation", "holdout", "heldout"), "test"
+    ),
 }
 
 
 def usual_split(word: str) -> str | None:
     """`train`, `validation` or `test`, for any usual spelling of them."""
-    return _SPELLINGS.get(word.casefold())
+    return _SPELLINGS.get(re.sub("(set|split|data)$", "", column_key(word)))
+
+
+def folder_splits(names: Iterable[str]) -> dict[str, str]:
+    """The folders that name a split. `videos_train` does beside `videos_val`, and `bullet_train` does not."""
+    found: dict[str, str] = {}
+    by_rest: dict[tuple[str, ...], dict[str, str]] = {}
+    for name in names:
+        words = [word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+        if split := usual_split(name):
+            found[name] = split
+        for nth, word in enumerate(words):
+            if split := usual_split(word):
+                by_rest.setdefault((*words[:nth], "", *words[nth + 1 :]), {})[name] = split
+    for alike in by_rest.values():
+        found |= alike if len(set(alike.values())) > 1 else {}
+    return found
 
 
 def split_name(word: str) -> str:
@@ -29,7 +54,7 @@ def rows_of_split(
     """`also_read` is the task's other split. A clip with several rows needs its split in only one of them."""
     words = table.optional_texts(column)
     if clip_column and not all(words):
-        clips = table.items({"video": clip_column})
+        clips = replace(table, usage=Usage()).items({"video": clip_column})
         known = {clip: word for clip, word in zip(clips, words, strict=True) if word}
         words = [word or known.get(clip) for clip, word in zip(clips, words, strict=True)]
     read = {split_name(name) for name in (wanted, also_read) if name}

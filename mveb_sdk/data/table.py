@@ -1,16 +1,19 @@
 """Rows of data, wherever they came from, and the reading of their cells as texts, numbers and media."""
 
-import json
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
+from string import ascii_lowercase
 from typing import Any, Protocol, Self, TypeVar
 
+from mveb_sdk.data.cells import as_text, tidy_cell, written_structure
 from mveb_sdk.data.faults import quoted, refuse, some
 from mveb_sdk.data.headers import column_key, one_slip_apart
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.patterns import fill_pattern, pattern_fields
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source
@@ -46,6 +49,22 @@ class Column:
     """Its cells, `None` where blank. Embedded media is unpacked only by this call."""
     class_names: Sequence[str] = ()
     """In the order of their numbers, if the cells are class numbers."""
+    holds_media: bool = False
+
+
+@dataclass
+class Usage:
+    """What one task has read of its data, and what it has to say about it."""
+
+    tables: list["Table"] = field(default_factory=list)
+    """Whole, as they were opened."""
+    headers: set[tuple[str, str]] = field(default_factory=set)
+    """The key of each column that was read, with the file of one of its rows."""
+    rows: set[Place] = field(default_factory=set)
+    files: set[Path] = field(default_factory=set)
+    notes: dict[str, None] = field(default_factory=dict)
+    folder: tuple[Path, bool] | None = None
+    """Where local data lies, and whether all of that folder is meant."""
 
 
 class MediaLocator(Protocol):
@@ -60,7 +79,9 @@ class Table:
     media: MediaLocator
     keeps_untidy_rows: bool = False
     """Take the rows as mteb does, also where they are probably a mistake."""
-    warned: set[str] = field(default_factory=set, repr=False)
+    groups: Mapping[Source, str] = field(default_factory=dict, repr=False)
+    """By whole file."""
+    usage: Usage = field(default_factory=Usage, repr=False)
 
     @classmethod
     def of(
@@ -103,8 +124,14 @@ class Table:
         for key, first in {key: column for own in reversed(by_key) for key, column in own.items()}.items():
             parts = [own.get(key) or len(table) for own, table in zip(by_key, tables, strict=True)]
             names = list(dict.fromkeys(n for p in parts if isinstance(p, Column) for n in p.class_names))
-            columns.append(Column(first.header, places, partial(_read_parts, parts, names), names))
-        return replace(self, columns=columns, places=places)
+            columns.append(
+                replace(first, places=places, read=partial(_read_parts, parts, names), class_names=names)
+            )
+        for other in (other for other in others if other.usage is not self.usage):
+            self.usage.files |= other.usage.files
+            self.usage.notes |= other.usage.notes
+        groups = {file: group for table in tables for file, group in table.groups.items()}
+        return replace(self, columns=columns, places=places, groups=groups)
 
     def _columns_by_key(self) -> dict[tuple[str, int], Column]:
         keys = [column_key(header) for header in self.headers]
@@ -113,8 +140,12 @@ class Table:
     def _matching(self, name: str) -> list[Column]:
         # A media folder's metadata calls its media columns `file_name` and `<column>_file_name`.
         stand_ins = [f"{name}_file_name", *(["file_name"] if name in ("video", "audio", "image") else [])]
-        if self.keeps_untidy_rows and name in self.headers:
+        if name in self.headers and (self.keeps_untidy_rows or pattern_fields(name)):
             return [self.columns[self.headers.index(name)]]
+        if pattern_fields(name):
+            return [
+                Column(name, self.places, partial(fill_pattern, name, partial(self.texts, as_written=True)))
+            ]
         for wanted in (name, *stand_ins):
             if found := [c for c in self.columns if column_key(c.header) == column_key(wanted)]:
                 return found
@@ -125,6 +156,17 @@ class Table:
 
     def is_filled(self, name: str) -> bool:
         return any(cell is not None for column in self._matching(name) for cell in column.read())
+
+    def numbered(self, stem: str) -> dict[int, str]:
+        """Number to header, for `option_0`..., `option_1`... or `option_a`..."""
+        key = column_key(stem)
+        ends = {
+            column_key(h).removeprefix(key): h for h in self.headers if key and column_key(h).startswith(key)
+        }
+        by_digit = {int(end): header for end, header in ends.items() if re.fullmatch("[0-9]{1,3}", end)}
+        if by_digit or "a" not in ends:
+            return by_digit
+        return {number: ends[end] for number, end in enumerate(ascii_lowercase) if end in ends}
 
     def nearly(self, name: str) -> str | None:
         """A header that is probably a misspelling of `name`."""
@@ -149,7 +191,10 @@ class Table:
         )
 
     def cells(self, name: str) -> Sequence[Any]:
-        return self.column(name).read()
+        column = self.column(name)
+        if column.places and not self.keeps_untidy_rows:
+            self.usage.headers.add((column.places[0].file, column_key(column.header)))
+        return column.read()
 
     def fault(self, name: str, row: int, message: str) -> str:
         return f"{self.column(name).places[row]}: {self.column(name).header!r} {message}"
@@ -164,35 +209,42 @@ class Table:
             )
 
     def warn(self, message: str) -> None:
-        """Once, however many tasks it concerns."""
-        if message not in self.warned:
-            self.warned.add(message)
-            logger.warning("%s: %s", self.title, message)
+        """For the summary that a run gives before its model loads."""
+        self.usage.notes[f"{self.title}: {message}"] = None
 
-    def lists(self, name: str) -> list[list[str]]:
-        """Each cell's values: none, one or several."""
-        lists = [_members(cell) for cell in self.cells(name)]
+    def lists(self, name: str, as_written: bool = False) -> list[list[str]]:
+        """Each cell's values: none, one or several. `as_written` takes even `[1, 2]` for one text."""
+        cells = self.cells(name)
+        if not (as_written or self.keeps_untidy_rows):
+            cells = [tidy_cell(written_structure(cell)) if isinstance(cell, str) else cell for cell in cells]
+        lists = [_members(cell) for cell in cells]
         refuse([
             self.fault(name, row, f"holds {kind}, not text. Name another column, or give text.")
             for row, members in enumerate(lists)
             for kind in {_other_than_text(member) for member in members} - {None}
         ][:1])  # fmt: skip
-        return [[_text(member) for member in members] for members in lists]
+        return [[as_text(member) for member in members] for members in lists]
+
+    def gathered_lists(self, name: str) -> list[list[str]]:
+        """Of the column, and of those numbered after it, such as `caption_1` and `caption_2`."""
+        numbered = [header for _, header in sorted(self.numbered(name).items())]
+        columns = [
+            self.lists(header) for header in ([name] if self.has(name) or not numbered else []) + numbered
+        ]
+        return [[text for texts in row for text in texts if text] for row in zip(*columns, strict=True)]
 
     def written_lists(self, name: str) -> list[list[str]]:
         """For a column that must hold lists, which a text table writes as JSON."""
-        column, cells = self.column(name), list(self.cells(name))
-        for row, cell in enumerate(cells):
-            try:
-                cells[row] = json.loads(cell) if isinstance(cell, str) else cell
-            except ValueError:
-                cells[row] = cell
-            if not isinstance(cells[row], list | None):
-                refuse([self.fault(name, row, 'must hold a list, written as ["one", "two"].')])
-        return self.with_columns([replace(column, read=partial(list, cells))]).lists(name)
+        cells = [written_structure(cell) if isinstance(cell, str) else cell for cell in self.cells(name)]
+        refuse([
+            self.fault(name, row, 'must hold a list, written as ["one", "two"].')
+            for row, cell in enumerate(cells)
+            if not isinstance(cell, list | None)
+        ])  # fmt: skip
+        return self.with_columns([replace(self.column(name), read=partial(list, cells))]).lists(name)
 
-    def optional_texts(self, name: str) -> list[str | None]:
-        lists = self.lists(name)
+    def optional_texts(self, name: str, as_written: bool = False) -> list[str | None]:
+        lists = self.lists(name, as_written)
         refuse([
             self.fault(name, row, f"holds several values ({some(values)}). Give one.")
             for row, values in enumerate(lists)
@@ -200,8 +252,8 @@ class Table:
         ])  # fmt: skip
         return [values[0] if values else None for values in lists]
 
-    def texts(self, name: str) -> list[str]:
-        texts = self.optional_texts(name)
+    def texts(self, name: str, as_written: bool = False) -> list[str]:
+        texts = self.optional_texts(name, as_written)
         refuse([self.fault(name, row, BLANK) for row, text in enumerate(texts) if text is None])
         return [text or "" for text in texts]
 
@@ -216,11 +268,25 @@ class Table:
         items = [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
         first = next(iter(columns.values()))
         refuse([self.fault(first, row, BLANK) for row, item in enumerate(items) if not item.modalities])
-        return items
+        if self.keeps_untidy_rows:
+            return items
+        self.usage.rows.update(self.places)
+        self.usage.files.update(source.path for item in items for source in item.media.values())
+        return [self._grouped(item) for item in items] if self.groups else items
+
+    def _grouped(self, item: Item) -> Item:
+        groups = (self.groups.get(source.whole) for source in item.media.values())
+        return replace(item, group=next(filter(None, groups), None))
 
     def _sources(self, name: str, is_one_of_several: bool) -> list[Source | None]:
         places = self.column(name).places
-        cells = [(cell.get("path") if isinstance(cell, dict) else cell) or None for cell in self.cells(name)]
+        cells = [cell.get("path") if isinstance(cell, dict) else cell for cell in self.cells(name)]
+        is_numbered = (
+            not self.keeps_untidy_rows and not self.column(name).class_names
+        )  # ids without an extension
+        cells = [
+            as_text(cell) if is_numbered and isinstance(cell, int | float) else cell or None for cell in cells
+        ]
         refuse([
             self.fault(name, row, "holds neither media nor a file's name. Name another column.")
             for row, cell in enumerate(cells)
@@ -256,17 +322,6 @@ def pick(values: Sequence[T], rows: Iterable[int]) -> list[T]:
     return [values[row] for row in rows]
 
 
-def number(text: str) -> float | None:
-    """`None` unless it is finite and plain: a comma could part either thousands or decimals."""
-    return float(text) if re.fullmatch(r"[-+]?(\d{1,30}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text) else None
-
-
-def whole_number(text: str) -> int | None:
-    """Also as a spreadsheet may have formatted it: `2.0`, `2,00` or `2.00E+00`."""
-    digits = re.fullmatch(r"(-?\d{1,9})(?:[.,]0*)?(?:[eE]\+?0+)?", text)
-    return int(digits[1]) if digits else None
-
-
 def _read_rows(column: Column, rows: Sequence[int]) -> list[Any]:
     return pick(column.read(), rows)
 
@@ -289,10 +344,4 @@ def _members(cell: Any) -> list[Any]:
 def _other_than_text(value: Any) -> str | None:
     if isinstance(value, Source):
         return "media"
-    return "an object or nested lists" if isinstance(value, dict | list) else None
-
-
-def _text(value: Any) -> str:
-    return (
-        "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    )
+    return "an object, or a broken or nested list" if isinstance(value, dict | list) else None

@@ -1,18 +1,21 @@
-"""CSV and JSON files as people save them. Every value stays text: `NA` and `007` are what they say."""
+"""CSV, JSON and Excel files as people save them. Every value stays text: `NA` and `007` are what they say."""
 
 import csv
 import io
 import json
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mveb_sdk.data.cells import as_text, tidy, tidy_cell
 from mveb_sdk.data.faults import quoted, refuse, some
 from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.paths import MEDIA_SUFFIXES, suffix
+from mveb_sdk.data.patterns import pattern_fields
 from mveb_sdk.errors import DataError
 
 MAX_BYTES = 128 * 2**20
@@ -20,7 +23,7 @@ MAX_LINES = 2_000_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_LINES_ABOVE_HEADER = 50
 DELIMITERS = ",;\t|"
-_PADDING = " \t\n\r\v\f\xa0\u2007\u202f\u3000\u200b\ufeff"
+
 
 Tidy = Callable[[str], str | None]
 
@@ -33,24 +36,41 @@ class Sheet:
     """As spelt in the file, repeats included."""
     rows: dict[int, Sequence[Any]]
     """By their number in the file. A cell is `None` where it is blank."""
+    notes: list[str] = field(default_factory=list)
 
 
-def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+@dataclass(frozen=True)
+class Reading:
+    keys: Sequence[str] = ()
+    """One of them is a header, which tells it from a title above, and the delimiter from other punctuation.
+    Without any, the header is the first row that has several cells."""
+    header: Sequence[str] = ()
+    """For a file that has none."""
+    as_written: bool = False
+    """Leave the spaces around texts, as mteb does."""
+
+    @classmethod
+    def of(cls, names: Sequence[str], header: Sequence[str] = (), as_written: bool = False) -> "Reading":
+        return cls([key for name in names for key in pattern_fields(name) or [name]], header, as_written)
 
 
-def read_text_table(path: Path, keys: Sequence[str] = (), as_written: bool = False) -> Sheet:
-    """Read a JSON or JSON Lines file, or any other as delimited text.
-
-    One of `keys` must be a header. It tells the header from a title above it, and the delimiter from other
-    punctuation. Without any, the header is the first row that has several cells. `as_written` leaves the
-    spaces around texts, as mteb does.
-    """
-    text = _read_text(path)
-    if path.suffix.casefold() in (".jsonl", ".ndjson", ".json"):
-        sheet = _json(path, text, str if as_written else lambda cell: tidy(cell) or None)
-    else:
-        sheet = _delimited(path, text, keys, as_written)
+def read_text_table(path: Path, reading: Reading) -> Sheet:
+    """Read a JSON, JSON Lines or Excel file, or any other as delimited text."""
+    try:
+        if not path.is_file():
+            raise DataError(f"{path}: there is no such file.")
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the data set.")
+        if suffix(path.name) == ".xlsx":
+            sheet = _workbook(path, reading)
+        elif suffix(path.name) in (".jsonl", ".ndjson", ".json"):
+            sheet = _json(
+                path, _read_text(path), str if reading.as_written else lambda cell: tidy(cell) or None
+            )
+        else:
+            sheet = _delimited(path, _read_text(path), reading)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
     if not sheet.rows:
         raise DataError(f"{path}: there are no rows of data.")
     return sheet
@@ -58,13 +78,7 @@ def read_text_table(path: Path, keys: Sequence[str] = (), as_written: bool = Fal
 
 def _read_text(path: Path) -> str:
     try:
-        if not path.is_file():
-            raise DataError(f"{path}: there is no such file.")
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the data set.")
         text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
     except UnicodeDecodeError as error:
         raise _not_text(path, error.object.count(b"\n", 0, error.start)) from None
     if "\0" in text:
@@ -72,7 +86,7 @@ def _read_text(path: Path) -> str:
     if text.count("\n") > MAX_LINES:
         raise DataError(f"{path}: longer than the limit of {MAX_LINES:,} lines. Split the data set.")
     for number, line in enumerate(text.split("\n"), 1):
-        if len(line) > MAX_LINE_LENGTH:
+        if len(line) > MAX_LINE_LENGTH and suffix(path.name) != ".json":
             raise DataError(f"{path}, row {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters.")
     if not text.strip():
         raise DataError(f"{path}: the file is empty.")
@@ -87,53 +101,115 @@ def _not_text(path: Path, lines_before: int) -> DataError:
     )
 
 
-def _delimited(path: Path, text: str, keys: Sequence[str], as_written: bool) -> Sheet:
-    lines = io.StringIO(text)
-    header_line, delimiter, headers = _find_header(path, lines, keys)
+def _delimited(path: Path, text: str, reading: Reading) -> Sheet:
+    lines = io.StringIO(text).readlines()
+    delimiters = f"{DELIMITERS} " if reading.header else DELIMITERS
+    readings = ([(each, _split(line, each)) for each in delimiters] for line in lines)
+    above, delimiter, headers = _find_header(path, readings, reading)
+    return _sheet(
+        path,
+        headers,
+        _records(path, lines, above, delimiter, len(headers), reading),
+        lines[: max(0, above - 1)],
+    )
+
+
+def _records(
+    path: Path, lines: list[str], above: int, delimiter: str, width: int, reading: Reading
+) -> Iterator[tuple[int, list[str]]]:
+    # Strict, or a quote that is never closed would swallow the rows below it.
+    reader = csv.reader(
+        lines[above:], delimiter=delimiter, skipinitialspace=not reading.as_written, strict=True
+    )
+    start = above
+    try:
+        for values in reader:
+            end = above + reader.line_num
+            if not reading.as_written and _are_rows(lines[start:end], delimiter, width):
+                raise csv.Error(f"it runs on to row {end}, over what look like rows of their own")
+            yield start + 1, values if reading.as_written else [tidy(value) for value in values]
+            start = end
+    except csv.Error as error:
+        raise DataError(
+            f"{path}, row {start + 1}: a quoted value is not closed where it ends, or is too long ({error}). "
+            'Write a double quote inside a quoted value as "".'
+        ) from None
+
+
+def _are_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whether the lines of one record were meant as several, which two stray quotes have joined."""
+    if len(lines) < 2:
+        return False
+    cells = [[tidy(cell).strip('"') for cell in line.split(delimiter)] for line in lines if line.strip()]
+    with_media = sum(any(suffix(cell) in MEDIA_SUFFIXES for cell in own) for own in cells)
+    has_id = all(
+        len(own) >= width > 1 and any(re.fullmatch(r"\S*\d\S*", cell) for cell in own) for own in cells
+    )
+    return with_media > 1 or (not with_media and len(cells) > 1 and has_id)
+
+
+def _workbook(path: Path, reading: Reading) -> Sheet:
+    from python_calamine import CalamineError, load_workbook
+
+    try:
+        with load_workbook(path) as workbook:
+            first, *others = workbook.sheet_names
+            cells = workbook.get_sheet_by_name(first).to_python(skip_empty_area=False, nrows=MAX_LINES + 1)
+    except CalamineError as error:
+        raise DataError(
+            f"{path}: no readable workbook ({error}). Save it again, without a password."
+        ) from None
+    rows = [[as_text(tidy_cell(cell)) for cell in row] for row in cells]
+    above, _, headers = _find_header(path, ([("", row)] for row in rows), reading)
+    sheet = _sheet(
+        path, headers, enumerate(rows[above:], above + 1), ["".join(row) for row in rows[: max(0, above - 1)]]
+    )
+    sheet.notes.extend([f"only the sheet {first!r} is read, not {some(others)}."] if others else [])
+    return sheet
+
+
+def _sheet(
+    path: Path, headers: list[str], records: Iterable[tuple[int, list[str]]], above: Sequence[str]
+) -> Sheet:
     while not headers[-1]:
         headers.pop()
     rows: dict[int, Sequence[Any]] = {}
     faults = []
-    # Strict, or a quote that is never closed would swallow the rows below it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=not as_written, strict=True)
-    number = header_line + 1
-    try:
-        for written in reader:
-            values = written if as_written else [tidy(value) for value in written]
-            if any(values[len(headers) :]):
-                faults.append(
-                    f"{path}, row {number}: more cells than the header's {len(headers)}. "
-                    f"Put double quotes around a value that holds {delimiter!r}."
-                )
-            elif any(values) and values[: len(headers)] != headers:  # joined files repeat the header
-                rows[number] = [value or None for value in values[: len(headers)]]
-            number = header_line + reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(
-            f"{path}, row {number}: a quoted value is not closed where it ends, or is too long ({error}). "
-            'Write a double quote inside a quoted value as "".'
-        ) from None
+    for number, values in records:
+        if any(values[len(headers) :]):
+            faults.append(
+                f"{path}, row {number}: more cells than the header's {len(headers)}. Name each column, and "
+                f"put "
+                "double quotes around a value that holds the delimiter."
+            )
+        elif any(values) and values[: len(headers)] != headers:  # joined files repeat the header
+            rows[number] = [value or None for value in values[: len(headers)]]
     refuse(faults)
-    return Sheet(headers, rows)
+    titles = [tidy(line) for line in above if column_key(line) not in ("", "sep")]
+    return Sheet(headers, rows, [f"taken as a title above the header: {some(titles, 3)}."] if titles else [])
 
 
-def _find_header(path: Path, lines: Iterator[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Consumes `lines` up to the header, and gives its number, its delimiter and its cells."""
-    widest: list[str] = []
-    for number, line in enumerate(islice(lines, MAX_LINES_ABOVE_HEADER + 1), 1):
-        readings = [(delimiter, _split(line, delimiter)) for delimiter in DELIMITERS]
-        for delimiter, cells in sorted(readings, key=lambda reading: -len(reading[1])):
+def _find_header(
+    path: Path, lines: Iterable[list[tuple[str, list[str]]]], reading: Reading
+) -> tuple[int, str, list[str]]:
+    """The lines above the rows, the delimiter and the headers. A line comes as each delimiter parts it."""
+    keys, widest = set(map(column_key, reading.keys)), list[str]()
+    for number, partings in enumerate(islice(lines, MAX_LINES_ABOVE_HEADER + 1), 1):
+        for delimiter, cells in sorted(partings, key=lambda parting: (parting[0] == " ", -len(parting[1]))):
             named = [cell for cell in cells if column_key(cell)]
-            if set(map(column_key, keys)) & set(map(column_key, named)) if keys else len(named) > 1:
+            if reading.header and len(named) >= min(len(reading.header), 2):
+                return 0, delimiter, list(reading.header)
+            if not reading.header and (keys & set(map(column_key, named)) if keys else len(named) > 1):
                 return number, delimiter, cells
             widest = max(widest, named, key=len)
-    if not keys:
-        raise DataError(f"{path}: no header with two or more columns was found.")
-    near = get_close_matches(keys[0], widest, n=1)
+    if reading.header or not keys:
+        raise DataError(f"{path}: no row with two or more columns was found.")
+    near = get_close_matches(reading.keys[0], widest, n=1)
     hint = f" Is it {quoted(near[0])}?" if near else ""
     raise DataError(
-        f"{path}: no header names the column {keys[0]!r}; found {some(widest)}.{hint} "
-        "Add or correct the header."
+        f"{path}: no header names the column {reading.keys[0]!r}; found {some(widest)}.{hint} Correct the "
+        f"header, or pass `--column {reading.keys[0]}=HEADER`. If the file has none, name its columns, as in "
+        "`--header file_name,label`."
     )
 
 
@@ -152,7 +228,7 @@ def _json(path: Path, text: str, clean: Tidy) -> Sheet:
     faults = []
     for number, line in enumerate([text] if is_array else text.split("\n"), 1):
         try:
-            if line := line.strip(_PADDING):
+            if line := line.strip().strip("\ufeff"):
                 value = decoder.decode(line)
                 records |= dict(enumerate(value, 1)) if is_array else {number: value}
         except (ValueError, RecursionError) as error:

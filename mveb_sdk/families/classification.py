@@ -9,10 +9,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveInt
 
+from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.splits import split_name
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
@@ -23,7 +23,6 @@ from mveb_sdk.families.common.labels import (
     LabelledDefinition,
     class_name,
     read_classes,
-    without_copies,
 )
 from mveb_sdk.families.common.probes import (
     Experiment,
@@ -32,6 +31,7 @@ from mveb_sdk.families.common.probes import (
     held_out,
     score_classification,
 )
+from mveb_sdk.families.common.splitting import split_clips, split_keys
 from mveb_sdk.families.common.subsets import smallest_scoreable, stratified_rows
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric
@@ -51,6 +51,8 @@ class ClassificationProblem(Problem):
     samples_per_label: int = 8
     n_experiments: int = 10
     n_folds: int = 5
+    keeps_classes: bool = False
+    """Leave mteb's folds where they would test a class that they do not learn."""
 
     def __post_init__(self) -> None:
         check_one_each(items=self.test, labels=self.test_labels)
@@ -76,7 +78,8 @@ class ClassificationProblem(Problem):
                 "Each class has one item, so none can be learnt and tested. Add items to the classes."
             )
         labels = np.array(self.test_labels)
-        experiments = cross_validation(labels, self.samples_per_label, folds(self.test, self.n_folds))
+        parts = folds(self.test, self.n_folds, labels if self.keeps_classes else None)
+        experiments = cross_validation(labels, self.samples_per_label, parts, self.keeps_classes)
         for fold, experiment in enumerate(experiments, start=1):
             check_two_classes(labels[experiment.train], f"the training items of fold {fold}")
         return experiments
@@ -173,22 +176,13 @@ class Classification(Family[ClassificationDefinition]):
     def offers(self, roles: Roles) -> Iterable[Offer]:
         if not roles.has("label"):
             return []
-        keys = {"label": roles.header("label")}
-        if _is_divided(roles):
-            keys |= {"split": "test", "train_split": "train", "split_column": roles.header("split")}
+        keys = {"label": roles.header("label"), **split_keys(roles)}
         return [Offer("classification", media, f"{media}2c", keys) for media in roles.media]
 
     def read(self, tables: TaskTables, definition: ClassificationDefinition) -> Problem:
-        table = tested = tables.rows()
-        if definition.train_split:
-            table = tables.rows(definition.train_split).followed_by(tested)
-        clips = tables.clips(table)
+        split = split_clips(tables, lambda table: without_unlabelled(table, definition.label))
+        clips, train, test, table = split.clips, split.train, split.test, split.clips.table
         classes = read_classes(clips, definition.label)
-        if definition.train_split:
-            splits = clips.values("split", ["train"] * (len(table) - len(tested)) + ["test"] * len(tested))
-            train, test = ([n for n, own in enumerate(splits) if own == split] for split in ("train", "test"))
-        else:
-            train, test = [], without_copies(clips)
         if not table.keeps_untidy_rows:
             refuse(_unlearnable(clips, classes, train, test))
         problem = ClassificationProblem(
@@ -198,6 +192,7 @@ class Classification(Family[ClassificationDefinition]):
             train_labels=pick(classes.of_clip, train) or None,
             class_names=classes.names,
             samples_per_label=definition.samples_per_label,
+            keeps_classes=not table.keeps_untidy_rows,
         )
         if not train and len(test) < problem.n_folds:
             raise DataError(
@@ -207,21 +202,11 @@ class Classification(Family[ClassificationDefinition]):
         return problem
 
 
-def _is_divided(roles: Roles) -> bool:
-    table, header = roles.table, roles.header("split")
-    if not roles.has("split"):
-        return False
-    try:
-        splits = {split_name(word) for word in table.optional_texts(header) if word}
-    except DataError:
-        return True  # so that classification fails with the cause, and the other tasks run
-    if len(splits) == 1:
-        table.warn(f"every clip is in the split {splits.pop()!r}, so classification cross-validates.")
-    return bool(splits)
-
-
 def _unlearnable(clips: Clips, classes: Classes, train: Sequence[int], test: Sequence[int]) -> list[str]:
     sizes = Counter(pick(classes.of_clip, (*train, *test)))
+    groups = Counter(
+        label for label, _ in {(classes.of_clip[clip], clips.items[clip].group or clip) for clip in test}
+    )
     trained = set(pick(classes.of_clip, train or test))
     faults: dict[int, str] = {}
     for clip in sorted((*train, *test)):
@@ -230,6 +215,8 @@ def _unlearnable(clips: Clips, classes: Classes, train: Sequence[int], test: Seq
             cause = "is in the test split but has no training clip. Move one of its clips to 'train'"
         elif sizes[label] == 1:
             cause = "has only one clip, which cannot be both learnt from and tested. Add clips"
+        elif not train and groups[label] == 1:
+            cause = "lies in one group or file, which cannot be both learnt from and tested. Add clips"
         else:
             continue
         name = quoted(classes.names[label])

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from mveb_sdk.data.classes import without_unlabelled
+from mveb_sdk.data.faults import some
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
@@ -24,6 +26,7 @@ from mveb_sdk.families.tables import TaskTables
 
 _RUNS = 10
 _DRAWS = 16384
+_B_CUBED = ("b_cubed_precision", "b_cubed_recall", "b_cubed_f1")
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,10 @@ class Clustered:
 
 def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
     from sklearn.cluster import MiniBatchKMeans
-    from sklearn.metrics import adjusted_mutual_info_score, v_measure_score
+    from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, v_measure_score
 
     generator = random.Random(SEED)
-    clusters, v_measures, amis = [], [], []
+    clusters, v_measures, amis, aris, b_cubed = [], [], [], [], []
     for _ in range(_RUNS):
         sample = np.array(generator.choices(range(len(labels)), k=_DRAWS))
         k_means = MiniBatchKMeans(
@@ -48,6 +51,8 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
         clusters.append(k_means.fit(vectors[sample]).predict(vectors))
         v_measures.append(float(v_measure_score(labels[sample], clusters[-1][sample])))
         amis.append(float(adjusted_mutual_info_score(labels[sample], clusters[-1][sample])))
+        aris.append(float(adjusted_rand_score(labels[sample], clusters[-1][sample])))
+        b_cubed.append(_b_cubed(labels[sample], clusters[-1][sample]))
     metrics = {
         "v_measures": {"Level 0": v_measures},
         "v_measure": float(np.mean(v_measures)),
@@ -55,8 +60,21 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
         "ami_scores": {"Level 0": amis},
         "ami": float(np.mean(amis)),
         "ami_std": float(np.std(amis)),
+        "ari": float(np.mean(aris)),
+        **dict(zip(_B_CUBED, np.mean(b_cubed, axis=0).tolist(), strict=True)),
     }
     return Clustered(metrics, np.array(clusters, dtype=np.intp))
+
+
+def _b_cubed(labels: Rows, clusters: Rows) -> tuple[float, float, float]:
+    """The mean share of an item's cluster that is of its class, the reverse, and their harmonic mean."""
+    from sklearn.metrics.cluster import contingency_matrix
+
+    table = contingency_matrix(labels, clusters)
+    precision, recall = (
+        float(np.sum(table**2 / table.sum(axis, keepdims=True)) / len(labels)) for axis in (0, 1)
+    )
+    return precision, recall, 2 * precision * recall / (precision + recall)
 
 
 def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:
@@ -165,18 +183,27 @@ class Clustering(Family[ClusteringDefinition]):
     columns = ("label",)
     instruction = "Identify categories in user passages."
     mteb_type = "VideoClustering"
-    metrics = (Metric("v_measure", statistic=_reweighted_v_measure), Metric("ami", low=-1, statistic=None))
+    metrics = (
+        Metric("v_measure", statistic=_reweighted_v_measure),
+        *(Metric(name, low=-1, statistic=None) for name in ("ami", "ari")),
+        *(Metric(name, statistic=None) for name in _B_CUBED),
+    )
 
     def offers(self, roles: Roles) -> Iterable[Offer]:
         keys = {"label": roles.header("label")}
         return [Offer("clustering", media, f"{media}2c", keys) for media in roles.media if roles.has("label")]
 
     def read(self, tables: TaskTables, definition: ClusteringDefinition) -> Problem:
-        clips = tables.clips()
+        clips = tables.clips(without_unlabelled(tables.rows(), definition.label))
         classes = read_classes(clips, definition.label, allows_unlabelled=True)
         if len(set(classes.of_clip)) == len(set(clips.originals)) and not clips.table.keeps_untidy_rows:
             raise DataError(
                 f"{clips.table.title}: every class has only one clip, so any model would cluster them "
                 "perfectly. Add clips."
             )
-        return ClusteringProblem(items=clips.items, labels=classes.of_clip, class_names=classes.names)
+        kept = sorted(set(clips.originals))
+        if copies := [str(item) for clip, item in enumerate(clips.listed) if clips.originals[clip] != clip]:
+            clips.table.warn(f"clustering leaves out {len(copies)} copies of other clips: {some(copies, 5)}.")
+        return ClusteringProblem(
+            items=pick(clips.items, kept), labels=pick(classes.of_clip, kept), class_names=classes.names
+        )

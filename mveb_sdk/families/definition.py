@@ -53,6 +53,13 @@ class Definition(Description):
     split: str = "test"
     train_split: str | None = None
     split_column: str = "split"
+    header: tuple[str, ...] = ()
+    start: str | None = None
+    end: str | None = None
+    group: str = "group"
+    group_pattern: str | None = None
+    exclude: str | None = None
+    allow_paths: tuple[str, ...] = ()
     subsets: Mapping[str, tuple[str, ...]] = {}
     columns: Columns = Field({})
     target_columns: Columns = Field({})
@@ -74,6 +81,10 @@ class Definition(Description):
             )
         if self.shape in ("pair_rows", "aligned_rows") and self.input_columns == self.output_columns:
             raise ValueError("both sides read the same columns. Name the second side's in target_columns")
+        try:
+            re.compile(self.group_pattern or "")
+        except re.error as error:
+            raise ValueError(f"the group pattern is no regular expression ({error})") from None
         if self.train_split == self.split:
             raise ValueError("train_split is the evaluated split. Leave it out to cross-validate")
         for step in self.steps:

@@ -1,7 +1,8 @@
 """The seam for a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from mveb_sdk.encoders import ProtocolName
@@ -28,6 +29,8 @@ class Family(ABC, Generic[D]):
     """Whether a model is told which of the sides `query` and `document` it embeds."""
     columns: Sequence[str] = ()
     """The columns of a folder's table that `offers` looks for, each open to `--column`."""
+    other_headers: Mapping[str, str] = MappingProxyType({})
+    """Other usual headers, each with the column that it stands for."""
     mteb_type: str | None = None
 
     @abstractmethod

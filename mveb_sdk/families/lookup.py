@@ -9,11 +9,15 @@ from mveb_sdk.families.family import Family
 from mveb_sdk.families.pairs import PairClassification
 from mveb_sdk.families.qa import QuestionAnswering
 from mveb_sdk.families.retrieval import Retrieval
+from mveb_sdk.families.search import Search
+from mveb_sdk.families.tags import Tags
 from mveb_sdk.families.zero_shot import ZeroShot
+from mveb_sdk.families.zero_shot_tags import ZeroShotTags
 from mveb_sdk.plugins.registry import registry
 
 BUILT_IN: tuple[Family[Any], ...] = (
     Classification(), ZeroShot(), Clustering(), PairClassification(), Retrieval(), QuestionAnswering(),
+    Search(), Tags(), ZeroShotTags(),
 )  # fmt: skip
 
 

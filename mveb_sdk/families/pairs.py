@@ -9,16 +9,18 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from mveb_sdk.data.cells import whole_number
+from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.layout import find_table
-from mveb_sdk.data.table import Table, pick, whole_number
+from mveb_sdk.data.table import Table, pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.common.checks import check_main_score
-from mveb_sdk.families.common.labels import LabelledDefinition, read_classes, without_copies
+from mveb_sdk.families.common.labels import LabelledDefinition, read_classes
 from mveb_sdk.families.common.separation import (
     METRICS,
     average_precision,
@@ -128,6 +130,7 @@ class PairClassification(Family[PairDefinition]):
         if listed := roles.folder and find_table(roles.folder, "pairs"):
             keys = {
                 "metadata": listed.name,
+                **dict.fromkeys(("header", "start", "end", "group")),
                 "columns": dict.fromkeys(("video", "audio", "image"), "file_name_1"),
                 "target_columns": dict.fromkeys(("video", "audio", "image"), "file_name_2"),
             }
@@ -137,7 +140,7 @@ class PairClassification(Family[PairDefinition]):
 
     def read(self, tables: TaskTables, definition: PairDefinition) -> Problem:
         if definition.shape == "labelled_rows":
-            return _drawn(tables.clips(), definition.label)
+            return _drawn(tables.clips(without_unlabelled(tables.rows(), definition.label)), definition.label)
         table = tables.rows()
         words = [word or "" for word in table.optional_texts(definition.label)]
         labels = [_VERDICTS.get(word.casefold(), whole_number(word)) for word in words]
@@ -160,33 +163,41 @@ def _contradictions(
     first_rows: dict[frozenset[Item], int] = {}
     return [
         f"{place}: the same pair has the opposite label in {table.places[first].seen_from(place)}. Keep one."
-        for row, (place, pair) in enumerate(zip(table.places, pairs, strict=True))
+        for row, (place, pair) in sorted(
+            enumerate(zip(table.places, pairs, strict=True)), key=lambda each: each[1][0].row or 0
+        )
         if labels[row] != labels[first := first_rows.setdefault(frozenset(pair), row)]
     ]
 
 
 def _drawn(clips: Clips, column: str) -> Problem:
-    """For each clip, a partner from its class and one from outside; neither if that would repeat a pair."""
+    """For each clip, a partner from its class and one from outside, both of other groups than its own."""
     classes, generator = read_classes(clips, column), random.Random(SEED)
     members: list[list[int]] = [[] for _ in classes.names]
-    for clip in without_copies(clips):
+    for clip in range(len(clips)):
         members[classes.of_clip[clip]].append(clip)
     rings = [generator.sample(own, len(own)) for own in members]
     everyone = [clip for ring in rings for clip in ring]
+    groups = [item.group or clip for clip, item in enumerate(clips.items)]
     pairs, end = [], 0
-    seen: set[frozenset[int]] = set()
+    seen: set[frozenset[int | None]] = set()
     for ring in rings:
         end += len(ring)
         for position, clip in enumerate(ring):
-            mate = ring[position - 1]
-            stranger = everyone[(end + generator.randrange(len(everyone) - len(ring))) % len(everyone)]
+            others, start = len(everyone) - len(ring), generator.randrange(len(everyone) - len(ring))
+            mates = (ring[position - back] for back in range(1, len(ring)))
+            strangers = (everyone[(end + (start + step) % others) % len(everyone)] for step in range(others))
+            mate, stranger = (
+                next((other for other in each if groups[other] != groups[clip]), None)
+                for each in (mates, strangers)
+            )
             both = {frozenset((clip, mate)), frozenset((clip, stranger))}
-            if mate != clip and seen.isdisjoint(both):
+            if mate is not None and stranger is not None and seen.isdisjoint(both):
                 seen |= both
                 pairs += [(clip, mate, 1), (clip, stranger, 0)]
     if not pairs:
         raise DataError(
-            f"{clips.table.title}: every class has only one clip, so there is no matching pair. "
+            f"{clips.table.title}: every class has only one clip or group, so there is no matching pair. "
             "Add clips, or a pairs.csv."
         )
     left, right, labels = map(list, zip(*pairs, strict=True))

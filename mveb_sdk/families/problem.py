@@ -38,6 +38,8 @@ class Scored:
     metrics: Mapping[str, Any]
     """JSON values under mteb's keys."""
     predictions: Sequence[Prediction]
+    note: str | None = None
+    """What a reader must know beside the score."""
 
 
 @dataclass(frozen=True, kw_only=True)

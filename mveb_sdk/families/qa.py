@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from string import ascii_lowercase
 from typing import Literal
 
 from mveb_sdk.data.faults import quoted, refuse
-from mveb_sdk.data.headers import column_key, one_slip_apart
+from mveb_sdk.data.headers import one_slip_apart
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Table
 from mveb_sdk.errors import DataError
@@ -48,7 +47,7 @@ class QuestionAnswering(RankingFamily[QuestionDefinition]):
             for role, header in roles.renamed.items()
             if role.startswith("option_") and header
         }
-        numbered = _numbered(table, stem) | named
+        numbered = table.numbered(stem) | named
         if not (roles.has("answer") or roles.has("option") or any(map(table.is_filled, numbered.values()))):
             return []
         candidates: str | list[str] = stem
@@ -103,8 +102,8 @@ def _checked_questions(
         modality: name for modality, name in definition.input_columns.items() if modality != "text"
     }
     clips = table.items(media) if media else [Item()] * len(table)
-    texts = table.optional_texts(asked) if asked else [None] * len(table)
-    answers = table.optional_texts(definition.answer)
+    texts = table.optional_texts(asked, as_written=True) if asked else [None] * len(table)
+    answers = table.optional_texts(definition.answer, as_written=True)
     rows = [row for row in range(len(table)) if texts[row] or answers[row] or any(options[row])]
     faults = []
     for row in rows:
@@ -126,29 +125,17 @@ def _checked_questions(
 def _options(table: Table, candidates: str | Sequence[str]) -> tuple[list[list[str]], int]:
     """Each row's options, blank ones included, and the number in the first option's header."""
     if isinstance(candidates, str):
-        numbered = _numbered(table, candidates)
+        numbered = table.numbered(candidates)
         if not numbered or (table.keeps_untidy_rows and table.has(candidates)):
             return table.written_lists(candidates), 0
         _check_complete(table, candidates, numbered)
         candidates = [numbered[number] for number in sorted(numbered)]
-    columns = [table.optional_texts(header) for header in candidates]
+    columns = [table.optional_texts(header, as_written=True) for header in candidates]
     rows = [
         [text or "" for text in texts if text or not table.keeps_untidy_rows]
         for texts in zip(*columns, strict=True)
     ]
     return rows, int(bool(re.search(r"(?<!\d)1$", candidates[0])))
-
-
-def _numbered(table: Table, stem: str) -> dict[int, str]:
-    """Number to header, for `option_0`..., `option_1`... or `option_a`..."""
-    key = column_key(stem)
-    ends = {
-        column_key(h).removeprefix(key): h for h in table.headers if key and column_key(h).startswith(key)
-    }
-    by_digit = {int(end): header for end, header in ends.items() if re.fullmatch("[0-9]{1,3}", end)}
-    if by_digit or "a" not in ends:
-        return by_digit
-    return {number: ends[end] for number, end in enumerate(ascii_lowercase) if end in ends}
 
 
 def _check_complete(table: Table, stem: str, numbered: dict[int, str]) -> None:

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from mveb_sdk.data.faults import refuse
+from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.steps import Block
 from mveb_sdk.data.table import BLANK, Table
@@ -50,6 +51,7 @@ class RetrievalDefinition(JudgedDefinition):
     queries: tuple[LinkedTable, ...] = ()
     documents: tuple[LinkedTable, ...] = ()
     links: Links | None = None
+    relevance: str = "relevance"
 
     @property
     def example_category(self) -> str:
@@ -73,7 +75,11 @@ class Retrieval(RankingFamily[RetrievalDefinition]):
     def offers(self, roles: Roles) -> Iterable[Offer]:
         directions = [way for media in roles.media for way in (f"t2{media}", f"{media}2t")]
         directions += _WITH_SOUND if "va" in roles.media else ()
-        keys = {"columns": {"text": roles.header("caption")}} if roles.has("caption") else {}
+        caption = roles.header("caption")
+        has_captions = (roles.has("caption") or roles.table.numbered(caption)) and caption != roles.header(
+            "query"
+        )
+        keys = {"columns": {"text": caption}, "relevance": roles.header("relevance")} if has_captions else {}
         return [Offer("retrieval", way, way, keys) for way in directions if keys or "t" not in way]
 
     def read(self, tables: TaskTables, definition: RetrievalDefinition) -> Problem:
@@ -87,12 +93,13 @@ class Retrieval(RankingFamily[RetrievalDefinition]):
 def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Problem:
     """A row links its query to its document, and so does any row that repeats either."""
     table = tables.rows()
+    _refuse_grades(table, definition)
     queries, query_keys = _side(tables, table, definition.input_columns)
     documents, document_keys = _side(tables, table, definition.output_columns)
     ids: dict[Hashable, list[str]] = {}
     for number, (_, key) in enumerate(documents):
         ids.setdefault(key, []).append(str(number))
-    relevant: dict[Hashable, dict[str, int]] = {}
+    relevant: dict[Hashable, dict[str, float]] = {}
     for query, document in {
         (q, d): None for qs, ds in zip(query_keys, document_keys, strict=True) for q in qs for d in ds
     }:
@@ -108,6 +115,17 @@ def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Proble
         qrels={str(number): relevant.get(key, {}) for number, (_, key) in enumerate(queries)},
         k_values=definition.k_values,
     )
+
+
+def _refuse_grades(table: Table, definition: RetrievalDefinition) -> None:
+    """A caption that is graded 0 would count as right."""
+    text, grades = {**definition.input_columns, **definition.output_columns}.get("text"), definition.relevance
+    is_graded = text and grades and not table.keeps_untidy_rows and table.is_filled(grades)
+    if is_graded and (not table.has("query") or column_key(text or "") == "query"):
+        raise DataError(
+            f"{table.title}: retrieval takes every row as right, but {grades!r} grades them. Pass "
+            f"`--column query={text}`, or use the family `search`. `--column relevance=` ignores the grades."
+        )
 
 
 def _side(
@@ -144,19 +162,24 @@ def _side(
 
 def _captions(tables: TaskTables, table: Table, column: str) -> list[list[str]]:
     """Each row's. A clip with several rows needs a caption in only one of them."""
-    captions = [[text for text in texts if text] for texts in table.lists(column)]
+    captions = table.gathered_lists(column)
     if not all(captions):
         sides = {**tables.definition.input_columns, **tables.definition.output_columns}
         media: Columns = {modality: name for modality, name in sides.items() if modality != "text"}
         owners = tables.clips(table, media).rows if media else [[row] for row in range(len(table))]
         refuse(
-            [table.fault(column, rows[0], BLANK) for rows in owners if not any(captions[row] for row in rows)]
+            [
+                f"{table.places[rows[0]]}: {column!r} {BLANK}"
+                for rows in owners
+                if not any(captions[row] for row in rows)
+            ]
         )
     return captions
 
 
 def _linked_tables(tables: TaskTables, definition: RetrievalDefinition, named: Links) -> Problem:
     links = tables.table(named.config)
+    links.usage.rows.update(links.places)
     qrels: Judgements = {}
     for query_column, document_column in named.pairs:
         for query, document in zip(links.texts(query_column), links.texts(document_column), strict=True):
@@ -181,7 +204,8 @@ def _linked_side(
         table = tables.table(part.config)
         if part.rows_by:
             table = table.rows_with(part.rows_by.table_column, links.texts(part.rows_by.link_column))
-        found = table.items(tables.definition.side_columns(side, part.columns))
+        columns = tables.definition.side_columns(side, part.columns)
+        found = (table := tables.located(table, columns)).items(columns)
         table.irregular([
             table.fault(part.id, row, f"repeats {name!r}.")
             for row, (name, item) in enumerate(zip(table.texts(part.id), found, strict=True))

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.patterns import pattern_fields
+from mveb_sdk.data.spans import span_headers
 from mveb_sdk.data.table import Table
+from mveb_sdk.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ class Roles:
 
     def header(self, role: str) -> str:
         return self.renamed.get(role, role)
+
+    @property
+    def has_spans(self) -> bool:
+        """Also where the columns are faulty, so that the tasks fail and say why."""
+        start, end = self.renamed.get("start"), self.renamed.get("end")
+        try:
+            return bool(span_headers(self.table, start, end, pattern_fields(self.header("file_name"))))
+        except DataError:
+            return True
 
     def has(self, role: str) -> bool:
         """A near miss counts, so that the tasks that would use it fail and say why."""

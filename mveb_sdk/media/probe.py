@@ -1,7 +1,6 @@
 """What can be known of a file before a model loads."""
 
 from mveb_sdk.encoders import Modality
-from mveb_sdk.errors import MediaError
 from mveb_sdk.media.audio import require_file
 from mveb_sdk.media.audio_spans import AudioSpans
 from mveb_sdk.media.container import open_media
@@ -24,14 +23,6 @@ def check_media(source: Source, modality: Modality) -> None:
         stream = media.audio() if modality == "audio" else media.video()
         if next(media.packets(stream), None) is None:
             raise media.nothing_decoded(stream)
-
-
-def has_audio(source: Source) -> bool:
-    try:
-        check_media(source, "audio")
-    except MediaError:
-        return False
-    return True
 
 
 def duration_of(source: Source) -> float | None:

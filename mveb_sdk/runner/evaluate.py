@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from mveb_sdk.data.table import Usage
+from mveb_sdk.data.unused import summary_of_use
 from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.feed import InputCache
@@ -153,9 +155,13 @@ def _run_rank(
         builder = RequestBuilder(decoder, store, kept.digests, progress)
         plan = Plan(embedder, builder, settings, progress)
         with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
+            usages: list[Usage] = []
             for task in tasks:
-                plan.add(_load(task, runs, settings, inspector, kept))
+                plan.add(_load(task, runs, settings, inspector, kept, usages))
                 bar.advance(1)
+            for line in summary_of_use(usages):
+                logger.warning("%s", line)
+            del usages
         refuse_other_data(plan.jobs, builder.hashed, settings)
         plan.check()
         for model in models.values() if settings.output else ():
@@ -175,7 +181,12 @@ def _run_rank(
 
 
 def _load(
-    task: Task, runs: dict[Variant, Run], settings: Settings, inspector: Inspector, kept: KeptBetweenRuns
+    task: Task,
+    runs: dict[Variant, Run],
+    settings: Settings,
+    inspector: Inspector,
+    kept: KeptBetweenRuns,
+    usages: list[Usage],
 ) -> list[Job]:
     """A job for each variant that can run the task. The other runs are told why not."""
     for run in runs.values():
@@ -187,6 +198,8 @@ def _load(
     try:
         if task.name not in loaded:
             data = task.load(settings.protocol, settings.cache_dir, inspector)
+            usages.append(data.usage)
+            data = replace(data, usage=Usage())
             if settings.limit:
                 data = replace(
                     data, problems=[p.limited(settings.limit, settings.seed) for p in data.problems]

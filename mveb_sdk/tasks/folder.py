@@ -1,41 +1,49 @@
-"""A folder of clips as tasks."""
+"""A folder of clips, or rows in memory, as tasks."""
 
+import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
-from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.faults import some
-from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.local import LAID_OUT, LocalDataset
 from mveb_sdk.data.paths import printable
-from mveb_sdk.data.splits import ALL
-from mveb_sdk.data.table import Table
+from mveb_sdk.data.table import Table, Usage
+from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.families.common.answers import AnswerStyle
-from mveb_sdk.families.lookup import all_families
+from mveb_sdk.families.common.class_texts import DEFAULT_TEMPLATE
 from mveb_sdk.families.roles import Roles
-from mveb_sdk.families.zero_shot import DEFAULT_TEMPLATE
 from mveb_sdk.files import default_cache_dir
-from mveb_sdk.media.sound import any_has_sound
-from mveb_sdk.tasks.defining import define, linked
+from mveb_sdk.tasks.offered import check_roles, headers_by_role, known_roles, media_forms, offered_tasks
 from mveb_sdk.tasks.task import Task
 
-VERSION = 2
-"""Raise it with any change that can move the score of a folder's task."""
+logger = logging.getLogger(__name__)
+
+_CUTS_OF_ONE_SOURCE = r"_g\d+_"
+
+
+class TableOptions(TypedDict, total=False):
+    """How a table is read, described in docs/own-clips.md."""
+
+    columns: Mapping[str, str] | None
+    template: str | None
+    answers: AnswerStyle | None
+    sound: bool | None
+    group_pattern: str | None
+    exclude: str | Path | None
+    allow_paths: Sequence[str | Path]
 
 
 def folder_tasks(
     path: str | Path,
     *,
-    columns: Mapping[str, str] | None = None,
-    template: str = DEFAULT_TEMPLATE,
     metadata: str | Path | None = None,
-    answers: AnswerStyle | None = None,
-    sound: bool | None = None,
+    header: Sequence[str] = (),
     name: str | None = None,
+    **options: Unpack[TableOptions],
 ) -> list[Task]:
     """The tasks that a folder's metadata or subfolders allow, named `<folder>.<family>.<variant>`.
 
@@ -43,102 +51,122 @@ def folder_tasks(
 
     Args:
         path: The folder.
-        columns: Other headers for the roles, as in `{"label": "category"}`. An empty one turns a role off.
-        template: The text of a class in zero-shot classification.
         metadata: Another table than `metadata.csv`. Its file names are relative to the folder too.
-        answers: How the `answer` column names an option, for a column that could be read in two ways.
-        sound: Whether to make the tasks that need audio. By default, if any clip has a sound track.
+        header: The names of the columns, for a table that has no header.
         name: Replaces the folder's name in the tasks' names.
     """
-    columns = columns or {}
-    if "{label}" not in template:
-        raise UsageError(f"The template {template!r} must hold {{label}}, as in {DEFAULT_TEMPLATE!r}.")
-    if answers is not None and answers not in get_args(AnswerStyle):
-        raise unknown_name(
-            "answer style", answers, get_args(AnswerStyle), "Use text, letter, from-0 or from-1."
-        )
+    _check(options)
     root = _root(path)
     name = name or printable(root.name)
-    _check_roles(columns)
-    file_column = columns.get("file_name") or "file_name"
-    chosen = _metadata_path(root, metadata) if metadata else None
-    dataset = LocalDataset(root, default_cache_dir(), name)
-    table = replace(dataset.metadata(str(chosen or LAID_OUT), [file_column]), warned=dataset.warned)
-    _check_headers(table, columns)
-    clips = dict.fromkeys(item.media["video"] for item in table.items({"video": file_column}))
-    has_sound = any_has_sound(clips) if sound is None else sound
+    dataset = _dataset(root, name, options)
+    chosen = _table_path(root, metadata) if metadata else None
+    header = header.split(",") if isinstance(header, str) else header
+    file_column = (options.get("columns") or {}).get("file_name") or "file_name"
+    table = dataset.metadata(str(chosen or LAID_OUT), Reading.of([file_column], header))
+    is_other_table = chosen and chosen.resolve() != (root / "metadata.csv").resolve()
+    settings = {"metadata": chosen.name if chosen and is_other_table else "", "header": ",".join(header)}
+    return _tasks(
+        dataset, name, table, {"metadata": str(chosen or LAID_OUT), "header": header}, settings, options
+    )
+
+
+def table_tasks(
+    rows: Any, root: str | Path = ".", name: str | None = None, **options: Unpack[TableOptions]
+) -> list[Task]:
+    """As `folder_tasks`, for a list of dicts, a DataFrame, an Arrow table or a `datasets.Dataset`.
+
+    File names start from `root`, which also names the tasks unless `name` does.
+    """
+    _check(options)
+    folder = _root(root)
+    name = name or printable(folder.name)
+    dataset = _dataset(folder, name, options)
+    table = dataset.hold(name, rows)
+    if not table.has("file_name") and (media := next(filter(table.has, ("video", "audio", "image")), None)):
+        return _tasks(dataset, name, table, {"metadata": name}, {}, options, media)
+    return _tasks(dataset, name, table, {"metadata": name}, {}, options)
+
+
+def _tasks(
+    dataset: LocalDataset, name: str, table: Table, keys: Mapping[str, Any], settings: Mapping[str, str],
+    options: TableOptions, file_column: str = "file_name",
+) -> list[Task]:  # fmt: skip
+    table, renamed = replace(table, usage=Usage()), options.get("columns") or {}
+    headers = {"file_name": file_column, **headers_by_role(table, renamed)}
+    files = list(
+        dict.fromkeys(
+            item.media["video"] for item in table.items({"video": headers["file_name"] or file_column})
+        )
+    )
+    exclude = options.get("exclude")
+    chosen = {
+        "template": options.get("template"),
+        "answers": options.get("answers"),
+        "group_pattern": options.get("group_pattern"),
+        "exclude": exclude and str(_table_path(dataset.root, exclude)),
+    }
     keys = {
-        "dataset": str(root),
-        "metadata": str(chosen or LAID_OUT),
-        "clips": len(clips),
-        "template": template,
-        "answers": answers,
+        **keys,
+        **chosen,
+        "dataset": str(dataset.root),
+        "clips": len(files),
+        "allow_paths": _allowed(options),
     }
-    options = {
-        "answers": answers,
-        "columns": ",".join(f"{role}={header}" for role, header in sorted(columns.items())),
-        "metadata": chosen and chosen.resolve() != (root / "metadata.csv").resolve() and chosen.name,
-        "template": template != DEFAULT_TEMPLATE and template,
-    }
-    roles = Roles(table, columns, ("v", "va") if has_sound else ("v",), keys, root)
+    folder = dataset.root if dataset.folder and dataset.folder[1] else None
+    roles = Roles(table, headers, media_forms(files, options.get("sound")), keys, folder)
+    if roles.has_spans:
+        roles = replace(roles, keys={**keys, "clips": len(table)})
     tasks = offered_tasks(name, roles, dataset.cached_in)
-    for role in _known_roles():
-        if (header := roles.header(role)) and table.has(header) and not roles.has(role):
-            table.warn(f"the {role} column is blank in every row, so it is not used.")
     if not tasks:
         raise DataError(f"{table.title}: {_nothing_to_score(table)}")
     if all(task.category in ("a2v", "v2a") for task in tasks):
         table.warn(f"only a2v and v2a retrieval can run: {_nothing_to_score(table)}")
-    return [replace(task, settings={key: value for key, value in options.items() if value}) for task in tasks]
-
-
-def offered_tasks(suite: str, roles: Roles, open_dataset: Callable[[Path], Dataset]) -> list[Task]:
-    """What each family makes of the columns, from the keys that a task file would spell out."""
-    media = dict.fromkeys(("video", "audio", "image"), roles.header("file_name") or "file_name")
-    tasks = {}
-    for family in all_families().values():
-        offers = {f"{suite}.{offer.name}.{offer.variant}": offer for offer in family.offers(roles)}
-        names = {(offer.name, offer.category): name for name, offer in offers.items()}
-        for name, offer in offers.items():
-            silent = names.get((offer.name, offer.category.replace("va", "v")))
-            own: dict[str, Any] = {
-                "family": family.name,
-                "category": offer.category,
-                "adds_audio_to": silent if silent != name else None,
-            }
-            own |= {**offer.keys, "columns": {**media, **offer.keys.get("columns", {})}}
-            definition = define({"split": ALL, "version": VERSION, **roles.keys, **own}, name)
-            tasks[name] = Task(
-                name=name,
-                definitions={"v1": definition, "paper": definition},
-                open_dataset=open_dataset,
-                suite=suite,
-            )
-    return linked(tasks)
-
-
-def _known_roles() -> list[str]:
-    return list(
-        dict.fromkeys(["file_name", *(role for each in all_families().values() for role in each.columns)])
-    )
-
-
-def _check_roles(renamed: Mapping[str, str]) -> None:
-    known = _known_roles()
-    for role in renamed:
-        if role not in known and not re.fullmatch(r"option_[0-9]{1,3}", role):
-            raise unknown_name(
-                "column role", role, known, f"Write ROLE=HEADER, where ROLE is one of {', '.join(known)}."
-            )
-
-
-def _check_headers(table: Table, renamed: Mapping[str, str]) -> None:
-    for role, header in renamed.items():
-        is_stem = role == "option" and any(
-            column_key(each).startswith(column_key(header)) for each in table.headers
+    for role in known_roles():
+        if (header := roles.header(role)) and table.has(header) and not roles.has(role):
+            table.warn(f"the {role} column is blank in every row, so it is not used.")
+    if not (roles.has("group") or chosen["group_pattern"]) and all(
+        re.search(_CUTS_OF_ONE_SOURCE, f.name) for f in files
+    ):
+        table.warn(
+            f"the file names seem to hold a group. If so, pass `--group-pattern '{_CUTS_OF_ONE_SOURCE}'`."
         )
-        if header and not table.has(header) and not is_stem:
-            raise unknown_name("column", header, table.headers, f"{table.title} has {some(table.headers)}.")
+    for note in table.usage.notes:
+        logger.warning("%s", note)
+    settings = {
+        **settings,
+        **{key: value or "" for key, value in chosen.items()},
+        "columns": ",".join(f"{role}={header}" for role, header in sorted(renamed.items())),
+        "exclude": Path(exclude).name if exclude else "",
+    }
+    if settings["template"] == DEFAULT_TEMPLATE and roles.media[0] == "v":
+        settings["template"] = ""
+    return [
+        replace(task, settings={key: value for key, value in settings.items() if value}) for task in tasks
+    ]
+
+
+def _check(options: TableOptions) -> None:
+    for option in options.keys() - TableOptions.__annotations__.keys():
+        raise unknown_name("option", option, TableOptions.__annotations__)
+    check_roles(options.get("columns") or {})
+    if (template := options.get("template")) is not None and "{label}" not in template:
+        raise UsageError(f"The template {template!r} must hold {{label}}, as in {DEFAULT_TEMPLATE!r}.")
+    if (answers := options.get("answers")) is not None and answers not in get_args(AnswerStyle):
+        raise unknown_name(
+            "answer style", answers, get_args(AnswerStyle), "Use text, letter, from-0 or from-1."
+        )
+
+
+def _allowed(options: TableOptions) -> list[str]:
+    given = options.get("allow_paths") or ()
+    return [
+        str(Path(each).expanduser().absolute())
+        for each in ([given] if isinstance(given, str | Path) else given)
+    ]
+
+
+def _dataset(root: Path, name: str, options: TableOptions) -> LocalDataset:
+    return LocalDataset(root, default_cache_dir(), name, _allowed(options))
 
 
 def _root(path: str | Path) -> Path:
@@ -154,8 +182,8 @@ def _root(path: str | Path) -> Path:
     return root.resolve() if root.name == ".." else root
 
 
-def _metadata_path(root: Path, metadata: str | Path) -> Path:
-    given = Path(metadata).expanduser()
+def _table_path(root: Path, name: str | Path) -> Path:
+    given = Path(name).expanduser()
     return given.absolute() if given.exists() and not (root / given).exists() else root / given
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.local import LocalDataset
 from mveb_sdk.data.splits import ALL
+from mveb_sdk.data.table import Usage
 from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import LETTERS, Definition, Description, Grounding
@@ -27,6 +28,7 @@ class TaskData:
     """One per (split, subset)."""
     revision: str | None = None
     """The pinned data revision. `None` for local data, whose revision is a hash of its content."""
+    usage: Usage = field(default_factory=Usage, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,16 @@ class Task:
         definition, family = self.definitions[protocol], get_family(self.family)
         dataset = self._dataset(definition, Path(cache_dir))
         split = "test" if definition.split == ALL else definition.split
+        usage = Usage(folder=dataset.folder)
         problems = [
             replace(
-                family.read(TaskTables(dataset, definition, name, protocol, inspector), definition),
+                family.read(TaskTables(dataset, definition, name, protocol, inspector, usage), definition),
                 split=split,
                 subset=name,
             )
             for name in self.subsets
         ]
-        return TaskData(problems, dataset.commit)
+        return TaskData(problems, dataset.commit, usage)
 
     def _dataset(self, definition: Definition, cache_dir: Path) -> Dataset:
         if self.open_dataset:
@@ -88,7 +91,11 @@ class Task:
                 "A path starts from the task file's folder, and a data set on the Hub is "
                 "written owner/name@revision."
             )
-        return LocalDataset(path, cache_dir)
+        return LocalDataset(
+            path.absolute(),
+            cache_dir,
+            allowed=[self.folder / Path(each).expanduser() for each in definition.allow_paths],
+        )
 
     def skip_reason(self, spec: ModelSpec) -> str | None:
         missing = self.modalities - set(spec.modalities)

@@ -93,7 +93,7 @@ def test_a_folders_definitions_work_as_a_task_file(data, tmp_path):
     (tmp_path / "task.yaml").write_text(json.dumps({"tasks": keys}))
     folder, task_file = (evaluate(Toy(), road, workers=0).scores for road in (tasks, tmp_path / "task.yaml"))
     assert folder == task_file
-    assert len(folder) == 16
+    assert len(folder) == 22
 
 
 def test_an_edited_prompt_is_not_compared_unmarked(data, tmp_path, cli):

@@ -161,7 +161,7 @@ def test_each_table_of_a_folder_is_a_config(problem):
         ("family: qa, category: v2t", {"test": "video,candidates,answer\n0.mp4,x|y,x\n"}, "must hold a list"),
         ("family: pair_classification, category: v2t", {"test": "video,text,label\n0.mp4,x,2\n"}, "Write 1"),
         (JUDGED, TABLES | {"qrels": "query-id,corpus-id,score\n1,c,1\n"}, "names the document 'c'"),
-        (JUDGED, TABLES | {"qrels": "query-id,corpus-id,score\n1,a,0.5\n"}, "not a whole number"),
+        (JUDGED, TABLES | {"qrels": "query-id,corpus-id,score\n1,a,high\n"}, "not a number"),
         (JUDGED, TABLES, "no config 'qrels'. It has: corpus, queries"),
     ],
 )
@@ -172,7 +172,7 @@ def test_doubtful_data_is_refused(problem, keys, tables, message):
 
 def test_a_clip_in_the_files_of_both_splits_is_refused(problem):
     table = "video,label\n0.mp4,a\n1.mp4,b\n"
-    with pytest.raises(DataError, match=r"train.csv, row 2.*test.csv, row 2.*cannot be in both splits"):
+    with pytest.raises(DataError, match=r"test.csv, row 2.*train.csv, row 2.*cannot be in both splits"):
         problem(f"{LABELLED}, train_split: train", train=table, test=table)
 
 

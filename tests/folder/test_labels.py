@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mveb_sdk import folds
 from support.clips import moving_frames, write_clip
 from support.folders import HEADER, ROWS, edited, failures, outcomes, stems, write_table
 
@@ -14,16 +15,16 @@ LABEL_TASKS = {"classification.v", "zero-shot.v", "clustering.v", "pairs.v"}
 PAIRS_HEADER = ["file_name_1", "file_name_2", "label"]
 
 
-def test_classes_are_sorted_and_rows_keep_their_order(tmp_path):
+def test_classes_and_rows_are_sorted(tmp_path):
     found = outcomes(write_table(tmp_path, [HEADER, *ROWS[::-1]]))
     held_out = found["classification.v"]
     assert held_out.class_names == ["cat", "crêpe"]
-    assert (stems(held_out.train), held_out.train_labels) == (["e", "d", "café", "a"], [1, 1, 0, 0])
-    assert (stems(held_out.test), held_out.test_labels) == (["f", "c"], [1, 0])
-    assert found["clustering.v"].labels == [1, 1, 1, 0, 0, 0]
+    assert (stems(held_out.train), held_out.train_labels) == (["a", "café", "d", "e"], [0, 0, 1, 1])
+    assert (stems(held_out.test), held_out.test_labels) == (["c", "f"], [0, 1])
     zero_shot = found["zero-shot.v"]
     assert [text.text for text in zero_shot.documents.values()] == ["a video of cat", "a video of crêpe"]
-    assert list(zero_shot.qrels.values()) == [{"1": 1}] * 3 + [{"0": 1}] * 3
+    assert list(zero_shot.qrels.values()) == [{"0": 1}] * 3 + [{"1": 1}] * 3
+    assert found == outcomes(write_table(tmp_path, [HEADER, *ROWS]))
 
 
 def test_the_paper_protocol_takes_the_argmax_over_the_template(tmp_path):
@@ -50,7 +51,7 @@ def test_without_two_splits_it_cross_validates(tmp_path, rows, options):
 def test_a_clip_with_several_rows_counts_once_and_needs_its_label_once(tmp_path):
     rows = [["file_name", "label"], *(row[:2] for row in ROWS), ["./v/a.mp4", "cat"], ["v\\f.mp4", ""]]
     found = outcomes(write_table(tmp_path, rows))
-    assert stems(found["classification.v"].test) == ["a", "café", "c", "d", "e", "f"]
+    assert stems(found["classification.v"].test) == ["a", "c", "café", "d", "e", "f"]
     assert len(found["clustering.v"].items) == len(found["zero-shot.v"].queries) == 6
 
 
@@ -84,7 +85,7 @@ def test_doubtful_labels_fail_the_tasks_that_use_them(tmp_path, rows, words):
         ([row[:2] for row in edited("label", {2: "dog"})], "row 4: the class 'dog' has only one clip"),
         (edited("split", {0: "test", 1: "test"}), "row 2: the class 'cat' is in the test split but has no"),
         (edited("file_name", {2: "v\\a.mp4"}), "(row 2). A clip cannot be in both splits"),
-        (edited("split", {1: "holdout"}), "row 3: unknown split 'holdout'"),
+        (edited("split", {1: "spare"}), "row 3: unknown split 'spare'"),
         (edited("split", {1: ""}), "row 3: 'split' is blank"),
         (edited("split", dict.fromkeys((0, 1, 3, 4), "val")), "no row in the split 'train'"),
         ([row[:2] for row in [HEADER, *ROWS[1:5]]], "needs 5 clips"),
@@ -122,11 +123,11 @@ def clips(tmp_path):
 
 
 @pytest.mark.parametrize("duplicate", [shutil.copy, lambda source, name: name.symlink_to(source)])
-def test_a_copy_cannot_be_in_the_other_split(clips, duplicate):
+def test_a_training_copy_of_a_test_clip_is_left_out_and_counted(clips, duplicate, caplog):
     duplicate(clips / "v/a.mp4", clips / "v/copy.mp4")
-    failed = failures(write_table(clips, edited("file_name", {2: "v/copy.mp4"})))
-    assert list(failed) == ["classification.v"]
-    assert all(word in failed["classification.v"] for word in ("row 4", "copy.mp4", "a.mp4", "both splits"))
+    problem = outcomes(write_table(clips, edited("file_name", {2: "v/copy.mp4"})))["classification.v"]
+    assert (stems(problem.train), stems(problem.test)) == (["café", "d", "e"], ["copy", "f"])
+    assert "training leaves out 1 copies of test clips" in caplog.text
 
 
 def test_a_copy_cannot_have_another_label(clips):
@@ -134,12 +135,16 @@ def test_a_copy_cannot_have_another_label(clips):
     assert set(failures(write_table(clips, [HEADER, *ROWS]))) == LABEL_TASKS
 
 
-def test_cross_validation_and_drawn_pairs_leave_copies_out(clips, caplog):
-    rows = [row[:2] for row in [HEADER, *ROWS]]
-    clean = outcomes(write_table(clips, rows))
+def test_copies_share_a_fold_are_never_paired_and_are_clustered_once(clips, caplog):
     shutil.copy(clips / "v/a.mp4", clips / "v/copy.mp4")
-    found = outcomes(write_table(clips, [*rows, ["v/copy.mp4", "cat"]]))
-    assert (found["classification.v"], found["pairs.v"]) == (clean["classification.v"], clean["pairs.v"])
+    found = outcomes(write_table(clips, [*(row[:2] for row in [HEADER, *ROWS]), ["v/copy.mp4", "cat"]]))
+    names = stems(found["classification.v"].test)
+    tested = [{names[row] for row in test} for _, test in folds(found["classification.v"].test, 5)]
+    assert any(fold >= {"a", "copy"} for fold in tested)
+    assert {"a", "copy"} not in map(
+        set, zip(stems(found["pairs.v"].left), stems(found["pairs.v"].right), strict=True)
+    )
+    assert "copy" not in stems(found["clustering.v"].items)
     assert "copy.mp4" in caplog.text
 
 

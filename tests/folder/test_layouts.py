@@ -9,7 +9,7 @@ import pytest
 
 from mveb_sdk import ModelSpec, MvebError, Sampling, UsageError, evaluate, folder_tasks
 from mveb_sdk.families.definition import LETTERS
-from mveb_sdk.media import probe, sound
+from mveb_sdk.media import probe, tracks
 from support.clips import write_clip
 from support.folders import HEADER, ROWS, edited, failures, outcomes, refusal, stems, write_table
 from support.toy import set_trap
@@ -18,6 +18,7 @@ SILENT = [
     "classification.v", "zero-shot.v", "clustering.v", "pairs.v", "retrieval.t2v", "retrieval.v2t", "qa.v",
 ]  # fmt: skip
 WITH_SOUND = [
+    "classification.a", "zero-shot.a", "clustering.a", "pairs.a", "qa.a", "retrieval.t2a", "retrieval.a2t",
     "classification.va", "zero-shot.va", "clustering.va", "pairs.va", "qa.va",
     *(f"retrieval.{way}" for way in ("t2va", "va2t", "a2v", "v2a", "at2v", "vt2a")),
 ]  # fmt: skip
@@ -39,14 +40,14 @@ def test_sound_in_any_clip_adds_the_audio_tasks(tmp_path):
 
 
 def test_a_clip_that_hangs_or_crashes_the_search_for_sound_does_not_end_it(tmp_path, monkeypatch):
-    set_trap(monkeypatch, probe, "has_audio")
-    monkeypatch.setattr(sound, "_HEADER_SECONDS", 5)
+    set_trap(monkeypatch, probe, "check_media")
+    monkeypatch.setattr(tracks, "_HEADER_SECONDS", 5)
     for name in ("a/crash.mp4", "a/hang.mp4", "b/1.mp4"):
         write_clip(tmp_path / name)
     write_clip(tmp_path / "b/2.mp4", tone_hz=440)
     before = psutil.Process().children()
 
-    assert "zero-shot.va" in outcomes(tmp_path)
+    assert any(task.category == "va2t" for task in folder_tasks(tmp_path))
     assert psutil.Process().children() == before
 
 
@@ -183,13 +184,13 @@ def test_unclear_layouts(tmp_path, names, words):
 @pytest.mark.parametrize("written", ["été/café.mp4", "e\u0301te\u0301\\cafe\u0301.mp4", "Été/CAFÉ.MP4"])
 def test_a_file_is_found_under_another_systems_spelling(tmp_path, on_disk, written):
     touch(tmp_path, unicodedata.normalize(on_disk, "été/café.mp4"))
-    source = outcomes(write_table(tmp_path, edited("file_name", {0: written})))["clustering.v"].items[0].video
-    assert source.path.is_file()
+    items = outcomes(write_table(tmp_path, edited("file_name", {0: written})))["clustering.v"].items
+    assert sum(item.video.path.is_file() for item in items) == 1
 
 
 def test_names_that_differ_only_in_case_stay_apart(tmp_path):
     touch(write_table(tmp_path, "file_name,caption\nab.mp4,x\nAB.mp4,y\nAb.mp4,z\n"), "ab.mp4", "AB.mp4")
-    assert stems(outcomes(tmp_path)["retrieval.t2v"].documents.values()) == ["ab", "AB", "Ab"]
+    assert stems(outcomes(tmp_path)["retrieval.t2v"].documents.values()) == ["AB", "Ab", "ab"]
 
 
 def test_an_absolute_path_is_the_same_clip(tmp_path):

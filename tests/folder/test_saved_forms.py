@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from mveb_sdk import MvebError
 from mveb_sdk.data import text_tables
-from mveb_sdk.data.text_tables import read_text_table, tidy
+from mveb_sdk.data.cells import tidy
+from mveb_sdk.data.text_tables import Reading, read_text_table
 from support.folders import HEADER, ROWS, as_csv, edited, failures, outcomes, refusal, write_table
 
 CLEAN = as_csv([HEADER, *ROWS])
@@ -115,7 +116,7 @@ def test_labels_stay_text(tmp_path):
 
 def test_json_scalars_stay_as_written(tmp_path):
     lines = [f'{{"file_name": "a.mp4", "label": {label}}}' for label in ("0", "1.50", "false", "null", "NaN")]
-    rows = read_text_table(write_table(tmp_path, "\n".join(lines), "t.jsonl") / "t.jsonl").rows
+    rows = read_text_table(write_table(tmp_path, "\n".join(lines), "t.jsonl") / "t.jsonl", Reading()).rows
     assert [row[1] for row in rows.values()] == ["0", "1.50", "false", None, None]
 
 
@@ -136,7 +137,8 @@ def test_json_scalars_stay_as_written(tmp_path):
         ("metadata.csv", 'file_name,caption\na.mp4,"open\nb.mp4,shut\n', "row 2: a quoted value"),
         ("metadata.csv", 'file_name,caption\na.mp4,"x\ny"\n,z\n', "row 4: 'file_name' is blank"),
         ("metadata.csv", "file_name,category\na.mp4,cat\n", "--column label=HEADER"),
-        ("metadata.xlsx", "PK", "save it as metadata.csv"),
+        ("metadata.xlsx", "PK", "no readable workbook"),
+        ("metadata.ods", "PK", "save it as metadata.csv"),
         ("metadata.csv.txt", CLEAN, "save it as metadata.csv"),
         ("metadata.jsonl", as_jsonl(RECORDS[:1]) + "{'a': 1}\n", "row 2: not valid JSON"),
         ("metadata.jsonl", as_jsonl([RECORDS[0], "text"]), "row 2: not a JSON object"),
@@ -241,7 +243,7 @@ CELLS = st.text("ab ,;\t|\"'\né", max_size=6)
 def test_any_cells_survive_any_delimiter(tmp_path_factory, cells, delimiter):
     rows = [["file_name", "x", "y"], *(["a.mp4", *pair] for pair in cells)]
     folder = write_table(tmp_path_factory.mktemp("any"), as_csv(rows, delimiter=delimiter))
-    read = read_text_table(folder / "metadata.csv", ["file_name"]).rows.values()
+    read = read_text_table(folder / "metadata.csv", Reading(["file_name"])).rows.values()
     assert [(x or "", y or "") for _, x, y in read] == [(tidy(x), tidy(y)) for x, y in cells]
 
 

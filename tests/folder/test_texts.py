@@ -21,11 +21,11 @@ def test_several_rows_are_several_captions_of_one_document(tmp_path):
     write_table(tmp_path, "file_name,caption\nb.mp4,b1\na.mp4,a1\nb.mp4,b2\nb.mp4,\n")
     found = outcomes(tmp_path)
     to_video, to_text = found["retrieval.t2v"], found["retrieval.v2t"]
-    assert [query.text for query in to_video.queries.values()] == ["b1", "a1", "b2"]
-    assert stems(to_video.documents.values()) == ["b", "a"]
-    assert to_video.qrels == {"0": {"0": 1}, "1": {"1": 1}, "2": {"0": 1}}
+    assert [query.text for query in to_video.queries.values()] == ["a1", "b1", "b2"]
+    assert stems(to_video.documents.values()) == ["a", "b"]
+    assert to_video.qrels == {"0": {"0": 1}, "1": {"1": 1}, "2": {"1": 1}}
     assert (to_text.queries, to_text.documents) == (to_video.documents, to_video.queries)
-    assert to_text.qrels == {"0": {"0": 1, "2": 1}, "1": {"1": 1}}
+    assert to_text.qrels == {"0": {"0": 1}, "1": {"1": 1, "2": 1}}
 
 
 def test_a_json_list_is_several_captions(tmp_path):
@@ -38,7 +38,9 @@ def test_a_json_list_is_several_captions(tmp_path):
 
 def test_blank_captions_fail_only_the_directions_with_text(tmp_path):
     failed = failures(write_table(tmp_path, edited("caption", {0: "", 2: " "})), sound=True)
-    assert set(failed) == {f"retrieval.{way}" for way in ("t2v", "v2t", "t2va", "va2t", "at2v", "vt2a")}
+    assert set(failed) == {
+        f"retrieval.{way}" for way in ("t2v", "v2t", "t2va", "va2t", "at2v", "vt2a", "t2a", "a2t")
+    }
     assert all(f"row {row}: 'caption' is blank" in failed["retrieval.t2v"] for row in (2, 4))
 
 
@@ -50,10 +52,10 @@ def test_one_clip_is_too_few_to_rank(tmp_path):
 
 def test_questions_are_choice_rows(tmp_path):
     problem = outcomes(write_table(tmp_path, [HEADER, *ROWS]))["qa.v"]
-    assert (problem.queries["q1"].text, stems([problem.queries["q1"]])) == ("Who plays?", ["café"])
-    assert problem.candidates["q1"] == ["q1_c0", "q1_c1", "q1_c2"]
-    assert [problem.documents[name].text for name in problem.candidates["q1"]] == ROWS[1][5:8]
-    assert problem.qrels == {f"q{n}": {f"q{n}_c{n % 3}": 1} for n in range(6)}
+    assert (problem.queries["q2"].text, stems([problem.queries["q2"]])) == ("Who plays?", ["café"])
+    assert problem.candidates["q2"] == ["q2_c0", "q2_c1", "q2_c2"]
+    assert [problem.documents[name].text for name in problem.candidates["q2"]] == ROWS[1][5:8]
+    assert problem.qrels == {f"q{n}": {f"q{n}_c{right}": 1} for n, right in enumerate([0, 2, 1, 0, 1, 2])}
 
 
 def questions(folder, rows, first=0):
@@ -131,7 +133,7 @@ def test_a_blank_question_among_others_fails_only_qa(tmp_path):
 
 def test_rows_without_any_part_of_a_question_are_left_out(tmp_path, caplog):
     problem = outcomes(write_table(tmp_path, [HEADER, ROWS[0][:4], *ROWS[1:]]))["qa.v"]
-    assert stems(problem.queries.values()) == ["café", "c", "d", "e", "f"]
+    assert stems(problem.queries.values()) == ["c", "café", "d", "e", "f"]
     assert "leaves out the 1 clips" in caplog.text
 
 

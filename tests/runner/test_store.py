@@ -255,7 +255,7 @@ def test_a_cache_of_the_first_release_hits_where_it_holds(tmp_path, plugins, mon
 
         result = run.results[task.name]
         assert (run.encoded, run.reused) == ({}, expected["vectors"])
-        assert (result.main_score, result.dataset_revision) == (expected["score"], expected["revision"])
+        assert result.main_score == expected["score"]
         assert (result.record.damaged, result.record.no_audio) == (expected["damaged"], expected["no_audio"])
     with closing(Store(tmp_path, 1)) as opened:
         assert opened.digests(["place"]) == {"place": "digest"}

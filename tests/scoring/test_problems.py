@@ -53,7 +53,11 @@ def assert_bounded(problem, main_score, data):
     }
     scored = problem.score(vectors, data.draw(st.sampled_from(get_args(Similarity))), main_score)
     json.dumps([scored.metrics, [row.detail for row in scored.predictions]], allow_nan=False)
-    numbers = [value for name, value in scored.metrics.items() if isinstance(value, float) and name != "ami"]
+    numbers = [
+        value
+        for name, value in scored.metrics.items()
+        if isinstance(value, float) and name not in ("ami", "ari")
+    ]
     assert all(0 <= value <= 1 for value in [*numbers, *(row.score for row in scored.predictions)])
     return scored
 

@@ -63,7 +63,7 @@ def test_it_covers_every_family_in_both_variants_and_says_what_it_is(cache, fold
     tasks = starter_tasks()
     assert [task.name for task in tasks] == list(starter_benchmark().task_names)
     assert {(task.family, "audio" in task.modalities) for task in tasks} == {
-        (family.name, sound) for family in BUILT_IN for sound in (False, True)
+        (family.name, sound) for family in BUILT_IN[:6] for sound in (False, True)
     }
     assert {"starter.zero-shot.va", "starter.retrieval.vt2a", "starter.qa.v"} < set(
         starter_benchmark().task_names

@@ -2,10 +2,14 @@
 
 import csv
 import io
+import logging
 
 import pytest
 
 from mveb_sdk import DataError, folder_tasks
+from mveb_sdk.data.unused import summary_of_use
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.workers import Workers
 
 HEADER = ["file_name", "label", "split", "caption", "question", "option_0", "option_1", "option_2", "answer"]
 ROWS = [
@@ -41,13 +45,17 @@ def write_table(folder, content, name="metadata.csv"):
 
 def outcomes(folder, protocol="v1", **options):
     """Each task's problem, or its error's message, by the task's name less the folder's."""
-    found = {}
+    found, usages, inspector = {}, [], Inspector(Workers(0))
     for task in folder_tasks(folder, **options):
         suffix = ".".join(task.name.split(".")[-2:])
         try:
-            [found[suffix]] = task.load(protocol, folder).problems
+            data = task.load(protocol, folder, inspector)
+            [found[suffix]] = data.problems
+            usages.append(data.usage)
         except DataError as error:
             found[suffix] = str(error)
+    for line in summary_of_use(usages):
+        logging.getLogger("mveb_sdk").warning(line)
     return found
 
 

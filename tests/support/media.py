@@ -3,6 +3,8 @@
 import av
 import numpy as np
 
+from mveb_sdk import MediaError
+from mveb_sdk.media.probe import check_media
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.video import decode_video
 
@@ -63,3 +65,11 @@ def join(parts, target):
                     packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                     new.mux(packet)
     return target
+
+
+def has_audio(source):
+    try:
+        check_media(source, "audio")
+    except MediaError:
+        return False
+    return True

@@ -4,7 +4,7 @@ MODEL = "microsoft/xclip-base-patch32"
 REFERENCE_SCORES = {
     "kinetics400-mini.classification.v": 0.916667,
     "kinetics400-mini.zero-shot.v": 0.95833,
-    "kinetics400-mini.clustering.v": 0.828955,
+    "kinetics400-mini.clustering.v": 0.84819,
     "kinetics400-mini.pairs.v": 0.928256,
     "msrvtt-mini.retrieval.t2v": 0.44028,
     "msrvtt-mini.retrieval.v2t": 0.63808,

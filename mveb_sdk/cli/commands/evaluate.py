@@ -4,10 +4,11 @@ import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mveb_sdk.cli import folder_options as reading
 from mveb_sdk.cli.output import JsonFlag
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
@@ -29,15 +30,16 @@ def command(
     data: Annotated[list[Path] | None, _option(_TASKS, "A folder of clips.")] = None,
     only: Annotated[list[str] | None, _option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
     output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
-    column: Annotated[list[str] | None, _option(_TASKS, "With --data: such as label=category.")] = None,
-    template: Annotated[str | None, _option(_TASKS, "With --data: a class's text, with {label}.")] = None,
-    metadata: Annotated[Path | None, _option(_TASKS, "With --data: another metadata file.")] = None,
-    answers: Annotated[
-        Literal["text", "letter", "from-0", "from-1"] | None,
-        _option(_TASKS, "With --data: how the answer column names an option."),
-    ] = None,
-    sound: Annotated[bool | None, _option(_TASKS, "With --data: make the tasks that need audio.")] = None,
-    name: Annotated[str | None, _option(_TASKS, "With --data: its name in the tasks' names.")] = None,
+    column: reading.ColumnOption = None,
+    metadata: reading.MetadataOption = None,
+    header: reading.HeaderOption = None,
+    template: reading.TemplateOption = None,
+    answers: reading.AnswersOption = None,
+    sound: reading.SoundOption = None,
+    name: reading.NameOption = None,
+    group_pattern: reading.GroupPatternOption = None,
+    exclude_clips: reading.ExcludeOption = None,
+    allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[
         list[str] | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id. Repeat it for several.")
     ] = None,
@@ -76,15 +78,10 @@ def command(
     from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
 
     counts = _frame_counts(frames)
-    folders = _folder_tasks(
-        data or [],
-        column or [],
-        template=template,
-        metadata=metadata,
-        answers=answers,
-        sound=sound,
-        name=name,
-    )
+    folders = reading.tasks_of_folders(
+        data or [], column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
+        name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
+    )  # fmt: skip
     tasks = _selected(benchmark or [], task or [], folders, only or [])
     if dry_run:
         show_dry_run(model, tasks, as_json)
@@ -124,19 +121,6 @@ def _frame_counts(frames: str | None) -> list[int]:
     if frames is not None and not (counts and all(count.isdecimal() and int(count) for count in counts)):
         raise UsageError(f"--frames takes counts from 1 up, such as 1,8,16, not {frames!r}.")
     return [int(count) for count in counts]
-
-
-def _folder_tasks(folders: list[Path], columns: list[str], **given: Any) -> "list[Task]":
-    from mveb_sdk.tasks.folder import folder_tasks
-
-    if wrong := [column for column in columns if "=" not in column]:
-        raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
-    given["columns"] = dict(column.split("=", 1) for column in columns) or None
-    options = {name: value for name, value in given.items() if value is not None}
-    if options and not folders:
-        raise UsageError(f"The option for {min(options)} describes a folder, so it needs --data.")
-    distinct = {folder.expanduser().absolute(): folder for folder in folders}
-    return [task for folder in distinct.values() for task in folder_tasks(folder, **options)]
 
 
 def _selected(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mveb_sdk.cli import folder_options as reading
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import unknown_name
@@ -22,6 +23,10 @@ def command(
     family: Annotated[Names, typer.Option(help="Such as retrieval or zero-shot.")] = None,
     modality: Annotated[Names, typer.Option(help=f"Tasks that use it: {', '.join(MODALITIES)}.")] = None,
     model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
+    column: reading.ColumnOption = None,
+    metadata: reading.MetadataOption = None,
+    header: reading.HeaderOption = None,
+    allow_path: reading.AllowPathOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List tasks, with their size and known issues. Downloads nothing."""
@@ -39,10 +44,9 @@ def command(
         tasks = get_tasks(*(get_benchmark(name).name for name in benchmark or []), *task or [])
     else:
         tasks = list(all_tasks().values())
-    for folder in data or []:
-        from mveb_sdk.tasks.folder import folder_tasks
-
-        tasks += folder_tasks(folder)
+    tasks += reading.tasks_of_folders(
+        data or [], column, metadata=metadata, header=header, allow_paths=allow_path
+    )
     tasks = [
         each
         for each in tasks

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.table import Place, whole_number
+from mveb_sdk.data.table import Place
 
 AnswerStyle = Literal["text", "letter", "from-0", "from-1"]
 _WRAPPING = re.compile(r"^(?:option[ _]?)?\(?|[.)]$")

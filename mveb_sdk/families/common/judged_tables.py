@@ -6,14 +6,15 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from mveb_sdk.data.cells import number
 from mveb_sdk.data.faults import refuse
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.steps import Block, DropDocuments, SwapSides
-from mveb_sdk.data.table import Table, whole_number
+from mveb_sdk.data.table import Table
 from mveb_sdk.families.common.ranking import RankingDefinition, RankingProblem
 from mveb_sdk.families.tables import TaskTables
 
-Judgements = dict[str, dict[str, int]]
+Judgements = dict[str, dict[str, float]]
 
 
 class Configs(Block):
@@ -108,17 +109,19 @@ def _judged_tables(tables: TaskTables, definition: JudgedDefinition) -> tuple[Ta
                 for query, grades in qrels.items()
                 if (kept := {name: grade for name, grade in grades.items() if name not in step.ids})
             }
-    queries = _judged(queries, qrels)
+    table.usage.rows.update(table.places)
+    queries = tables.located(_judged(queries, qrels), definition.input_columns)
+    corpus = tables.located(corpus, definition.output_columns)
     for table in (queries, corpus):
         table.distinct_texts(_id_column(table))
     return queries, corpus, qrels
 
 
-def _grades(table: Table) -> list[int]:
+def _grades(table: Table) -> list[float]:
     texts = table.texts("score")
-    grades = [whole_number({"true": "1", "false": "0"}.get(text.casefold(), text)) for text in texts]
+    grades = [number({"true": "1", "false": "0"}.get(text.casefold(), text)) for text in texts]
     refuse([
-        table.fault("score", row, f"holds {texts[row]!r}, not a whole number.")
+        table.fault("score", row, f"holds {texts[row]!r}, not a number.")
         for row, grade in enumerate(grades)
         if grade is None
     ])  # fmt: skip

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.classes import UNLABELLED, class_order, optional_classes
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.faults import refuse, some
-from mveb_sdk.data.table import whole_number
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
 
@@ -52,11 +52,3 @@ def read_classes(clips: Clips, column: str, allows_unlabelled: bool = False) -> 
 def class_name(class_names: Sequence[str], label: int) -> str:
     # Hub data may hold a label without a name, such as -1, which the reference scores as a class.
     return class_names[label] if 0 <= label < len(class_names) else str(label)
-
-
-def without_copies(clips: Clips) -> list[int]:
-    if copies := [str(clips.items[clip]) for clip, first in enumerate(clips.originals) if clip != first]:
-        clips.table.warn(
-            f"cross-validation and drawn pairs leave out these copies of other clips: {some(copies)}."
-        )
-    return sorted(set(clips.originals))

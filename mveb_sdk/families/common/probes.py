@@ -4,14 +4,18 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
 from mveb_sdk.families.common.similarity import Rows
+from mveb_sdk.families.metric import numbered
 from mveb_sdk.families.problem import SEED
 
 
@@ -28,22 +32,64 @@ def held_out(train_labels: Rows, test_size: int, samples_per_label: int, count: 
     return [Experiment(_draw(order, train_labels, samples_per_label), everything) for _, order in orders]
 
 
-def folds(items: Sequence[Item], count: int) -> list[tuple[Rows, Rows]]:
-    """The training and the test rows of each fold."""
-    from sklearn.model_selection import KFold
+def folds(items: Sequence[Item], count: int, labels: Rows | None = None) -> list[tuple[Rows, Rows]]:
+    """The training and the test rows of each fold. A group stays in one fold, so few groups give fewer folds.
 
-    return list(KFold(count, shuffle=True, random_state=SEED).split(np.arange(len(items))))
+    They are mteb's, unless there are groups, or a fold would test one of `labels` that it cannot learn.
+    """
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
+
+    groups, size = numbered(row if item.group is None else item.group for row, item in enumerate(items))
+    if size < 2:
+        raise DataError("All clips are of one group or file, so none is left to test. Add others.")
+    count = min(count, size)
+    if size == len(items):
+        plain = list(KFold(count, shuffle=True, random_state=SEED).split(groups))
+        if labels is None or all(set(labels[test]) <= set(labels[train]) for train, test in plain):
+            return plain
+    if labels is None:
+        return list(GroupKFold(count, shuffle=True, random_state=SEED).split(groups, groups=groups))
+    splitter = StratifiedGroupKFold(
+        max(2, min(count, np.bincount(labels).max())), shuffle=True, random_state=SEED
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a class that is not in every fold
+        return [
+            (train, test)
+            for train, test in splitter.split(groups, labels, groups)
+            if len(test) and len(train)
+        ]
 
 
 def cross_validation(
-    labels: Rows, samples_per_label: int, folds: Sequence[tuple[Rows, Rows]]
+    labels: Rows, samples_per_label: int, folds: Sequence[tuple[Rows, Rows]], keeps_classes: bool = False
 ) -> list[Experiment]:
     # As in the reference, the order is sized for the first fold, though later ones may have a row more.
-    orders = _orders(len(folds[0][0]))
-    return [
-        Experiment(_draw(train[order], labels, samples_per_label), test)
-        for (train, test), order in zip(folds, orders, strict=False)
-    ]
+    sizes = [len(train) for train, _ in folds]
+    sizes = [sizes[0]] * len(sizes) if sizes == sorted(sizes) and sizes[-1] - sizes[0] == 1 else sizes
+    experiments = []
+    for nth, ((train, test), size) in enumerate(zip(folds, sizes, strict=True)):
+        rows = train[next(islice(_orders(size), nth, None))]
+        if keeps_classes and not set(labels[train]) <= set(labels[rows]):
+            rows = np.append(rows, train[size:])
+        experiments.append(Experiment(_draw(rows, labels, samples_per_label), test))
+    return experiments
+
+
+@contextmanager
+def fitting() -> Iterator[ThreadPoolExecutor]:
+    """Threads on which to fit probes side by side."""
+    import sklearn.linear_model  # noqa: F401, loads the thread pools that are limited below
+    from joblib import cpu_count
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
+    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
+        # The protocol accepts a probe that has not converged, and one with a row or two a class.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield threads
 
 
 def _orders(size: int) -> Iterator[Rows]:
@@ -77,22 +123,14 @@ def score_classification(
 
 
 def _predict_all(train: Matrix, labels: Rows, test: Matrix, experiments: Sequence[Experiment]) -> list[Rows]:
-    from joblib import cpu_count
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
-    from threadpoolctl import threadpool_limits
 
     def predict(experiment: Experiment) -> Rows:
         probe = LogisticRegression(max_iter=100, random_state=SEED)
         probe.fit(train[experiment.train], labels[experiment.train])
         return np.asarray(probe.predict(test[experiment.test]))
 
-    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
-    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
-        # The protocol accepts a probe that has not converged, and one with a row or two a class.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
+    with fitting() as threads:
         return list(threads.map(predict, experiments))
 
 

@@ -31,7 +31,7 @@ _METRICS = re.compile(r"accuracy|(?:ndcg|map|recall|precision|mrr|hit_rate)_at_(
 class RankingProblem(Problem):
     queries: Mapping[str, Item]
     documents: Mapping[str, Item]
-    qrels: Mapping[str, Mapping[str, int]]
+    qrels: Mapping[str, Mapping[str, float]]
     """Query id to document id to grade. A query without judgements is left out."""
     candidates: Mapping[str, Sequence[str]] | None = None
     """The only documents that each query ranks."""
@@ -43,6 +43,9 @@ class RankingProblem(Problem):
     """The documents that EVVE's metrics skip for each query."""
     documents_are_classes: bool = False
     """Zero-shot, where a subset keeps every document."""
+    counts_unjudged: bool = False
+    """Whether a document without a grade is unknown, rather than wrong. It scores as wrong either way."""
+
     chance_draws = 100
 
     @cached_property
@@ -54,6 +57,7 @@ class RankingProblem(Problem):
                 excluded=name if self.ignore_identical_ids else None,
                 event=None if self.events is None else self.events.get(name),
                 ignored=(self.ignored or {}).get(name, ()),
+                judged=self.qrels[name] if self.counts_unjudged else None,
             )
             for name in self.queries
             if self.qrels.get(name)
@@ -106,7 +110,7 @@ class RankingProblem(Problem):
         )
         check_main_score(main_score, ranked.metrics)
         terms, ranks = ranked.per_query[main_score].tolist(), ranked.first_hit.tolist()
-        predictions = []
+        predictions: list[Prediction] = []
         for name, query, best, term, rank in zip(
             self._judged, queries, ranked.best, terms, ranks, strict=True
         ):
@@ -114,10 +118,17 @@ class RankingProblem(Problem):
             detail: dict[str, Any] = {"rank": int(rank) if math.isfinite(rank) else None}
             if main_score == "evve_avg_map":
                 detail["stratum"] = query.event
+            if self.counts_unjudged:
+                detail["unjudged_at_10"] = float(ranked.per_query["unjudged_at_10"][len(predictions)])
             expected = "" if answer is None else self.documents[answer]
             predicted = "" if best is None else self.documents[best]
             predictions.append(Prediction(name, self.queries[name], expected, predicted, term, detail=detail))
-        return Scored(ranked.metrics, predictions)
+        unjudged = ranked.metrics.get("unjudged_at_10")
+        return Scored(
+            ranked.metrics,
+            predictions,
+            None if unjudged is None else f"{unjudged:.0%} of the top ten never judged",
+        )
 
     def limited(self, size: int, seed: int) -> Self:
         is_corpus_cut = self.candidates is None and not self.documents_are_classes

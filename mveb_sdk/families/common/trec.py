@@ -20,7 +20,7 @@ _MOST_TO_COUNT = 32
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    grades: Mapping[str, int]
+    grades: Mapping[str, float]
     """Relevant documents only. One that is not ranked counts as never found."""
     candidates: Sequence[str] | None = None
     """`None` ranks the whole corpus."""
@@ -28,6 +28,8 @@ class Query:
     event: str | None = None
     """With `ignored`, for EVVE's metrics."""
     ignored: Collection[str] = ()
+    judged: Collection[str] | None = None
+    """All documents with a grade, if the others are to be counted."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def score_ranking(
     ranks: list[float] = []
     best: list[str | None] = []
     event_precisions: list[float] = []
+    unjudged: list[float] = []
     for query, (pool, scores) in zip(
         queries, _scored(queries, query_vectors, corpus, everything), strict=True
     ):
@@ -79,10 +82,14 @@ def score_ranking(
         ranks += _ranks(scores, [pool.column.get(name) for name in query.grades])
         top = int(scores.argmax()) if len(scores) else None
         best.append(None if top is None or scores[top] == -np.inf else pool.ids[top])
+        if query.judged is not None:
+            top_ten = np.argsort(-scores, kind="stable")[:10]
+            unjudged.append(float(np.mean([pool.ids[column] not in query.judged for column in top_ten])))
         if query.event is not None:
             event_precisions.append(_evve_precision(query, pool, scores, max(k_values)))
 
     per_query, first_hit = _trec_metrics(queries, np.array(ranks, dtype=np.float64), k_values)
+    per_query |= {"unjudged_at_10": np.array(unjudged)} if unjudged else {}
     metrics = {
         name: float(terms.mean()) if name.startswith("mrr") else round(sum(terms.tolist()) / len(terms), 5)
         for name, terms in per_query.items()

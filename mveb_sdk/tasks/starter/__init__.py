@@ -6,7 +6,7 @@ from pathlib import Path
 from mveb_sdk.data.local import LAID_OUT, LocalDataset
 from mveb_sdk.data.table import Place, Table
 from mveb_sdk.families.roles import Roles
-from mveb_sdk.tasks import folder
+from mveb_sdk.tasks import offered
 from mveb_sdk.tasks.starter.scenes import SECONDS, VERSION, scenes
 from mveb_sdk.tasks.task import Benchmark, Task
 
@@ -23,12 +23,12 @@ def starter_tasks() -> list[Task]:
     keys = {
         "dataset": _NAME,
         "metadata": LAID_OUT,
-        "version": VERSION + folder.VERSION - 1,
+        "version": VERSION + offered.VERSION - 1,
         "known_issues": [_CAVEAT],
         "clips": len(rows),
         "video_seconds": len(rows) * SECONDS,
     }
-    return folder.offered_tasks(_NAME, Roles(table, {}, ("v", "va"), keys), _rendered)
+    return offered.offered_tasks(_NAME, Roles(table, {}, ("v", "va"), keys), _rendered)
 
 
 def starter_benchmark() -> Benchmark:

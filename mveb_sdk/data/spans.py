@@ -1,0 +1,117 @@
+"""The columns that make a row a stretch of its file."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from mveb_sdk.data.cells import seconds
+from mveb_sdk.data.faults import quoted, refuse, some
+from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.table import Table
+from mveb_sdk.errors import DataError
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.source import Source, Span
+
+_BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
+_AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"
+_MILLISECONDS, _FRAMES = "ms|msecs?|millis|milliseconds?", "frames?|idx|index|num|number|samples?"
+_WHOLE_FILES = (
+    "To take whole files, pass `--column start= --column end=`, or set both to '' in the task's file."
+)
+
+
+def span_headers(
+    table: Table, start: str | None, end: str | None, taken: Collection[str] = (), suffix: str = ""
+) -> tuple[str, str] | None:
+    """A bound that is `None` is looked for among the headers that end in `suffix` and are not `taken`."""
+    if start == "" or end == "":
+        return None
+    free = [header for header in table.headers if column_key(header) not in map(column_key, taken)]
+    given = {"start": start, "end": end}
+
+    def matching(bound: str, other: str) -> list[str]:
+        around = _AROUND.format(other=other)
+        pattern = f"{around}({_BOUNDS[bound]}){around}{suffix}"
+        return [h for h in free if re.fullmatch(pattern, column_key(h)) and table.is_filled(h)]
+
+    found = {
+        bound: [header]
+        if header
+        else matching(bound, "s") or matching(bound, f"{_MILLISECONDS}") or matching(bound, _FRAMES)
+        for bound, header in given.items()
+    }
+    if not (found["start"] and found["end"]):
+        # Alone, these words often mean something else.
+        lone = [
+            h
+            for h in found["start"] + found["end"]
+            if not re.search("from|to$|offset", column_key(h)) or start or end
+        ]
+        if lone:
+            lacking = "end" if found["start"] else "start"
+            raise DataError(
+                f"{table.title}: {some(lone)} has no {lacking} to go with it. Add the column, or name it "
+                f"with "
+                f"`--column {lacking}=HEADER`. {_WHOLE_FILES}"
+            )
+        return None
+    for bound, headers in found.items():
+        if len(headers) > 1:
+            raise DataError(
+                f"{table.title}: {some(headers)} could each be the {bound}. Choose with `--column "
+                f"{bound}=HEADER`."
+            )
+        if re.search("frame|sample|idx|index", column_key(headers[0])):
+            raise DataError(
+                f"{table.title}: {quoted(headers[0])} does not count seconds. Give times. {_WHOLE_FILES}"
+            )
+    return found["start"][0], found["end"][0]
+
+
+def with_spans(
+    table: Table, headers: tuple[str, str], files: Sequence[Source], inspector: Inspector
+) -> list[Source]:
+    """Each row's stretch of its file."""
+    starts, ends = (_times(table, header) for header in headers)
+    durations = inspector.durations(files)
+    sources, faults, clipped = [], [], 0
+    for place, file, start, end in zip(table.places, files, starts, ends, strict=True):
+        duration = durations.get(file, end)  # the run lists a file that cannot be read
+        if end <= start:
+            faults.append(
+                f"{place}: the span {Span(start, end)} is {'empty' if end == start else 'reversed'}. "
+                f"Correct it."
+            )
+        elif start >= duration or end > duration + _leeway(duration):
+            faults.append(
+                f"{place}: the span {Span(start, end)} is not within {file.name}, which lasts "
+                f"{duration:.2f} s. "
+                "Times are seconds, not frame numbers or milliseconds. If the files are cut already, pass "
+                "`--column start= --column end=`."
+            )
+        clipped += end > duration + 1e-3
+        sources.append(replace(file, span=Span(start, min(end, duration))))
+    refuse(faults)
+    if clipped:
+        table.warn(f"{clipped} spans end a little after their file does, and are cut to it.")
+    return sources
+
+
+def _leeway(duration: float) -> float:
+    """Annotators round up, and their copy of a video may be a little longer."""
+    return min(max(1.0, 0.05 * duration), 5.0)
+
+
+def _times(table: Table, header: str) -> list[float]:
+    texts = table.texts(header)
+    times = [seconds(text) for text in texts]
+    refuse([
+        table.fault(header, row, f"holds {quoted(texts[row])}. Write seconds, such as 62.5, or 1:02.5.")
+        for row, time in enumerate(times)
+        if time is None or time < 0
+    ])  # fmt: skip
+    is_in_milliseconds = re.search(r"(?i)(?:^|[\W_]|start|end|stop|time)ms(?:$|[\W_\d])|msec|milli", header)
+    return [
+        (time or 0) / (1000 if is_in_milliseconds and ":" not in text else 1)
+        for time, text in zip(times, texts, strict=True)
+    ]

@@ -1,0 +1,90 @@
+"""Naming what no task of a run read, so that nothing is passed over without a word."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from mveb_sdk.data.cells import as_text
+from mveb_sdk.data.faults import some
+from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.paths import MEDIA_SUFFIXES, entries, files_under, suffix
+from mveb_sdk.data.table import Table, Usage
+
+_EXAMPLES = 5
+_NAMES_A_SOURCE = re.compile(
+    "group|source|src|speaker|subject|actor|person|patient|participant|session|record|scene|camera|(video|youtube|yt|user)id"
+)
+
+
+def summary_of_use(usages: Sequence[Usage]) -> list[str]:
+    """The tasks' notes, then the columns, rows and files that none of them used."""
+    lines = list(dict.fromkeys(note for usage in usages for note in usage.notes))
+    headers = {header for usage in usages for header in usage.headers}
+    rows = {place for usage in usages for place in usage.rows}
+    for table in {table.places[0].file: table for usage in usages for table in usage.tables}.values():
+        files = {place.file for place in table.places}
+        read = {key for file, key in headers if file in files}
+        lines += _unused_columns(table, read)
+        if left := [place for place in table.places if place not in rows and place.row is not None]:
+            lines.append(
+                f"{table.title}: no task uses {len(left)} of its rows, such as "
+                f"{left[0].seen_from(table.places[0])}."
+            )
+    used = {path for usage in usages for path in usage.files}
+    for root, is_whole in dict.fromkeys(usage.folder for usage in usages if usage.folder):
+        lines += _unused_files(root, files_under(root) if is_whole else _beside(root, used), used)
+    return lines
+
+
+def _unused_columns(table: Table, read: set[str]) -> Iterator[str]:
+    unused = [header for header in table.headers if column_key(header) not in read]
+    if unused:
+        yield f"{table.title}: no task uses the columns {some(unused)}."
+    if any(place.row is not None for place in table.places[:1]) and "group" not in read:
+        for header in unused:
+            if _looks_like_groups(table, header, read):
+                yield (
+                    f"{table.title}: {header!r} looks like a group. If rows that share it come from one "
+                    f"source, "
+                    f"a model can score by knowing the source: pass `--column group={header}`."
+                )
+
+
+def _looks_like_groups(table: Table, header: str, read: set[str]) -> bool:
+    """Its values repeat, and either its name says so or they subdivide a column that is used."""
+
+    def values(column_header: str) -> list[str]:
+        column = table.columns[table.headers.index(column_header)]
+        return [] if column.holds_media else [as_text(cell) for cell in column.read()]
+
+    own = values(header)
+    used = [values(other) for other in table.headers if column_key(other) in read]
+    size = len(set(own))
+    if not 2 < size < len(own) or any(
+        len(set(other)) == size == len(set(zip(own, other, strict=False))) for other in used
+    ):
+        return False
+    subdivides = any(1 < len(set(other)) < size == len(set(zip(own, other, strict=False))) for other in used)
+    return bool(_NAMES_A_SOURCE.search(column_key(header))) or (subdivides and size <= len(own) / 2)
+
+
+def _beside(root: Path, used: Iterable[Path]) -> Iterator[str]:
+    """For a table that came without a folder of its own: the clips that lie beside the ones it lists."""
+    for folder in sorted(
+        {path.parent for path in used if path.is_relative_to(root) and path.parent.is_dir()}
+    ):
+        names = (entry.name for entry in entries(folder) if suffix(entry.name) in MEDIA_SUFFIXES)
+        yield from ((folder / name).relative_to(root).as_posix() for name in names)
+
+
+def _unused_files(root: Path, names: Iterable[str], used: set[Path]) -> Iterator[str]:
+    unused = [name for name in names if (path := root / name) not in used and path.parent not in used]
+    media = [name for name in unused if suffix(name) in MEDIA_SUFFIXES]
+    if media:
+        yield f"{root}: no task uses {len(media)} of its media files: {some(media, _EXAMPLES)}."
+    # One of each kind comes first, so that a thousand subtitles do not hide a clip in an unknown format.
+    others = [name for name in unused if suffix(name) not in MEDIA_SUFFIXES]
+    kinds = {name if name.endswith("/") else suffix(name): name for name in reversed(others)}
+    if others:
+        listed = dict.fromkeys([*sorted(kinds.values()), *others])
+        yield f"{root}: not read as clips or tables: {some(listed, max(_EXAMPLES, min(len(kinds), 20)))}."

@@ -1,0 +1,94 @@
+"""Several tags a clip, each found by its name alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mveb_sdk.data.faults import some
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.class_texts import TemplateKeys, can_be_spoken
+from mveb_sdk.families.common.similarity import Corpus
+from mveb_sdk.families.common.subsets import RowProblem
+from mveb_sdk.families.common.tagging import (
+    METRICS,
+    TaggedDefinition,
+    read_tags,
+    tag_flags,
+    tag_metrics,
+    tag_predictions,
+    telling,
+)
+from mveb_sdk.families.common.trec import score_chunks
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.problem import Problem, Scored
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroShotTagProblem(RowProblem):
+    items: Sequence[Item]
+    tags: Sequence[Sequence[int]]
+    tag_names: Sequence[str]
+    tag_texts: Sequence[str]
+
+    per_row = ("items", "tags")
+
+    def sides(self) -> Mapping[str, Sequence[Item]]:
+        if not telling(tag_flags(self.tags, len(self.tag_names))).any():
+            raise DataError("No tag is had by some clips and lacked by others. Add clips.")
+        return {"query": self.items, "document": [Item(text=text) for text in self.tag_texts]}
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        scores = np.concatenate(list(score_chunks(vectors["query"], Corpus(vectors["document"], similarity))))
+        truth = tag_flags(self.tags, len(self.tag_names))
+        present = np.flatnonzero(truth.any(axis=0))
+        scores, truth, names = (
+            scores[:, present],
+            truth[:, present],
+            [self.tag_names[tag] for tag in present.tolist()],
+        )
+        # A similarity has no threshold, so each tag goes to as many clips as truly have it.
+        called = np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) < truth.sum(axis=0)
+        predictions = tag_predictions(range(len(self.items)), self.items, names, truth, scores, called)
+        return Scored(tag_metrics(truth, scores, called), predictions)
+
+
+class ZeroShotTagDefinition(TaggedDefinition, TemplateKeys):
+    shape: Literal["labelled_rows"] = "labelled_rows"
+
+    @property
+    def example_category(self) -> str:
+        return "v2t"
+
+
+class ZeroShotTags(Family[ZeroShotTagDefinition]):
+    name = "zero_shot_tags"
+    title = "Zero-shot tags"
+    definition = ZeroShotTagDefinition
+    metrics = METRICS
+    instruction = "Retrieve text based on user query."
+    columns = ("tags",)
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        header = roles.header("tags")
+        if not (roles.has("tags") or roles.table.numbered(header)) or not can_be_spoken(roles, header):
+            return []
+        return [Offer("zero-shot-tags", media, f"{media}2t", {"tags": header}) for media in roles.media]
+
+    def read(self, tables: TaskTables, definition: ZeroShotTagDefinition) -> Problem:
+        clips = tables.clips()
+        names, tags = read_tags(clips, definition.tags)
+        if everywhere := [name for tag, name in enumerate(names) if all(tag in own for own in tags)]:
+            clips.table.warn(
+                f"every clip has these tags, so they are not in the mean average precision: "
+                f"{some(everywhere)}."
+            )
+        return ZeroShotTagProblem(
+            items=clips.listed, tags=tags, tag_names=names, tag_texts=definition.texts(names)
+        )
