@@ -61,7 +61,7 @@ class ModelCache:
             if verdict or (verdict is None and edition in self._current):
                 self._edition, model.footprint = edition, edition.footprint
                 break
-            if verdict is False:
+            if verdict is False and not self._failed:  # a failure may pass, so it condemns nothing
                 logger.warning(
                     "%s no longer gives its cached vectors, so they are made anew.", model.spec.name
                 )

@@ -15,6 +15,7 @@ from mveb_sdk.plugins.reads import Stamps, stamp
 
 _LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
 _OUTPUT = ("results", "predictions")
+_IN_THE_CACHE = ("starter", "mveb-chance")
 _BY_PRODUCTS = (
     ".*", "__pycache__", "*.sqlite", "*.sqlite-journal", "mveb-data-cache", "*.html", "*.log",
     "*.out", "*.err", "log.txt", "events.out.tfevents*", "wandb",
@@ -104,6 +105,8 @@ def _model_files(folder: Path) -> Iterator[Path]:
 def is_by_product(path: Path) -> bool:
     """What evaluating, training or Python leaves beside a model."""
     if any(fnmatch(path.name, pattern) for pattern in _BY_PRODUCTS):
+        return True
+    if path.name in _IN_THE_CACHE and (path.parent / "vectors.sqlite").exists():
         return True
     if path.name in _OUTPUT and (path.parent / "predictions" / ".lock").exists():
         return True

@@ -106,7 +106,7 @@ def _note(event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
 
 def _listeners(caller: FrameType) -> list[Reads]:
     """The watches, and the modules being imported. What an installed one reads to start is its alone."""
-    found = []
+    found: list[Reads] = []
     frame: FrameType | None = caller
     while frame and not (frame.f_code.co_filename.startswith(_CORE) and found):
         file, names = frame.f_code.co_filename, frame.f_globals

@@ -82,7 +82,7 @@ def test_kill_at_random_moments_loses_only_the_batch_in_flight(start, toy_trace,
         wait_until(lambda: have_ended(workers))  # noqa: B023
 
     assert outcome(start("--device", "cpu"))["scores"] == expected
-    assert 24 <= len(toy_trace("video")) <= 24 + 2 * kills
+    assert 24 <= len(toy_trace("video")) <= 24 + (2 + 3) * kills  # a batch, and those compared on resuming
 
 
 def test_ctrl_c_keeps_the_work_and_leaves_no_worker(start, toy_trace):
