@@ -72,8 +72,8 @@ def clips_in_subfolders(root: Path) -> tuple[dict[str, list[str | None]], list[s
     classed = [parts for parts in filed if len(parts) > depth + 1]
     split_level, splits = _split_level(root, [parts[depth:-1] for parts in classed])
     notes = []
-    if classed and (loose := sorted(set(found) - set(classed))):
-        notes.append(f"left out, since they are in no class folder: {some(map('/'.join, loose), 5)}.")
+    if classed and len(classed) < len(found):
+        notes.append(f"{len(found) - len(classed)} clips are in no class folder.")
     class_depth = depth + (1 if split_level is None else 2)
     nested = [parts for parts in classed if len(parts) > class_depth + 1]
     if classed and nested == classed and all(_is_frame(parts[-1]) for parts in nested):

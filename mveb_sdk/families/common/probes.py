@@ -49,8 +49,10 @@ def folds(items: Sequence[Item], count: int, labels: Rows | None = None) -> list
             return plain
     if labels is None:
         return list(GroupKFold(count, shuffle=True, random_state=SEED).split(groups, groups=groups))
+    # A fold without one of the classes leaves that class more groups to learn from, which pulls scores down.
+    groups_per_class = np.unique(np.unique([labels, groups], axis=1)[0], return_counts=True)[1]
     splitter = StratifiedGroupKFold(
-        max(2, min(count, np.bincount(labels).max())), shuffle=True, random_state=SEED
+        max(2, min(count, int(np.median(groups_per_class)))), shuffle=True, random_state=SEED
     )
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # a class that is not in every fold
         return [
