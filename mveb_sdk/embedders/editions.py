@@ -57,7 +57,7 @@ def agree(
             return False
         if old.device.partition(":")[0] != new.device.partition(":")[0]:
             rounding = _COARSE_ROUNDING
-        length = max(np.linalg.norm(old.vector), np.linalg.norm(new.vector), 1e-30)
+        length = max(float(np.linalg.norm(old.vector)), float(np.linalg.norm(new.vector)), 1e-30)
         moves.setdefault(request.kind.modalities, []).append(
             float(np.linalg.norm(old.vector - new.vector) / length)
         )

@@ -85,7 +85,7 @@ class Settings(Schema):
 
 def settings_per_checkpoint(options: Options) -> list[Settings]:
     given = options.get("checkpoint")
-    checkpoints = [given] if isinstance(given, str | Path) else list(given or ())
+    checkpoints: list[str | Path | None] = [given] if isinstance(given, str | Path) else list(given or ())
     return [
         Settings(**{**options, "checkpoint": checkpoint})  # type: ignore[arg-type]
         for checkpoint in dict.fromkeys(checkpoints or [None])
