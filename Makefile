@@ -31,7 +31,7 @@ bench: .venv/.oracle
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy mveb_sdk $(wildcard adapters/*/mveb_adapter_* examples/*/mveb_*) examples/training
+	$(BIN)/mypy mveb_sdk $(wildcard adapters/*/mveb_adapter_* examples/*/mveb_*) examples/training examples/annotations
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -37,3 +37,23 @@ def footage(clips: int, height: int, seconds: int) -> Path:
     rows = [f"{number}.mp4,class {number % 2}" for number in range(clips)]
     (folder / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
     return folder
+
+
+def long_video(minutes: int, height: int) -> Path:
+    """One minute's packets again and again."""
+    minute = footage(1, height, 60) / "0.mp4"
+    path = minute.parent.with_name(f"{minutes}min-{height}p.mp4")
+    if not path.exists():
+        with av.open(str(unfinished := path.with_suffix(".part")), "w", "mp4") as new:
+            for number in range(minutes):
+                with av.open(str(minute)) as old:
+                    if not number:
+                        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+                    for packet in old.demux(video=0):
+                        if packet.pts is not None and packet.dts is not None:
+                            shift = int(60 * number / packet.time_base)
+                            packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                            packet.stream = stream
+                            new.mux(packet)
+        unfinished.rename(path)
+    return path

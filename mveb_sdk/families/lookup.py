@@ -6,6 +6,7 @@ from mveb_sdk.errors import unknown_name
 from mveb_sdk.families.classification import Classification
 from mveb_sdk.families.clustering import Clustering
 from mveb_sdk.families.family import Family
+from mveb_sdk.families.moments import Moments
 from mveb_sdk.families.pairs import PairClassification
 from mveb_sdk.families.qa import QuestionAnswering
 from mveb_sdk.families.retrieval import Retrieval
@@ -17,7 +18,7 @@ from mveb_sdk.plugins.registry import registry
 
 BUILT_IN: tuple[Family[Any], ...] = (
     Classification(), ZeroShot(), Clustering(), PairClassification(), Retrieval(), QuestionAnswering(),
-    Search(), Tags(), ZeroShotTags(),
+    Search(), Tags(), ZeroShotTags(), Moments(),
 )  # fmt: skip
 
 

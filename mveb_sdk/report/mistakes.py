@@ -12,6 +12,7 @@ from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.report.timeline import timeline_picture
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.private_paths import file_name
 from mveb_sdk.results.reading import StoredResult
@@ -41,6 +42,7 @@ class Mistake:
     other: ShownItem | None
     expected: ShownItem
     predicted: ShownItem
+    timeline: str | None
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class MistakeFinder:
                 self._shown(prediction.other) if prediction.other else None,
                 self._shown(prediction.expected),
                 self._shown(prediction.predicted),
+                timeline_picture(prediction),
             )
             for prediction in _worst(wrong, result.scale, self.most)
         ]

@@ -33,7 +33,8 @@ def spans_of(path, spans, sampling=Sampling()):  # noqa: B008
 
 
 def test_the_frames_of_every_known_file(shared, subtests):
-    assert len(paths := readable(shared, "video")) == 47
+    paths = readable(shared, "video")
+    assert len(paths) == 47
     for path in paths:
         with subtests.test(path.name):
             whole = read_video(path)
@@ -53,7 +54,8 @@ def test_the_frames_of_every_known_file(shared, subtests):
 
 
 def test_the_samples_of_every_known_file(shared, subtests):
-    assert len(paths := readable(shared, "audio")) >= 15
+    paths = readable(shared, "audio")
+    assert len(paths) == 15
     for path in paths:
         with subtests.test(path.name):
             whole = read_audio(path).samples
@@ -82,7 +84,7 @@ def test_times_rounded_to_milliseconds_keep_their_frames(tmp_path):
 
 
 def test_the_rest_of_the_file_is_not_decoded(tmp_path, monkeypatch):
-    path = join([write_clip(tmp_path / "part.mp4", 24, **x264())] * 20, tmp_path / "long.mp4")
+    join([write_clip(tmp_path / "part.mp4", 24, **x264())] * 20, path := tmp_path / "long.mp4")
     fetched, at = [], shortcut._Packets.at
     monkeypatch.setattr(shortcut._Packets, "at", lambda self, run: fetched.extend(run) or at(self, run))
 

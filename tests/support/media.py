@@ -1,5 +1,10 @@
 """What the media tests share."""
 
+import csv
+import math
+from fractions import Fraction
+from itertools import takewhile
+
 import av
 import numpy as np
 
@@ -51,20 +56,49 @@ def dominant_hertz(waveform):
     return spectrum.argmax() * waveform.sample_rate / len(waveform.samples)
 
 
-def join(parts, target):
-    """One video of the packets of `parts`, which must have been encoded alike."""
+def join(parts, target, seconds=None):
+    """Join H.264 MP4s of one size without decoding them, and return each one's (start, end) in `target`.
+
+    `seconds` holds the most to keep of each.
+    """
+    tick, spans, now = Fraction(1, 720_000), [], 0
     with av.open(str(target), "w") as new:
-        stream, seconds = None, 0
-        for part in parts:
+        for part, most in zip(parts, seconds or [math.inf] * len(parts), strict=True):
             with av.open(str(part)) as old:
-                stream = stream or new.add_stream_from_template(old.streams.video[0], opaque=True)
-                packets = [packet for packet in old.demux(video=0) if packet.size]
-                shift = int(seconds / packets[0].time_base)
-                seconds += max(packet.pts + packet.duration for packet in packets) * packets[0].time_base
-                for packet in packets:
-                    packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
-                    new.mux(packet)
-    return target
+                video = old.streams.video[0]
+                if not spans:
+                    stream = new.add_stream_from_template(video, opaque=True)
+                    stream.time_base = tick
+                scale, sets = video.time_base / tick, _parameter_sets(video.codec_context.extradata)
+                packets = list(takewhile(lambda p: p.size and p.pts * p.time_base < most, old.demux(video)))  # noqa: B023
+                for packet, nth_pts in zip(packets, sorted(p.pts for p in packets), strict=True):
+                    copy = av.Packet(sets * packet.is_keyframe + bytes(packet))
+                    copy.pts, copy.dts = (
+                        now + round(packet.pts * scale),
+                        now + round(nth_pts * scale - 1 / tick),
+                    )
+                    copy.duration, copy.is_keyframe = round(packet.duration * scale), packet.is_keyframe
+                    copy.time_base, copy.stream = tick, stream
+                    new.mux(copy)
+                length = round(max(packet.pts + packet.duration for packet in packets) * scale)
+                spans.append((float(now * tick), float((now := now + length) * tick)))
+    return spans
+
+
+def _parameter_sets(header):
+    """The one SPS and one PPS of an avcC box, as a packet holds them."""
+    middle = 8 + int.from_bytes(header[6:8])
+    units = header[8:middle], header[middle + 3 :][: int.from_bytes(header[middle + 1 : middle + 3])]
+    return b"".join(len(unit).to_bytes(4) + unit for unit in units)
+
+
+def kinetics_by_width(shared):
+    """The rows of the real clips, with their paths, in groups that can be joined."""
+    folder, groups = shared / "data/kinetics400-mini", {}
+    for row in csv.DictReader((folder / "metadata.csv").read_text().splitlines()):
+        with av.open(str(path := folder / row["file_name"])) as container:
+            groups.setdefault(container.streams.video[0].width, []).append(row | {"path": path})
+    return groups
 
 
 def has_audio(source):

@@ -1,0 +1,85 @@
+"""From a curve of similarity to ranked windows of time, and how well those fit the true ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.floating[Any]]
+Window = tuple[float, float]
+
+MOST_ANSWERS = 10
+_LEVELS = 20
+_MOST_OVERLAP = 0.5
+_ROUNDING_NOISE = 1e-6
+_MAP_THRESHOLDS = np.arange(50, 100, 5) / 100
+_PRIOR_STEPS = 20
+
+
+def ranked_runs(curve: Values) -> list[tuple[int, int, float]]:
+    """Up to ten `(first, stop, contrast)`, best first, among the runs that lie above some level.
+
+    A run's contrast is the correlation of the curve with being inside it. That favours no length, and does
+    not depend on the scale of a model's similarities.
+    """
+    size = len(curve)
+    if np.ptp(curve) <= _ROUNDING_NOISE * np.abs(curve).max():
+        return [(0, size, 0.0)]
+    levels = np.linspace(curve.min(), curve.max(), _LEVELS + 1)[1:-1]
+    above = np.zeros((len(levels), size + 2), bool)
+    above[:, 1:-1] = curve > levels[:, None]
+    bounds = np.nonzero(above[:, 1:] != above[:, :-1])[1]
+    first, stop = np.divmod(np.unique(bounds[::2] * (size + 1) + bounds[1::2]), size + 1)
+    sums = np.cumsum([0, *((curve - curve.mean()) / curve.std())])
+    contrast = (sums[stop] - sums[first]) / np.sqrt((stop - first) * (size - stop + first))
+    runs, left = np.column_stack([first, stop]), np.argsort(-contrast, kind="stable")
+    ranked: list[tuple[int, int, float]] = []
+    while len(left) and len(ranked) < MOST_ANSWERS:
+        best = left[0]
+        ranked.append((int(first[best]), int(stop[best]), float(contrast[best])))
+        # Neither a part of an earlier answer nor the same one with wider margins is a new answer.
+        shared = np.minimum(stop[left], stop[best]) - np.maximum(first[left], first[best])
+        left = left[
+            shared <= _MOST_OVERLAP * np.minimum(np.ptp(runs[left], axis=1), stop[best] - first[best])
+        ]
+    return ranked
+
+
+def overlaps(answers: Sequence[Window] | Values, truths: Sequence[Window] | Values) -> Values:
+    """Intersection over union, with a row for each answer and a column for each true window."""
+    ours, true = np.asarray(answers, float)[:, None], np.asarray(truths, float)[None]
+    shared = (np.minimum(ours[..., 1], true[..., 1]) - np.maximum(ours[..., 0], true[..., 0])).clip(0)
+    ratios: Values = shared / (ours[..., 1] - ours[..., 0] + true[..., 1] - true[..., 0] - shared)
+    return ratios.round(12)  # so that an exact half is not lost to rounding
+
+
+def query_scores(answers: Sequence[Window], truths: Sequence[Window]) -> dict[str, float]:
+    """One query's term of each metric, as QVHighlights defines them. `answers` are best first."""
+    ious = overlaps(answers[:MOST_ANSWERS], truths)
+    precisions = {f"{least:g}": _average_precision(ious.tolist(), least) for least in _MAP_THRESHOLDS}
+    return {name: float(term) for name, term in _of_first_answer(ious[0].max()).items()} | {
+        "map": sum(precisions.values()) / len(precisions),
+        "map_at_0_5": precisions["0.5"],
+        "map_at_0_75": precisions["0.75"],
+    }
+
+
+def _of_first_answer(iou: Any) -> dict[str, Any]:
+    return {"r1_at_0_3": iou >= 0.3, "r1_at_0_5": iou >= 0.5, "r1_at_0_7": iou >= 0.7, "mean_iou": iou}
+
+
+def _average_precision(ious: list[list[float]], least: float) -> float:
+    unclaimed, precisions = set(range(len(ious[0]))), list[float]()
+    for rank, row in enumerate(ious, 1):
+        if unclaimed and row[best := max(unclaimed, key=row.__getitem__)] >= least:
+            unclaimed.remove(best)
+            precisions.append((len(precisions) + 1) / rank)
+    return sum(max(precisions[nth:]) for nth in range(len(precisions))) / len(ious[0])
+
+
+def blind_scores(truths: Sequence[Sequence[Window]], durations: Sequence[float]) -> dict[str, float]:
+    """For each metric of the first answer, the best that one fixed share of every video scores."""
+    shares = np.column_stack(np.triu_indices(_PRIOR_STEPS + 1, 1)) / _PRIOR_STEPS
+    ious = [overlaps(shares * length, own).max(axis=1) for own, length in zip(truths, durations, strict=True)]
+    return {name: float(terms.mean(axis=0).max()) for name, terms in _of_first_answer(np.array(ious)).items()}

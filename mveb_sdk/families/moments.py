@@ -1,0 +1,206 @@
+"""Moments: given a sentence and a long video, find when. docs/moments.md defines the protocol."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from mveb_sdk.data.faults import refuse
+from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import BLANK
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.common.checks import check_main_score
+from mveb_sdk.families.common.ranking import RankingFamily
+from mveb_sdk.families.common.similarity import Corpus
+from mveb_sdk.families.common.time_windows import Values, blind_scores, overlaps, query_scores, ranked_runs
+from mveb_sdk.families.definition import Definition
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.roles import Offer, Roles
+from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.media.source import Source, Span
+
+_METRICS = ("r1_at_0_5", "r1_at_0_3", "r1_at_0_7", "mean_iou", "map", "map_at_0_5", "map_at_0_75")
+_POINTS_KEPT = 240
+"""Of each query's curve, for the report."""
+
+
+@dataclass(frozen=True)
+class Query:
+    item: Item
+    truths: Sequence[Span]
+
+
+@dataclass(frozen=True)
+class Recording:
+    item: Item
+    duration: float | None
+    """`None` if it cannot be read, which the run then reports as it does any bad file."""
+    queries: Sequence[Query]
+
+    def edges(self, step: float) -> list[float]:
+        """Of its cells. The last takes up what is left, so that none is a sliver without a frame."""
+        duration = self.duration or step
+        return [*(round(cell * step, 6) for cell in range(max(1, round(duration / step)))), duration]
+
+    def windows(self, step: float) -> list[Item]:
+        edges = self.edges(step)
+        return [self.during(Span(*bounds)) for bounds in zip(edges, edges[2:] or edges[1:], strict=False)]
+
+    def during(self, span: Span | None) -> Item:
+        return _with_span(self.item, span)
+
+
+def _with_span(item: Item, span: Span | None) -> Item:
+    media: dict[str, Any] = {name: replace(source, span=span) for name, source in item.media.items()}
+    return replace(item, **media)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MomentProblem(Problem):
+    recordings: Sequence[Recording]
+    step: float
+    """Half a window."""
+    version: int
+
+    def sides(self) -> Mapping[str, Sequence[Item]]:
+        if not self.recordings:
+            raise DataError("No video is left to find moments in.")
+        return {
+            "query": [query.item for recording in self.recordings for query in recording.queries],
+            "document": [window for recording in self.recordings for window in recording.windows(self.step)],
+        }
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        check_main_score(main_score, dict.fromkeys(_METRICS, 0.0))
+        terms, predictions, truths, durations = [], list[Prediction](), [], []
+        for recording, edges, query, curve in self._curves(vectors, similarity):
+            runs = ranked_runs(curve)
+            answers = [Span(edges[first], edges[stop]) for first, stop, _ in runs]
+            terms.append(query_scores(answers, query.truths))
+            truths.append(query.truths)
+            durations.append(edges[-1])
+            ious = overlaps(answers, query.truths)
+            hits = np.flatnonzero(ious.max(axis=1) >= 0.5)
+            detail = {
+                "rank": int(hits[0]) + 1 if len(hits) else None,
+                "duration": edges[-1],
+                "truths": [list(span) for span in query.truths],
+                "answers": [[*span, round(run[2], 4)] for span, run in zip(answers, runs, strict=True)],
+                "similarity": _thinned(curve),
+            }
+            expected, predicted = map(recording.during, (query.truths[ious[0].argmax()], answers[0]))
+            name, score = str(len(predictions)), terms[-1][main_score]
+            predictions.append(Prediction(name, query.item, expected, predicted, score, detail=detail))
+        metrics = {name: sum(own[name] for own in terms) / len(terms) for name in _METRICS}
+        blind = {f"blind_{name}": score for name, score in blind_scores(truths, durations).items()}
+        return Scored(metrics | blind, predictions)
+
+    def _curves(
+        self, vectors: Mapping[str, Matrix], similarity: Similarity
+    ) -> Iterator[tuple[Recording, list[float], Query, Values]]:
+        """A cell's similarity is the mean of the two windows that hold it."""
+        texts, first = iter(vectors["query"]), 0
+        for recording in self.recordings:
+            if recording.duration is None:
+                raise DataError(f"The length of {recording.item} cannot be read. Re-encode it.")
+            edges = recording.edges(self.step)
+            count = max(1, len(edges) - 2)
+            windows, first = Corpus(vectors["document"][first : first + count], similarity), first + count
+            for query in recording.queries:
+                padded = np.pad(windows.scores(next(texts)[None])[0].astype(float), 1, "edge")
+                yield recording, edges, query, (padded[:-1] + padded[1:])[: len(edges) - 1] / 2
+
+    def limited(self, size: int, seed: int) -> Self:
+        """`size` queries, from as few videos as the draw allows. Those stay whole, or it would be easier."""
+        generator, kept = random.Random(seed), {}
+        for number in generator.sample(range(len(self.recordings)), len(self.recordings)):
+            queries = self.recordings[number].queries
+            if rows := sorted(generator.sample(range(len(queries)), min(size, len(queries)))):
+                kept[number] = replace(self.recordings[number], queries=[queries[row] for row in rows])
+                size -= len(rows)
+        return replace(self, recordings=[kept[number] for number in sorted(kept)])
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        whole = [own for own in self.recordings if not any(map(is_bad, own.windows(self.step)))]
+        return replace(self, recordings=whole)
+
+
+def _thinned(curve: Values) -> list[float]:
+    """The highest of each stretch, so that a short peak still shows."""
+    firsts = np.linspace(0, len(curve), min(len(curve), _POINTS_KEPT), endpoint=False).astype(int)
+    return [float(f"{value:.4g}") for value in np.maximum.reduceat(curve, firsts).tolist()]
+
+
+class MomentDefinition(Definition):
+    shape: Literal["labelled_rows"] = "labelled_rows"
+    window_seconds: float = Field(2.0, ge=0.1, allow_inf_nan=False)
+    moments_protocol: Literal[1] = 1
+    """Raise it with any change that can move a score."""
+
+    @property
+    def example_category(self) -> str:
+        return "t2v"
+
+    @model_validator(mode="after")
+    def _finds_a_text_in_time(self) -> Self:
+        if self.category not in ("t2v", "t2va", "t2a"):
+            raise ValueError(f"category {self.category!r} does not fit moments. Write t2v, t2va or t2a")
+        return self
+
+
+class Moments(Family[MomentDefinition]):
+    name = "moments"
+    title = "Moments"
+    definition = MomentDefinition
+    metrics = tuple(map(Metric, _METRICS))
+    instruction = RankingFamily.instruction
+    has_roles = True
+    columns = ("caption",)
+
+    def offers(self, roles: Roles) -> Iterable[Offer]:
+        if not (roles.has("caption") and roles.has_spans):
+            return []
+        keys = {"columns": {"text": roles.header("caption")}}
+        return [Offer("moments", f"t2{media}", f"t2{media}", keys) for media in roles.media if media != "i"]
+
+    def read(self, tables: TaskTables, definition: MomentDefinition) -> Problem:
+        table, column = tables.rows(), definition.input_columns["text"]
+        items = table.items(definition.output_columns)
+        if not any(_track(item).span for item in items):
+            raise DataError(f"{table.title} has no start and end, so it has no moments to find. Add them.")
+        captions = [[text for text in texts if text] for texts in table.lists(column)]
+        described = {item for item, texts in zip(items, captions, strict=True) if texts}
+        refuse([table.fault(column, row, BLANK) for row, item in enumerate(items) if item not in described])
+        durations = tables.inspector.durations(_track(item).whole for item in items)
+        # Rows that say the same of one video are one query, with several true windows.
+        by_video: dict[Item, dict[str, tuple[str, set[Span]]]] = {}
+        for item, texts in zip(items, captions, strict=True):
+            span = _track(item).span or Span(0, durations.get(_track(item), 0))
+            own = by_video.setdefault(_with_span(item, None), {})
+            for text in texts:
+                own.setdefault(" ".join(text.casefold().rstrip(".").split()), (text, set()))[1].add(span)
+        recordings = [
+            Recording(
+                video, durations.get(_track(video)), [Query(Item(t), sorted(s)) for t, s in own.values()]
+            )
+            for video, own in by_video.items()
+        ]
+        step = definition.window_seconds / 2
+        spans = [span for own in recordings if own.duration for query in own.queries for span in query.truths]
+        if short := sum(span.end - span.start < step - 1e-6 for span in spans):
+            table.warn(
+                f"{short} of {len(spans)} moments are shorter than {step:g} s, the shortest answer, so even "
+                "a perfect model can miss them. A task file can set a lower window_seconds."
+            )
+        return MomentProblem(recordings=recordings, step=step, version=definition.moments_protocol)
+
+
+def _track(item: Item) -> Source:
+    return next(iter(item.media.values()))
