@@ -22,6 +22,7 @@ from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.retrieval import refuse_grades
 from mveb_sdk.families.roles import Offer, Roles
 from mveb_sdk.families.tables import TaskTables
 from mveb_sdk.media.source import Source, Span
@@ -140,6 +141,7 @@ def _thinned(curve: Values) -> list[float]:
 
 class MomentDefinition(Definition):
     shape: Literal["labelled_rows"] = "labelled_rows"
+    relevance: str = "relevance"
     window_seconds: float = Field(2.0, ge=0.1, allow_inf_nan=False)
     moments_protocol: Literal[1] = 1
     """Raise it with any change that can move a score."""
@@ -165,24 +167,28 @@ class Moments(Family[MomentDefinition]):
     columns = ("caption",)
 
     def offers(self, roles: Roles) -> Iterable[Offer]:
-        if not (roles.has("caption") and roles.has_spans):
+        caption = roles.header("caption")
+        has_captions = roles.has("caption") or roles.table.numbered(caption)
+        if not (has_captions and roles.has_spans) or caption == roles.header("query"):
             return []
-        keys = {"columns": {"text": roles.header("caption")}}
+        keys = {"columns": {"text": caption}, "relevance": roles.header("relevance")}
         return [Offer("moments", f"t2{media}", f"t2{media}", keys) for media in roles.media if media != "i"]
 
     def read(self, tables: TaskTables, definition: MomentDefinition) -> Problem:
         table, column = tables.rows(), definition.input_columns["text"]
         items = table.items(definition.output_columns)
-        if not any(_track(item).span for item in items):
+        spans = [span for item in items if (span := _track(item).span)]
+        if len(spans) < len(items):
             raise DataError(f"{table.title} has no start and end, so it has no moments to find. Add them.")
-        captions = [[text for text in texts if text] for texts in table.lists(column)]
+        refuse_grades(table, definition, definition.relevance)
+        captions = table.gathered_lists(column)
         described = {item for item, texts in zip(items, captions, strict=True) if texts}
-        refuse([table.fault(column, row, BLANK) for row, item in enumerate(items) if item not in described])
+        blank = [place for place, item in zip(table.places, items, strict=True) if item not in described]
+        refuse([f"{place}: {column!r} {BLANK}" for place in blank])
         durations = tables.inspector.durations(_track(item).whole for item in items)
         # Rows that say the same of one video are one query, with several true windows.
         by_video: dict[Item, dict[str, tuple[str, set[Span]]]] = {}
-        for item, texts in zip(items, captions, strict=True):
-            span = _track(item).span or Span(0, durations.get(_track(item), 0))
+        for item, span, texts in zip(items, spans, captions, strict=True):
             own = by_video.setdefault(_with_span(item, None), {})
             for text in texts:
                 own.setdefault(" ".join(text.casefold().rstrip(".").split()), (text, set()))[1].add(span)
@@ -193,7 +199,6 @@ class Moments(Family[MomentDefinition]):
             for video, own in by_video.items()
         ]
         step = definition.window_seconds / 2
-        spans = [span for own in recordings if own.duration for query in own.queries for span in query.truths]
         if short := sum(span.end - span.start < step - 1e-6 for span in spans):
             table.warn(
                 f"{short} of {len(spans)} moments are shorter than {step:g} s, the shortest answer, so even "

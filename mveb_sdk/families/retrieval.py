@@ -20,7 +20,7 @@ from mveb_sdk.families.common.judged_tables import (
     stripped,
 )
 from mveb_sdk.families.common.ranking import RankingFamily, RankingProblem
-from mveb_sdk.families.definition import Columns
+from mveb_sdk.families.definition import Columns, Definition
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.families.roles import Offer, Roles
@@ -93,7 +93,7 @@ class Retrieval(RankingFamily[RetrievalDefinition]):
 def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Problem:
     """A row links its query to its document, and so does any row that repeats either."""
     table = tables.rows()
-    _refuse_grades(table, definition)
+    refuse_grades(table, definition, definition.relevance)
     queries, query_keys = _side(tables, table, definition.input_columns)
     documents, document_keys = _side(tables, table, definition.output_columns)
     ids: dict[Hashable, list[str]] = {}
@@ -117,13 +117,13 @@ def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Proble
     )
 
 
-def _refuse_grades(table: Table, definition: RetrievalDefinition) -> None:
+def refuse_grades(table: Table, definition: Definition, grades: str) -> None:
     """A caption that is graded 0 would count as right."""
-    text, grades = {**definition.input_columns, **definition.output_columns}.get("text"), definition.relevance
+    text = {**definition.input_columns, **definition.output_columns}.get("text")
     is_graded = text and grades and not table.keeps_untidy_rows and table.is_filled(grades)
     if is_graded and (not table.has("query") or column_key(text or "") == "query"):
         raise DataError(
-            f"{table.title}: retrieval takes every row as right, but {grades!r} grades them. Pass "
+            f"{table.title}: this task takes every row as right, but {grades!r} grades them. Pass "
             f"`--column query={text}`, or use the family `search`. `--column relevance=` ignores the grades."
         )
 

@@ -102,7 +102,7 @@ def test_a_task_file_with_finer_windows(tmp_path, caplog):
     rows = write_film(tmp_path / "a.mp4", [("red", 2), ("blue", 0.4), ("green", 2)])
     coarse = scored(Perfect(), moments(tmp_path, [("a.mp4", *row) for row in rows])).metrics
     keys = "dataset: .\nfamily: moments\ncategory: t2v\ncolumns: {text: caption}\nwindow_seconds: 0.4"
-    (tmp_path / "task.yaml").write_text(f"name: Fine\n{keys}\nmain_score: mean_iou")
+    (tmp_path / "task.yaml").write_text(f"{keys}\ntasks: {{Fine: {{main_score: mean_iou}}}}")
     (task,) = read_task_file(tmp_path / "task.yaml")
 
     assert "1 of 3 moments are shorter than 1 s" in caplog.text
