@@ -105,6 +105,7 @@ def read_table(
     refresh: bool,
     exclude: Sequence[str] | None,
     published_default: str = "MVEB",
+    all_steps: bool = False,
 ) -> ScoreTable:
     """With no tasks named: those in `folders` or, for published results alone, `published_default`."""
     from mveb_sdk.ranking.score_table import score_table
@@ -114,7 +115,7 @@ def read_table(
         benchmark = published_default
     only = get_benchmark(benchmark).task_names if benchmark and not tasks else None
     runs = read_runs(folders, published, refresh, exclude, only)
-    return score_table(runs, benchmark, tasks or ())
+    return score_table(runs, benchmark, tasks or (), all_steps)
 
 
 def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None:

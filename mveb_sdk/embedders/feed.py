@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ class InputCache:
     """
 
     limit_bytes: float = 0
-    tracks: dict[_TrackKey, PreparedTrack] = field(default_factory=dict)
+    tracks: MutableMapping[_TrackKey, PreparedTrack] = field(default_factory=dict)
     tried_preprocessors: set[bytes] = field(default_factory=set)
     """Those that do in a worker what they do here."""
     _held_bytes: int = 0
@@ -65,7 +65,8 @@ class InputCache:
     def clear_if_changed(self, settings: object) -> None:
         """Tracks that were prepared otherwise would only take up the room."""
         if settings != self._settings:
-            self.tracks, self._held_bytes, self._settings = {}, 0, settings
+            self.tracks.clear()
+            self._held_bytes, self._settings = 0, settings
 
 
 @dataclass

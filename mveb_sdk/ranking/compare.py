@@ -15,6 +15,8 @@ from mveb_sdk.ranking.item_intervals import (
     interval,
     stored_predictions,
 )
+from mveb_sdk.ranking.paired import estimates, mean_of
+from mveb_sdk.ranking.training_runs import run_at_step, training_runs
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
 from mveb_sdk.results.record import Scale
 
@@ -56,19 +58,25 @@ class Comparison:
     b: StoredRun
     tasks: Sequence[TaskDifference]
     settings: Sequence[SettingDifference]
+    overall: TaskDifference | None = None
+    """Of the mean over the comparable tasks that are scored out of 100, if there are any."""
 
 
 def compare(
     a: StoredRun | str | Path,
     b: StoredRun | str | Path,
     *,
+    steps: tuple[int, int] | None = None,
     confidence: float = 0.95,
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Comparison:
-    """Each of `a` and `b` is a run, or a folder that holds one."""
+    """Each of `a` and `b` is a run, or a folder that holds one. With `steps`, a training run's folder."""
     check_settings(confidence, resamples, seed)
-    first, second = (run if isinstance(run, StoredRun) else _run_in(run) for run in (a, b))
+    first, second = (
+        run if isinstance(run, StoredRun) else _run_in(run) if step is None else run_at_step(run, step)
+        for run, step in zip((a, b), steps or (None, None), strict=True)
+    )
     shared = sorted(first.results.keys() & second.results.keys())
     if not shared:
         raise UsageError(f"{first.folder} and {second.folder} share no task. Evaluate both on the same ones.")
@@ -83,7 +91,22 @@ def compare(
                 task, x.score if x else None, y.score if y else None, None, None, note, scale, scale
             )
         tasks.append(found)
-    return Comparison(first, second, tasks, _setting_differences(first, second, shared))
+    averaged = [task.task for task in tasks if task.difference is not None and task.scale.is_standard]
+    overall = _overall(first, second, averaged, confidence, seed) if averaged else None
+    return Comparison(first, second, tasks, _setting_differences(first, second, shared), overall)
+
+
+def _overall(
+    a: StoredRun, b: StoredRun, tasks: Sequence[str], confidence: float, seed: int
+) -> TaskDifference:
+    drawn = estimates([run.results[task] for run in (a, b) for task in tasks], seed)
+    x, y = mean_of(drawn[: len(tasks)]), mean_of(drawn[len(tasks) :])
+    scores = (f"Mean of {len(tasks)} task{'s' * (len(tasks) > 1)}", x.score, y.score, y.score - x.score)
+    if not (x.drawn and y.drawn):
+        return TaskDifference(*scores, note="no interval: a task has none")
+    ends = [interval(each.score, each.scale, own, confidence) for each, own in ((x, x.drawn), (y, y.drawn))]
+    found = difference_interval(ends[0], x.drawn, ends[1], y.drawn)
+    return TaskDifference(*scores, interval=(found.low, found.high))
 
 
 def _run_in(folder: str | Path) -> StoredRun:
@@ -92,7 +115,8 @@ def _run_in(folder: str | Path) -> StoredRun:
     named = [run for run in runs if run.folder.resolve() == Path(folder).expanduser().resolve()] or runs
     if len(named) > 1:
         choices = "".join(f"\n  {run.folder}" for run in named)
-        raise UsageError(f"{folder} holds {len(named)} runs. Name one of their folders:{choices}")
+        steps = "two steps with --steps, or " if training_runs(named) else ""
+        raise UsageError(f"{folder} holds {len(named)} runs. Name {steps}one of their folders:{choices}")
     return named[0]
 
 

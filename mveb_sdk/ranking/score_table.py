@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.ranking.entrants import Entrant, entrants_of
 from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
+from mveb_sdk.ranking.training_runs import best_steps
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.results.record import Scale
 from mveb_sdk.tasks.lookup import all_tasks, get_benchmark
@@ -162,9 +163,15 @@ def abridged(names: Sequence[str], most: int = 3) -> str:
 
 
 def score_table(
-    runs: Sequence[StoredRun], benchmark: str | None = None, tasks: Sequence[str] = ()
+    runs: Sequence[StoredRun],
+    benchmark: str | None = None,
+    tasks: Sequence[str] = (),
+    all_steps: bool = False,
 ) -> ScoreTable:
-    """On `benchmark` and `tasks`, in which `*` matches any text. With neither, on the user's own tasks."""
+    """On `benchmark` and `tasks`, in which `*` matches any text. With neither, on the user's own tasks.
+
+    A training run enters with its best step on these tasks, unless `all_steps`.
+    """
     own = [run for run in runs if not run.published]
     held = {task for run in runs for task in run.results}
     title, names = _titled(benchmark, [name for task in tasks for name in _matching(task, held)])
@@ -178,6 +185,7 @@ def score_table(
     # A user's model with none of the tasks is still listed, as lacking them all.
     listed = {run.model for run in present if not run.published}
     present += [run for run in own if run.model not in listed]
+    present = present if all_steps else best_steps(present, names)
     return ScoreTable(title, entrants_of(present), ranked_tasks(names, present), benchmark is not None)
 
 

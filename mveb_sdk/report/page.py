@@ -19,6 +19,7 @@ from mveb_sdk.files import write_atomically
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.boards import boards
+from mveb_sdk.ranking.curves import StepCurves, step_curves
 from mveb_sdk.ranking.directions import direction_correlation
 from mveb_sdk.ranking.entrants import Entrant
 from mveb_sdk.ranking.frames import frame_curves
@@ -28,6 +29,7 @@ from mveb_sdk.ranking.pareto import Cost, pareto
 from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
 from mveb_sdk.report import analysis_tables, leaderboard_tables
+from mveb_sdk.report.curves import curve_table, curve_title
 from mveb_sdk.report.listing import Cells, Listing
 from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
 from mveb_sdk.report.plots import inline_svg
@@ -97,6 +99,7 @@ def write_report(
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         boards=[_board(each) for table in tables for each in parts(table)],
+        curves=_curves(runs, everything),
         analyses=_analyses(everything, tables),
         own_runs=own_runs,
         tracks=_tracks(own_runs),
@@ -155,6 +158,14 @@ def _heat(board: Leaderboard) -> list[tuple[Entrant, list[tuple[float, float] | 
     partial_rows = [row.entrant for row in board.unranked if not row.entrant.run.published or not board.rows]
     shown = [row.entrant for row in board.rows] + partial_rows
     return [(entrant, cells[entrant]) for entrant in shown if any(cells[entrant])]
+
+
+def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
+    with suppress(UsageError):
+        found = step_curves(runs, [task.name for task in everything.tasks])
+        each = {curve_title(curve): StepCurves([curve]) for curve in found.curves}
+        return [_Panel(title, inline_svg(one), [curve_table(one)]) for title, one in each.items()]
+    return []
 
 
 def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Panel]:

@@ -17,12 +17,14 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain
+from mveb_sdk.ranking.curves import StepCurves
 from mveb_sdk.ranking.directions import DirectionCorrelation
 from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.report.curves import draw_curves
 
-Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto
+Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto | StepCurves
 
 # report.css turns these two into the page's own colours, so that the plots follow dark mode.
 _INK, _RULE = "#1f2430", "#d9dde5"
@@ -75,6 +77,8 @@ def _rendered(result: Plotted, **options: Any) -> bytes:
                 _draw_directions(figure.add_subplot(), result)
             case FrameCurves():
                 _draw_frames(figure, result)
+            case StepCurves():
+                draw_curves(figure, result, _colour(0), _colour(1))
             case Pareto():
                 _draw_pareto(figure, figure.add_subplot(), result)
         content = io.BytesIO()

@@ -94,6 +94,8 @@ class Record(BaseModel):
     `None` is unknown."""
     fingerprint: str | None = None
     """What the caller named a live model's weights."""
+    training_run: str | None = None
+    """For a step: what tells its training run from others of the same name."""
     paradigm: Paradigm | None
     sampling: Sampling
     decoder: str

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Unpack
 
@@ -18,6 +19,7 @@ from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.embedders.local import LocalEmbedder, Track
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.embedders.spill import SpillingTracks
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import StorageError, UsageError
@@ -30,6 +32,7 @@ from mveb_sdk.models.live import borrowed
 from mveb_sdk.models.lookup import Model
 from mveb_sdk.models.state import state_digest
 from mveb_sdk.runner.devices import as_current_device, check_devices
+from mveb_sdk.runner.done import adopt_earlier_result
 from mveb_sdk.runner.origin import refuse_other_data
 from mveb_sdk.runner.plan import Job, Plan, reason_for
 from mveb_sdk.runner.run import Run, TasksFailedError
@@ -76,7 +79,8 @@ def evaluate_many(
     turns = [(build_variants(models, frames, each), each) for each in settings_per_checkpoint(options)]
     resolved, runs = resolve_tasks(tasks), []
     # Checkpoints take turns, as in a training loop, so that only one is in memory.
-    kept = KeptBetweenRuns(InputCache(_INPUT_BYTES_KEPT), data={}) if len(turns) > 1 else KeptBetweenRuns()
+    inputs = InputCache(inf, SpillingTracks(_INPUT_BYTES_KEPT, turns[0][1].cache_dir))
+    kept = KeptBetweenRuns(inputs, data={}) if len(turns) > 1 else KeptBetweenRuns()
     for variants, settings in turns:
         own = _runs_of(variants, resolved, settings, kept)
         is_saved_over = any(run.failed for run in own) and any(v.model.has_changed for v in variants)
@@ -84,6 +88,7 @@ def evaluate_many(
             logger.warning("The weights changed after they were hashed, so the run starts over.")
             own = _runs_of(build_variants(models, frames, settings), resolved, settings, kept)
         runs += own
+    inputs.tracks.clear()
     if any(run.failed for run in runs):
         raise TasksFailedError(runs)
     return runs
@@ -163,6 +168,11 @@ def _run_rank(
                 logger.warning("%s", line)
             del usages
         refuse_other_data(plan.jobs, builder.hashed, settings)
+        if settings.checkpoint and settings.step is not None:
+            for job in [
+                job for job in plan.jobs if adopt_earlier_result(job, builder.hashed, store, settings)
+            ]:
+                plan.remove(job)
         plan.check()
         for model in models.values() if settings.output else ():
             if not isinstance(model.model, Model):

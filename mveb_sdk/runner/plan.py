@@ -122,7 +122,7 @@ class Plan:
     def _finished(self) -> Iterator[Job]:
         for job in [job for job in self._jobs if not job.missing]:
             yield job
-            self._remove(job)
+            self.remove(job)
 
     def _next_requests(self) -> list[Request]:
         """One task's, and whatever others need of the same clips, which are then decoded only once.
@@ -225,9 +225,9 @@ class Plan:
 
     def _fail(self, job: Job, reason: str) -> None:
         job.run.failed[job.task.name] = reason
-        self._remove(job)
+        self.remove(job)
 
-    def _remove(self, job: Job) -> None:
+    def remove(self, job: Job) -> None:
         self._jobs.remove(job)
         self._release(job.needed_keys())
 

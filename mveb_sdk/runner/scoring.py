@@ -73,6 +73,7 @@ def _result(
         fingerprint=model.fingerprint,
         dimensions=dimensions,
         without_audio=task.without_audio,
+        training_run=variant.training_run,
         paradigm=model.spec.paradigm,
         sampling=variant.sampling,
         decoder=decoder.name,

@@ -10,7 +10,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.encoders.schema import Schema
+from mveb_sdk.errors import UsageError
 from mveb_sdk.files import default_cache_dir
+from mveb_sdk.models.saved_steps import is_pattern, saved_steps
 
 DEFAULT_CACHE_GB = 20.0
 _MOST_WORKERS = 32
@@ -85,8 +87,12 @@ class Settings(Schema):
 
 def settings_per_checkpoint(options: Options) -> list[Settings]:
     given = options.get("checkpoint")
-    checkpoints: list[str | Path | None] = [given] if isinstance(given, str | Path) else list(given or ())
+    checkpoints = [given] if isinstance(given, str | Path) else list(given or ())
+    if len(checkpoints) < 2 and not any(map(is_pattern, checkpoints)):
+        return [Settings(**{**options, "checkpoint": next(iter(checkpoints), None)})]  # type: ignore[arg-type]
+    if options.get("step") is not None:
+        raise UsageError("Several checkpoints take their steps from their names, so `step` cannot apply.")
     return [
-        Settings(**{**options, "checkpoint": checkpoint})  # type: ignore[arg-type]
-        for checkpoint in dict.fromkeys(checkpoints or [None])
+        Settings(**{**options, "checkpoint": checkpoint, "step": step})  # type: ignore[arg-type]
+        for checkpoint, step in saved_steps(checkpoints).items()
     ]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from mveb_sdk.models.file_digests import digests_kept_in
 from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import unwrapped
 from mveb_sdk.models.lookup import Model, get_model
+from mveb_sdk.models.saved_steps import saved_step
 from mveb_sdk.runner.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Variant:
     model: ConfiguredModel
     sampling: Sampling
     experiment: Mapping[str, Any]
+    training_run: str | None = None
 
 
 def models_of(variants: Sequence[Variant]) -> dict[str, ConfiguredModel]:
@@ -57,6 +59,8 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
     store = Store(settings.cache_dir if has_folder else None, settings.cache_limit_gb)
     with closing(store), digests_kept_in(store):
         model = get_model(name, settings.checkpoint)
+    if settings.step is not None and settings.checkpoint and Path(settings.checkpoint).expanduser().is_dir():
+        model = replace(model, spec=model.spec.replace(name=saved_step(settings.checkpoint).name))
     spec = model.spec
     configured = ConfiguredModel(model, settings.batch_size or spec.batch_size, settings.dtype or spec.dtype)
     if not configured.identity and settings.cache:
@@ -97,4 +101,5 @@ def _variant(model: ConfiguredModel, frame_count: int | None, settings: Settings
     for name in ("protocol", "decoder", "limit", "step", *(["seed"] if settings.limit else [])):
         if getattr(settings, name) != Settings.model_fields[name].default:
             experiment[name] = getattr(settings, name)
-    return Variant(model, sampling, experiment)
+    training_run = saved_step(settings.checkpoint).training_run if settings.checkpoint else spec.revision
+    return Variant(model, sampling, experiment, None if settings.step is None else training_run)

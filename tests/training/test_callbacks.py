@@ -60,3 +60,14 @@ def test_each_due_step_is_evaluated_once(evaluator):
 
     assert [schedule.is_due_after_batch(step) for step in (0, 1, 2, 2, 3, 4)] == [0, 0, 1, 0, 0, 1]
     assert not schedule.is_due_after_epoch
+
+
+@pytest.mark.exhaustive
+def test_real_weights_reloaded_get_their_recorded_score(example, shared, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["", str(shared / "data" / "kinetics400-mini")])
+
+    names = example("fine_tune_resnet.py")
+
+    means = [row["mveb/mean"] for row in names["evaluator"].history]
+    assert names["reloaded"] == float(names["best"].best_model_score) == max(means[1:])
+    assert len(set(means)) == 7

@@ -21,6 +21,7 @@ class Analysis(StrEnum):
     paradigms = "paradigms"
     pareto = "pareto"
     select = "select"
+    steps = "steps"
     subset = "subset"
 
 
@@ -54,10 +55,12 @@ def command(
     paradigms      scores by paradigm and inputs
     pareto         the frontier of score against size or time
     select         prune the tasks by the paper's rules
+    steps          score against step, for each training run
     subset         how well the tasks stand for their pool
     """
     from mveb_sdk.ranking.audio_gain import audio_gain
     from mveb_sdk.ranking.boards import POOL, boards
+    from mveb_sdk.ranking.curves import step_curves
     from mveb_sdk.ranking.directions import direction_correlation
     from mveb_sdk.ranking.frames import frame_curves
     from mveb_sdk.ranking.paradigms import paradigms
@@ -93,6 +96,12 @@ def command(
             tables = [views.pareto_table(result := pareto(table("MVEB"), cost.value))]
         case Analysis.select:
             tables = views.selection_tables(select_tasks(table(POOL), threshold))
+        case Analysis.steps:
+            from mveb_sdk.report.curves import curve_table
+
+            runs = shared.read_runs(folders, published, refresh, exclude)
+            names = [each.name for each in score_table(runs, benchmark, task or ()).tasks]
+            tables = [curve_table(result := step_curves(runs, names))]
         case Analysis.subset:
             runs = shared.read_runs(folders, published, refresh, exclude)
             chosen = score_table(runs, benchmark or (None if task else "MVEB"), task or ())
@@ -102,7 +111,7 @@ def command(
         from mveb_sdk.report.plots import save_plot
 
         if result is None:
-            raise UsageError(f"{analysis} has no plot; audio, directions, frames and pareto have one.")
+            raise UsageError(f"{analysis} has no plot; audio, directions, frames, pareto and steps have one.")
         save_plot(result, plot)
         say(f"Plot: {plot}")
     shared.print_tables(tables, form, as_json)

@@ -8,13 +8,15 @@ from typing import Annotated
 import typer
 
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
+from mveb_sdk.errors import UsageError
 
 _TASK_KEYS = ("task", "a", "b", "difference", "interval", "note", "better")
 
 
 def command(
     a: Annotated[Path, typer.Argument(help="An output folder with one run, or one run's folder in it.")],
-    b: Annotated[Path, typer.Argument(help="The same for the other run.")],
+    b: Annotated[Path | None, typer.Argument(help="The same for the other run.")] = None,
+    steps: Annotated[str | None, typer.Option(help="Two steps of training, such as 500,2000.")] = None,
     confidence: Annotated[float, typer.Option(help="Of the intervals, as a fraction.")] = 0.95,
     seed: Annotated[int, typer.Option(min=0, help="Of the resampling of clips.")] = 0,
     as_json: JsonFlag = False,
@@ -22,7 +24,15 @@ def command(
     """Show by how much run B differs from run A on each task, how sure that is, and which settings differ."""
     from mveb_sdk.ranking.compare import compare
 
-    comparison = compare(a, b, confidence=confidence, seed=seed)
+    match (steps or "").replace(",", " ").split():
+        case [first, second] if first.isdecimal() and second.isdecimal():
+            pair = int(first), int(second)
+        case [] if b:
+            pair = None
+        case _:
+            raise UsageError("Give two folders, or one and two of its steps, such as --steps 500,2000.")
+    comparison = compare(a, b or a, steps=pair, confidence=confidence, seed=seed)
+    overall = comparison.overall
     runs = {"a": comparison.a, "b": comparison.b}
     if as_json:
         print_json(
@@ -39,6 +49,7 @@ def command(
                     }
                     for task in comparison.tasks
                 ],
+                "overall": overall and {key: getattr(overall, key) for key in _TASK_KEYS},
                 "settings": [asdict(setting) for setting in comparison.settings],
             }
         )
@@ -46,7 +57,7 @@ def command(
     for name, run in runs.items():
         say(f"{name.upper()}: {run.folder}")
     rows = []
-    for task in comparison.tasks:
+    for task in [*comparison.tasks, *([overall] if overall and len(comparison.tasks) > 1 else [])]:
         signed = partial(task.scale.text, decimals=2, signed=True)
         verdict = task.note or (f"{task.better.upper()} is better" if task.better else "no clear difference")
         rows.append(

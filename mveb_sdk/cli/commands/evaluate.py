@@ -41,8 +41,9 @@ def command(
     exclude_clips: reading.ExcludeOption = None,
     allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[
-        list[str] | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id. Repeat it for several.")
+        list[str] | None, _option(_MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
     ] = None,
+    more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     trust_remote_code: Annotated[
         bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
     ] = False,
@@ -77,6 +78,10 @@ def command(
     from mveb_sdk.runner.run import TasksFailedError
     from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
 
+    # A shell expands `--checkpoint out/checkpoint-*` to further words.
+    if stray := [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]:
+        raise UsageError(f"{stray[0]!r} belongs to no option. Repeat an option to give it several values.")
+    checkpoint = [*(checkpoint or ()), *(more_checkpoints or ())]
     counts = _frame_counts(frames)
     folders = reading.tasks_of_folders(
         data or [], column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,

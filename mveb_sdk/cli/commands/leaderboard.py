@@ -23,6 +23,9 @@ def command(
     only_unranked: Annotated[
         bool, typer.Option("--unranked", help="List only the models that lack tasks.")
     ] = False,
+    all_steps: Annotated[
+        bool, typer.Option("--all-steps", help="A row for each step of a training run, not only its best.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the resampling behind the intervals.")] = 42,
     form: shared.FormatOption = shared.Format.table,
     as_json: JsonFlag = False,
@@ -31,7 +34,7 @@ def command(
     from mveb_sdk.ranking.leaderboard import leaderboard
     from mveb_sdk.report.leaderboard_tables import ranking_table, task_scores_table, unranked_table
 
-    table = shared.read_table(folders, benchmark, task, published, refresh, exclude)
+    table = shared.read_table(folders, benchmark, task, published, refresh, exclude, all_steps=all_steps)
     if per_task:
         shared.print_tables([task_scores_table(table)], form, as_json)
         return

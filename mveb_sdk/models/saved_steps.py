@@ -1,0 +1,136 @@
+"""The checkpoint folders that a training run leaves: their steps, and whether they are whole."""
+
+import glob
+import hashlib
+import json
+import logging
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mveb_sdk.errors import UsageError
+
+logger = logging.getLogger(__name__)
+
+# In order of trust: Lightning's names hold an epoch and a step.
+_WORDS = ("(?:global[-_]?)?steps?|iter(?:ation)?s?", "checkpoint|ckpt|chkpt", "epoch")
+_STEPS = [re.compile(rf"(?<![a-z])(?:{word})[-_=. ]?(\d+)(k?)(?![a-z\d])", re.I) for word in _WORDS]
+_STEPS.append(re.compile(r"^(\d+)(k?)$"))
+_SAYS_NOTHING = re.compile(r"checkpoints?|ckpts?|out(puts?)?|saves?|weights|models?", re.I)
+_TEMPORARY = re.compile(r"^(tmp[-_]|\.)|[-_.](tmp|partial|incomplete)$", re.I)
+_WEIGHTS = {".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".npy", ".npz"}
+_TRAINING_STATE = ("optimizer", "scheduler", "scaler", "rng_state", "training_args")
+
+
+class SavedStep(NamedTuple):
+    step: int | None
+    name: str
+    """Of the training run."""
+    training_run: str
+    """A digest of where its folders lie, since two runs may have one name."""
+
+
+def saved_step(checkpoint: str | Path) -> SavedStep:
+    """From the folder's name or, as in `checkpoint-500/merged`, from that of its parent."""
+    path = Path(os.path.abspath(Path(checkpoint).expanduser()))  # noqa: PTH100  # a link's own name counts
+    step, folder, stem = None, path, ""
+    for candidate in (path, path.parent):
+        if matches := [match for pattern in _STEPS if (match := pattern.search(candidate.name))]:
+            step = int(matches[0][1]) * (1000 if matches[0][2] else 1)
+            folder, stem = candidate, candidate.name[: min(match.start() for match in matches)]
+            break
+    stem = "" if _SAYS_NOTHING.fullmatch(stem := stem.strip("-_. ")) else stem
+    home = folder.parent.parent if _SAYS_NOTHING.fullmatch(folder.parent.name) else folder.parent
+    inside = "" if folder == path else path.name
+    place = os.fsencode(f"{folder.parent.resolve()}\0{stem}\0{inside}")
+    name = "-".join(filter(None, (home.name, stem, inside))) or "run"
+    return SavedStep(step, f"local/{name}", hashlib.sha256(place).hexdigest()[:16])
+
+
+def is_pattern(checkpoint: str | Path) -> bool:
+    return glob.has_magic(str(checkpoint)) and not Path(checkpoint).expanduser().exists()
+
+
+def saved_steps(checkpoints: Sequence[str | Path]) -> dict[str | Path, int | None]:
+    """Patterns expanded, without what is half written, and each training run in order of step."""
+    found: dict[object, str | Path] = {}
+    for checkpoint in (each for given in checkpoints for each in _expanded(given)):
+        path = Path(checkpoint).expanduser()
+        found.setdefault(path.absolute() if path.is_dir() else checkpoint, checkpoint)
+    saved = {path: saved_step(path) for path in found if isinstance(path, Path)}
+    kinds = {path: _kinds_of_files(path) for path in saved}
+    whole: dict[str | Path, int | None] = {}
+    for key, checkpoint in found.items():
+        if not isinstance(key, Path) or (own := saved[key]).step is None:
+            whole[checkpoint] = None
+            continue
+        usual = set().union(*(kinds[path] for path in saved if saved[path].training_run == own.training_run))
+        if flaw := next(_flaws(key, usual - kinds[key]), None):
+            logger.warning("Skipped %s, which is half written: %s.", checkpoint, flaw)
+        else:
+            whole[checkpoint] = own.step
+    if not whole:
+        raise UsageError("None of these checkpoints is whole yet.")
+    return dict(sorted(whole.items(), key=lambda pair: (pair[1] is None, pair[1] or 0)))
+
+
+def _expanded(checkpoint: str | Path) -> list[str | Path]:
+    if not is_pattern(checkpoint):
+        return [checkpoint]
+    matches = sorted(glob.glob(str(Path(checkpoint).expanduser())))  # noqa: PTH207
+    if files := [match for match in matches if not Path(match).is_dir()]:
+        logger.warning(
+            "A checkpoint is a folder, so %d files are left out, such as %s.", len(files), files[0]
+        )
+    if len(files) == len(matches):
+        raise UsageError(f"No checkpoint folder matches {checkpoint}.")
+    return [match for match in matches if match not in files]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    files = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
+    return [path for path in files if not path.name.startswith(_TRAINING_STATE)]
+
+
+def _kinds_of_files(folder: Path) -> set[str]:
+    files = _model_files(folder)
+    configs = {path.name for path in files if path.name.endswith("config.json")}
+    return configs | {"weights" for path in files if path.suffix in _WEIGHTS}
+
+
+def _flaws(folder: Path, lacking: set[str]) -> Iterator[str]:
+    if _TEMPORARY.search(folder.name):
+        yield "its name is a temporary one"
+    if not (files := _model_files(folder)):
+        yield "it holds no model"
+    if lacking:
+        yield f"it lacks the {min(lacking)} that the other steps have"
+    for file in files:
+        try:
+            if not _is_whole(file):
+                yield f"{file.name} is cut short"
+        except (OSError, ValueError, LookupError, TypeError):
+            yield f"{file.name} cannot be read"
+
+
+def _is_whole(file: Path) -> bool:
+    if file.suffix == ".json":
+        content = json.loads(file.read_bytes())
+        shards = content.get("weight_map", {}).values() if file.name.endswith(".index.json") else ()
+        return all((file.parent / shard).exists() for shard in set(shards))
+    if file.suffix not in _WEIGHTS:
+        return True
+    size = file.stat().st_size
+    with file.open("rb") as opened:
+        start = opened.read(8)
+        if file.suffix != ".safetensors":
+            return zipfile.is_zipfile(opened) if start.startswith(b"PK") else size > 0
+        header_size = int.from_bytes(start, "little")
+        if 8 + header_size > size:
+            return False
+        header = json.loads(opened.read(header_size))
+    ends = [entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__"]
+    return bool(8 + header_size + max(ends, default=0) <= size)

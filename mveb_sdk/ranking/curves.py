@@ -1,0 +1,89 @@
+"""Score against step, and which steps cannot be told from the best."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from mveb_sdk.errors import UsageError
+from mveb_sdk.ranking.entrants import with_settings
+from mveb_sdk.ranking.item_intervals import Interval
+from mveb_sdk.ranking.paired import Estimate, estimates, mean_of
+from mveb_sdk.ranking.training_runs import TrainingRun, training_runs
+from mveb_sdk.results.reading import StoredRun
+from mveb_sdk.results.record import Scale
+
+
+@dataclass(frozen=True)
+class StepPoint:
+    step: int
+    score: float
+    interval: Interval | None
+    is_within_noise: bool | None
+    """Of the best step, on the same clips and allowing for the number of steps. `None` without intervals."""
+
+
+@dataclass(frozen=True)
+class StepCurve:
+    label: str
+    task: str | None
+    """`None` for the mean."""
+    metric: str
+    scale: Scale
+    points: Sequence[StepPoint]
+    best: StepPoint
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class StepCurves:
+    curves: Sequence[StepCurve]
+
+
+def step_curves(runs: Sequence[StoredRun], tasks: Collection[str] = (), seed: int = 0) -> StepCurves:
+    """For each training run, the curve of the mean and that of each task."""
+    curves, seen = [], Counter[str]()
+    for training in (each for each in training_runs(runs) if len(each.steps) > 1):
+        seen[label := with_settings(training.model, training.settings)] += 1
+        curves += _curves(training, label if seen[label] == 1 else f"{label} #{seen[label]}", tasks, seed)
+    if not curves:
+        raise UsageError(
+            "These results hold no training run of two steps or more. Call an Evaluator with step=, "
+            "or give --checkpoint a pattern."
+        )
+    return StepCurves(curves)
+
+
+def _curves(training: TrainingRun, label: str, tasks: Collection[str], seed: int) -> list[StepCurve]:
+    held = Counter(
+        task for run in training.steps.values() for task in run.results if not tasks or task in tasks
+    )
+    results = {task: training.results(task) for task in sorted(held)}
+    drawn = iter(estimates([result for by_step in results.values() for result in by_step.values()], seed))
+    scores = {task: {step: next(drawn) for step in by_step} for task, by_step in results.items()}
+    notes = []
+    if training.repeated:
+        again = ", ".join(map(str, training.repeated))
+        notes.append(f"Evaluated again with other weights, of which the later are shown: step {again}.")
+    curves = []
+    for task, by_step in results.items():
+        others = held[task] - len(by_step)
+        own = [f"Steps left out for other data or another definition of {task}: {others}."] if others else []
+        record = next(iter(by_step.values())).record
+        curves.append(_curve(label, task, record.main_score if record else "", scores[task], notes + own))
+    averaged = [scores[curve.task] for curve in curves if curve.task and curve.scale.is_standard]
+    whole = [step for step in training.steps if all(step in column for column in averaged)]
+    if len(averaged) > 1 and whole:
+        means = {step: mean_of([column[step] for column in averaged]) for step in whole}
+        curves.insert(0, _curve(label, None, f"mean of {len(averaged)} tasks", means, notes))
+    return curves
+
+
+def _curve(
+    label: str, task: str | None, metric: str, scores: Mapping[int, Estimate], notes: Sequence[str]
+) -> StepCurve:
+    best = max(scores, key=lambda step: scores[step].scale.sign * scores[step].score)
+    points = {}
+    for step, estimate in scores.items():
+        lead = scores[best].lead_over(estimate, comparisons=max(1, len(scores) - 1))
+        points[step] = StepPoint(step, estimate.score, estimate.interval(), lead and bool(lead.low <= 0))
+    return StepCurve(label, task, metric, scores[best].scale, list(points.values()), points[best], notes)
