@@ -62,19 +62,19 @@ def saved_steps(checkpoints: Sequence[str | Path]) -> dict[str | Path, int | Non
         found.setdefault(path.absolute() if path.is_dir() else checkpoint, checkpoint)
     saved = {path: saved_step(path) for path in found if isinstance(path, Path)}
     kinds = {path: _kinds_of_files(path) for path in saved}
-    whole: dict[str | Path, int | None] = {}
+    by_run: dict[object, list[tuple[str | Path, int | None]]] = {}
     for key, checkpoint in found.items():
         if not isinstance(key, Path) or (own := saved[key]).step is None:
-            whole[checkpoint] = None
+            by_run[key] = [(checkpoint, None)]
             continue
         usual = set().union(*(kinds[path] for path in saved if saved[path].training_run == own.training_run))
         if flaw := next(_flaws(key, usual - kinds[key]), None):
             logger.warning("Skipped %s, which is half written: %s.", checkpoint, flaw)
         else:
-            whole[checkpoint] = own.step
-    if not whole:
+            by_run.setdefault(own.training_run, []).append((checkpoint, own.step))
+    if not by_run:
         raise UsageError("None of these checkpoints is whole yet.")
-    return dict(sorted(whole.items(), key=lambda pair: (pair[1] is None, pair[1] or 0)))
+    return dict(pair for steps in by_run.values() for pair in sorted(steps, key=lambda pair: pair[1] or 0))
 
 
 def _expanded(checkpoint: str | Path) -> list[str | Path]:

@@ -22,7 +22,7 @@ def test_a_repeated_checkpoint_evaluates_each(cli, toy_folder, toy_trace, tmp_pa
     )  # fmt: skip
 
     runs = json.loads(printed)
-    assert [run["model"] for run in runs] == ["local/last", "local/last", "local/step-2"]
+    assert [run["model"] for run in runs] == ["local/last", "local/last", "local/a"]
     assert len({file for run in runs for file in run["files"].values()}) == 3
     assert (len(toy_trace("load")), len(toy_trace("decode"))) == (3, 24)
     with pytest.raises(UsageError, match="evaluate_many"):
