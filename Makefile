@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ADAPTERS := $(wildcard adapters/*)
+BRIDGE := adapters/mteb
+ADAPTERS := $(filter-out $(BRIDGE),$(wildcard adapters/*))
 EXAMPLES := $(wildcard examples/mveb-adapter-*)
 PROJECTS := pyproject.toml $(addsuffix /pyproject.toml,$(ADAPTERS) $(EXAMPLES))
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -47,7 +48,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.oracle: .venv/.dev
-	$(INSTALL) -e ".[oracle]"
+	$(INSTALL) -e ".[oracle]" -e $(BRIDGE)
 	touch $@
 
 .venv/.old-oracles: .venv/.oracle

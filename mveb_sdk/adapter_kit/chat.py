@@ -9,7 +9,7 @@ import torch
 
 from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
 from mveb_sdk.adapter_kit.user_text import UserText
-from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts
+from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts, Preprocessor
 from mveb_sdk.errors import ModelError
 
 OUTPUT_LAYER = ("lm_head.",)
@@ -34,7 +34,7 @@ def model_inputs(
     """A left-padded batch on the model's device, from items that went through a `PatchGrid`."""
     arguments: dict[str, Any] = {}
     if images := [item.image for item in items if item.image]:
-        arguments["images"] = [PIL.Image.fromarray(image.pixels) for image in images]
+        arguments["images"] = [[PIL.Image.fromarray(image.pixels)] for image in images]
     if clips := [item.video for item in items if item.video]:
         arguments["videos"] = [channels_first(clip.frames).to(model.device) for clip in clips]
         arguments["videos_kwargs"] = {"do_resize": False, "do_sample_frames": False, **video}
@@ -43,6 +43,8 @@ def model_inputs(
         length = spectrogram_samples(sounds, spec.sampling)
         arguments["audio_kwargs"] = {"sampling_rate": sounds[0].sample_rate, "max_length": length}
     layout = {"padding": True, "padding_side": "left"}
+    if (start := processor.tokenizer.bos_token) and prompts[0].startswith(start):
+        layout["add_special_tokens"] = False  # the template has written them
     inputs = processor(text=list(prompts), text_kwargs=layout, return_tensors="pt", **arguments)
     require_media_tokens(spec, processor, inputs["input_ids"], items[0].modalities)
     return inputs.to(model.device, dtype=model.dtype)
@@ -54,8 +56,15 @@ def require_media_tokens(
     """A chat template skips the kinds of content it does not know, and the model would not notice."""
     for name in modalities:
         token = getattr(processor, f"{name}_token", None)
-        if token and not (input_ids == processor.tokenizer.convert_tokens_to_ids(token)).any(dim=1).all():
+        # Some processors write each frame of a video as an image.
+        written = [token, getattr(processor, "image_token", token)] if name == "video" else [token]
+        if token and not _all_hold(input_ids, processor.tokenizer.convert_tokens_to_ids(written)):
             raise ModelError(f"The chat template of {spec.name} leaves out the {name}: it has no {token}.")
+
+
+def _all_hold(input_ids: torch.Tensor, ids: Sequence[int | None]) -> bool:
+    known = input_ids.new_tensor([each for each in ids if each is not None])
+    return bool(torch.isin(input_ids, known).any(dim=1).all())
 
 
 class LastTokenEncoder(ABC):
@@ -69,9 +78,10 @@ class LastTokenEncoder(ABC):
         *,
         frame_pixels: tuple[int, int] | None = None,
         max_text_tokens: int | None = None,
+        preprocessor: Preprocessor | None = None,
     ) -> None:
         self.spec, self.model, self.processor = spec, model, processor
-        self.preprocessor = PatchGrid.like(processor.video_processor, frame_pixels)
+        self.preprocessor = preprocessor or PatchGrid.like(processor.video_processor, frame_pixels)
         self.as_text = UserText(processor.tokenizer, max_text_tokens or spec.max_tokens)
         skip_logits(model)
 

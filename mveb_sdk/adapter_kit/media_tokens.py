@@ -58,6 +58,30 @@ class PatchGrid(AudiblePreprocessor):
         return replace(clip, frames=frames.permute(0, 2, 3, 1).numpy())
 
 
+@dataclass(frozen=True)
+class EnoughFrames(AudiblePreprocessor):
+    """For a processor that resizes by itself: repeats the frames of a clip too short for one token."""
+
+    count: int
+
+    @classmethod
+    def like(cls, video_processor: Any) -> Self:
+        return cls(getattr(video_processor, "temporal_patch_size", 1))
+
+    def video(self, clip: Clip) -> Clip:
+        if len(clip.frames) >= self.count:
+            return clip
+        chosen = [min(position, len(clip.frames) - 1) for position in range(self.count)]
+        times, indices = tuple(clip.times[at] for at in chosen), tuple(clip.indices[at] for at in chosen)
+        return replace(clip, frames=clip.frames[chosen], times=times, indices=indices)
+
+
+def video_metadata(clip: Clip) -> dict[str, Any]:
+    """What a processor needs to write the frames' times. Without it, they count as consecutive."""
+    timing = {"fps": clip.fps, "total_num_frames": clip.total_frames, "duration": clip.duration}
+    return {**timing, "frames_indices": list(clip.indices)}
+
+
 def channels_first(frames: Any) -> torch.Tensor:
     """An array of (frames, height, width, 3) as a tensor of (frames, 3, height, width)."""
     import torch

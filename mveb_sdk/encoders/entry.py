@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from mveb_sdk.encoders.protocols import Encoder
@@ -28,6 +29,12 @@ class ModelEntry:
     spec_for_config: Callable[[ModelSpec, Mapping[str, Any]], ModelSpec] | None = None
     """Fits the spec to the `config.json` of a user's checkpoint, such as to its frame count."""
 
+    def load(self, spec: ModelSpec, options: LoadOptions) -> Encoder:
+        encoder: Encoder = (resolve_name(self.loader) if isinstance(self.loader, str) else self.loader)(
+            spec, options
+        )
+        return encoder
+
 
 class Candidate(Protocol):
     """A Hub repository at one commit, or a folder, that nobody registered."""
@@ -42,6 +49,18 @@ class Candidate(Protocol):
     @property
     def has_own_code(self) -> bool:
         """Its config names a model class in the repository, for which a stock class cannot stand in."""
+
+    @property
+    def is_plain(self) -> bool:
+        """A stock class does it justice: it has no code of its own, nor sentence-transformers' pooling."""
+
+    @property
+    def dtype(self) -> DType:
+        """The precision that its config names, or else `float32`."""
+
+    @property
+    def audio_rate(self) -> int | None:
+        """The sampling rate of its feature extractor, if it has one."""
 
     def json(self, name: str) -> Any:
         """What a JSON file of it holds; `{}` if there is no such file."""

@@ -1,7 +1,6 @@
 """Telling whether an adapter heeds the options that a result would be filed under."""
 
 from dataclasses import asdict, dataclass, field, replace
-from pkgutil import resolve_name
 from typing import Any
 
 from mveb_sdk.encoders import Encoder, LoadOptions, ModelSpec
@@ -14,7 +13,7 @@ class OptionsInUse:
 
     def noted_in(self, model: Model) -> Model:
         """The same model, whose loader gets options that note each use."""
-        loader, read = model.entry.loader, self.read
+        read = self.read
 
         class Noting(LoadOptions):
             def __getattribute__(self, name: str) -> Any:
@@ -31,8 +30,7 @@ class OptionsInUse:
 
         def build(spec: ModelSpec, options: LoadOptions) -> Encoder:
             given = Noting(**asdict(options))
-            encoder: Encoder = (resolve_name(loader) if isinstance(loader, str) else loader)(spec, given)
-            return encoder
+            return model.entry.load(spec, given)
 
         return replace(model, entry=replace(model.entry, loader=build))
 

@@ -1,6 +1,5 @@
 """From a model's name to its spec, and only later to its weights."""
 
-import pkgutil
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -13,6 +12,7 @@ from mveb_sdk.errors import ModelError, MvebError, UsageError, unknown_name
 from mveb_sdk.models.checkpoints import find_checkpoint
 from mveb_sdk.models.install_hints import adapter_for, install_command
 from mveb_sdk.models.recognition import HUB_ID, StoredCandidate, folder_candidate, hub_candidate, recognize
+from mveb_sdk.models.scripts import SCRIPT, script_model
 from mveb_sdk.plugins.registry import Plugin, Registered, registry
 
 _KINDS_OF_NAME = "Give a name from `mveb-sdk models`, another Hub id, a model's folder, or file.py:Name."
@@ -53,10 +53,8 @@ class Model:
             dtype or self.spec.dtype,
             trust_remote_code,
         )
-        loader = self.entry.loader
         try:
-            build = pkgutil.resolve_name(loader) if isinstance(loader, str) else loader
-            encoder: Encoder = build(self.spec, options)
+            encoder = self.entry.load(self.spec, options)
         except MvebError:
             raise
         except Exception as error:
@@ -99,6 +97,8 @@ def _find(name: str) -> Model:
     models = registry().models()
     if name in models:
         return _named(models[name])
+    if script := SCRIPT.fullmatch(name):
+        return _named(script_model(script["file"], script["name"]))
     if (folder := Path(name).expanduser()).is_dir():
         return _recognized(folder_candidate(folder))
     if ":" in name and (resolved := registry().ask("mveb_resolve", name, name=name)):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from mveb_sdk.encoders import ModelEntry
+from mveb_sdk.encoders import DType, ModelEntry
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.checkpoints import find_checkpoint
 from mveb_sdk.models.install_hints import missing_adapters
@@ -47,6 +47,22 @@ class StoredCandidate:
     def has_own_code(self) -> bool:
         return any(name.startswith("AutoModel") for name in self.config.get("auto_map", ()))
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.has_own_code and not self.file("modules.json")
+
+    @property
+    def dtype(self) -> DType:
+        named = self.config.get("dtype") or self.config.get("torch_dtype")
+        return next((dtype for dtype in get_args(DType) if dtype == named), "float32")
+
+    @property
+    def audio_rate(self) -> int | None:
+        parts = self.json("processor_config.json")
+        extractor = parts.get("feature_extractor") or parts.get("audio_processor")
+        rate: int | None = (extractor or self.json("preprocessor_config.json")).get("sampling_rate")
+        return rate
+
 
 def folder_candidate(folder: Path) -> StoredCandidate:
     """Not hashed yet, since it may be any folder at all."""
@@ -72,7 +88,7 @@ def recognize(candidate: StoredCandidate) -> Registered[ModelEntry]:
 def _way_in(candidate: StoredCandidate) -> str:
     if base := candidate.json("adapter_config.json").get("base_model_name_or_path"):
         return f"It is a LoRA, so name its base: --model {base} --checkpoint {candidate.location}"
-    if not candidate.config:
+    if not candidate.config and not candidate.file("modules.json"):
         return (
             "It has no config.json. Give the folder that `save_pretrained` wrote, or load the weights in "
             "a script of your own and pass --model file.py:Name."

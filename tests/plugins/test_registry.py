@@ -71,7 +71,7 @@ def test_the_official_adapters_register_the_models_that_the_core_points_to():
         name: adapter for adapter, names in install_hints.official_adapters().items() for name in names
     }
 
-    assert len(promised) == 33
+    assert len(promised) == 36
     assert promised.items() <= registered.items()
 
 
@@ -142,3 +142,12 @@ def test_a_registered_model_cannot_be_another_ones_checkpoint(toy_trace):
 def test_a_wrong_declaration_is_our_own_error(build):
     with pytest.raises(MvebError, match="Invalid"):
         build()
+
+
+def test_no_official_model_takes_a_long_clip_whole():
+    specs = [get_model(name).spec for names in install_hints.official_adapters().values() for name in names]
+    assert max(spec.sampling.num_frames or spec.sampling.max_frames for spec in specs) == 64
+    hearing = {spec.name: spec.sampling.audio_max_seconds for spec in specs if "audio" in spec.modalities}
+    assert max(filter(None, hearing.values())) < 400
+    # eBind's preprocessor keeps three short windows, and BidirLM follows mteb.
+    assert {name.split("/")[0] for name, cap in hearing.items() if not cap} == {"encord-team", "BidirLM"}

@@ -13,10 +13,19 @@ from transformers import (
 )
 
 from mveb_adapter_audio_visual.preprocessing import PeAvPreprocessor
+from mveb_adapter_audio_visual.windows import InWindows
 from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
 from mveb_sdk.adapter_kit.text_tower import tokenize
+
+
+class _Model(PeAudioVideoModel):
+    # transformers below 5.24 tries to tie a buffer that timm has added since, and then ties no weight at all.
+    _tied_weights_keys = {  # noqa: RUF012
+        target.replace(r"rope\.pos_embed", r"rope\."): source.replace(r"rope\.pos_embed", r"rope\.")
+        for target, source in PeAudioVideoModel._tied_weights_keys.items()
+    }
 
 
 def _load_model(checkpoint: Checkpoint) -> Any:
@@ -28,8 +37,10 @@ def _load_model(checkpoint: Checkpoint) -> Any:
     vision.num_labels = getattr(vision, "num_classes", vision.num_labels)
     # The text encoder is the lower part of a larger ModernBERT, and a file may keep the rest.
     text_layers = [f"{owner}text_model.layers." for owner in ("", "audio_model.", "video_model.")]
-    model = checkpoint.model(PeAudioVideoModel, spare=text_layers, config=config)
+    model = checkpoint.model(_Model, spare=text_layers, config=config)
     model.text_model.final_norm = torch.nn.Identity()  # the heads were trained on the state before it
+    for embedder in {each for each in model.modules() if hasattr(each, "dac_encoder")}:
+        embedder.dac_encoder = InWindows(embedder.dac_encoder)
     return model
 
 

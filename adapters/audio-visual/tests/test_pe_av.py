@@ -2,6 +2,7 @@ import json
 
 import mveb_adapter_audio_visual
 import pytest
+import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import (
     PeAudioFeatureExtractor,
@@ -90,6 +91,32 @@ def test_is_cheap_to_import(encoder):
 @pytest.mark.parametrize("limit", [8, pytest.param(None, marks=pytest.mark.exhaustive)])
 def test_runs_the_starter_suite(tiny, limit):
     adapters.run_starter(NAME, tiny, limit=limit)
+
+
+def test_sound_in_windows_gives_the_vectors_of_the_whole(tiny):
+    encoder = load_model(str(tiny), device="cpu")  # recognised, with no name
+    windows = encoder.model.audio_video_encoder.embedder.audio_encoder.embedder.dac_encoder
+    items = [
+        Parts(
+            video=adapters.sample_clip(n, encoder.spec.sampling), audio=adapters.sample_sound(n, 48000, 11.3)
+        )
+        for n in (0, 1)
+    ]
+    sounds, lengths = [Parts(audio=item.audio) for item in items], []
+    for each in encoder.model.modules():
+        if isinstance(each, type(windows)):
+            each.encoder.register_forward_pre_hook(lambda _, given: lengths.append(given[0].numel()))
+    vectors = [embed(encoder, batch) for batch in (items, sounds)]
+    assert max(lengths) < 6 * 48000
+
+    samples = torch.from_numpy(items[0].audio.samples[None, None, : 282 * 1920])
+    with torch.no_grad():
+        torch.testing.assert_close(windows(samples), windows.encoder(samples), atol=1e-3, rtol=1e-3)
+    for each in encoder.model.modules():
+        if isinstance(each, type(windows)):
+            each.steps = 10_000
+    for batch, in_windows in zip((items, sounds), vectors, strict=True):
+        adapters.assert_same_vectors(in_windows, embed(encoder, batch), 0.999999)
 
 
 def test_a_lora_is_refused(tiny, tmp_path):

@@ -1,8 +1,8 @@
-"""Qwen2.5-Omni, a generative model that was never trained to embed."""
+"""Generative models that were never trained to embed: Qwen2.5-Omni, and any other that takes video."""
 
 from collections.abc import Iterator
 
-from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk import ALL_CONTEXT, MODALITIES, Candidate, ModelEntry, ModelSpec, Sampling, hookimpl
 
 # The 3B model is often listed as Apache, but its repository carries the Qwen research licence.
 _RESEARCH_LICENSE = "https://huggingface.co/Qwen/Qwen2.5-Omni-3B/blob/main/LICENSE"
@@ -10,6 +10,8 @@ _CHECKPOINTS = [
     ("3B", "f75b40e3da2003cdd6e1829b1f420ca70797c34e", 5_537_120_672, 2048, _RESEARCH_LICENSE, "2025-04-30"),
     ("7B", "ae9e1690543ffd5c0221dc27f79834d0294cba00", 10_732_225_440, 3584, "apache-2.0", "2025-03-22"),
 ]
+_OMNI_SAMPLING = Sampling(fps=2, max_frames=64, audio_max_seconds=300)
+_MAX_TEXT_TOKENS = 2048  # leaves room for the frames in the shortest contexts
 
 
 @hookimpl
@@ -20,7 +22,7 @@ def mveb_models() -> Iterator[ModelEntry]:
             revision=revision,
             paradigm="generative-mllm",
             modalities={"text", "image", "video", "audio"},
-            sampling=Sampling(fps=2, max_frames=64, audio_max_seconds=300),
+            sampling=_OMNI_SAMPLING,
             fusion="joint",
             ignores=ALL_CONTEXT,
             dtype="bfloat16",
@@ -31,3 +33,31 @@ def mveb_models() -> Iterator[ModelEntry]:
             release_date=release_date,
         )
         yield ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni")
+
+
+@hookimpl(trylast=True)
+def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
+    config, kind = candidate.config, candidate.config.get("model_type", "")
+    # Spares every other model the import of transformers.
+    has_media = any(key.startswith(("image_token", "video_token", "thinker_config")) for key in config)
+    if not has_media or not candidate.is_plain:
+        return None
+    spec = ModelSpec(
+        name=candidate.name,
+        paradigm="generative-mllm",
+        modalities={"text", "image", "video"},
+        sampling=Sampling(num_frames=8),
+        fusion="joint",
+        ignores=ALL_CONTEXT,
+        dtype=candidate.dtype,
+        max_tokens=_MAX_TEXT_TOKENS,
+    )
+    if kind in ("qwen2_5_omni", "qwen2_5_omni_thinker"):
+        spec = spec.replace(modalities=MODALITIES, sampling=_OMNI_SAMPLING)
+        return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni")
+    from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    from transformers.models.auto.video_processing_auto import VIDEO_PROCESSOR_MAPPING_NAMES
+
+    if kind not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or kind not in VIDEO_PROCESSOR_MAPPING_NAMES:
+        return None
+    return ModelEntry(spec, f"{__name__}.video_chat:VideoChat")

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mveb_adapter_mllm_embedding import training_data
-from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_adapter_mllm_embedding.recognition import entry_for
+from mveb_sdk import ALL_CONTEXT, Candidate, ModelEntry, ModelSpec, Sampling, hookimpl
 
 _CHECKPOINTS = {  # revision, parameters, dimensions
     "BidirLM/BidirLM-Omni-2.5B-Embedding": ("4d8a7d34095ef8c4ab760744015825b809756dfe", 2_445_009_536, 2048),
@@ -145,3 +146,8 @@ def mveb_models() -> Iterator[ModelEntry]:
         release_date="2025-04-30",
         adapted_from="Qwen/Qwen2-VL-2B-Instruct",
     )
+
+
+@hookimpl(trylast=True)
+def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
+    return entry_for(candidate)

@@ -20,7 +20,7 @@ class Jina:
 
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
-        self.pipeline = load_pipeline(options, video_processor={"size": _VIDEO_SIZE})
+        self.pipeline = load_pipeline(spec, options, video_processor={"size": _VIDEO_SIZE})
         self._as_text = UserText(self.pipeline[0].tokenizer, spec.max_tokens)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors:

@@ -1,16 +1,18 @@
 """Models whose template, pooling and prompts are in their sentence-transformers files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import PIL.Image
 import torch
 from sentence_transformers.util import batch_to_device
+from transformers import PreTrainedTokenizerBase
 
 from mveb_adapter_mllm_embedding.pipeline import load_pipeline
 from mveb_sdk import MODALITIES, Clip, LoadOptions, Modality, ModelSpec, Parts
 from mveb_sdk.adapter_kit.chat import require_media_tokens, skip_logits
+from mveb_sdk.adapter_kit.media_tokens import video_metadata
 from mveb_sdk.adapter_kit.user_text import UserText
 
 
@@ -21,10 +23,14 @@ class MessageEncoder(ABC):
     max_tokens_of_text_alone: ClassVar[int | None] = None
 
     def __init__(self, spec: ModelSpec, options: LoadOptions, **loading: Any) -> None:
-        self.spec, self.pipeline = spec, load_pipeline(options, **loading)
-        self.processor = self.pipeline[0].processor
-        self.as_text = UserText(self.processor.tokenizer, spec.max_tokens)
-        skip_logits(self.pipeline[0].model)
+        self.spec, self.pipeline = spec, load_pipeline(spec, options, **loading)
+        # A model that reads no text, or that is no transformer, lacks one or another of these.
+        self.processor = getattr(self.pipeline[0], "processor", None)
+        tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        has_tokens = isinstance(tokenizer, PreTrainedTokenizerBase)
+        self.as_text: Callable[[str], str] = UserText(tokenizer, spec.max_tokens) if has_tokens else str
+        if spec.fusion == "joint":
+            skip_logits(self.pipeline[0].model)
 
     @abstractmethod
     def video_input(self, clip: Clip) -> Any:
@@ -44,7 +50,8 @@ class MessageEncoder(ABC):
         # Not through `encode`, which jina's code replaces for all models of the process.
         messages = [self._message(item) for item in items]
         features = self.pipeline.preprocess(messages, prompt=prompt, task=task, processing_kwargs=settings)
-        require_media_tokens(self.spec, self.processor, features["input_ids"], modalities)
+        if self.spec.fusion == "joint":
+            require_media_tokens(self.spec, self.processor, features["input_ids"], modalities)
         output = self.pipeline(batch_to_device(features, self.pipeline.device))
         vectors: torch.Tensor = output["sentence_embedding"][:, : self.pipeline.truncate_dim]
         return vectors
@@ -63,5 +70,4 @@ class MessageEncoder(ABC):
 def with_times(frames: torch.Tensor, clip: Clip) -> dict[str, Any]:
     """The frames, which may repeat the clip's last, with what the processor needs to write their times."""
     indices = [*clip.indices, *clip.indices[-1:] * (len(frames) - len(clip.indices))]
-    timing = {"fps": clip.fps, "total_num_frames": clip.total_frames, "duration": clip.duration}
-    return {"array": frames, "video_metadata": {**timing, "frames_indices": indices}}
+    return {"array": frames, "video_metadata": {**video_metadata(clip), "frames_indices": indices}}

@@ -13,11 +13,13 @@ from huggingface_hub import snapshot_download
 from sentence_transformers import SentenceTransformer
 from transformers import AutoVideoProcessor, PreTrainedModel
 
-from mveb_sdk import LoadOptions, ModelError
+from mveb_sdk import LoadOptions, ModelError, ModelSpec
 from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
 from mveb_sdk.adapter_kit.weights import (
+    PROCESSOR_FILES,
     SAFETENSORS_FILES,
+    TOKENIZER_FILES,
     checkpoint_file,
     holds_any,
     refusing_code,
@@ -29,7 +31,9 @@ _NEVER_LOADED = ("*.pt", "*.pth", "*.onnx*", "*.gguf", "*.h5", "*.msgpack", "*.o
 _MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json", "pytorch_model*")
 
 
-def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | None = None) -> Any:
+def load_pipeline(
+    spec: ModelSpec, options: LoadOptions, video_processor: Mapping[str, Any] | None = None
+) -> Any:
     """`video_processor` has settings for a video processor that takes the place of the checkpoint's own."""
     base = lora_base(options, _BASE_REVISIONS)
     if not any(source and checkpoint_file(source, "modules.json") for source in (options, base)):
@@ -44,6 +48,7 @@ def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | Non
         torch.random.fork_rng(devices=[]),
         refusing_code(options.checkpoint),
     ):
+        _require_preprocessing(spec, options.checkpoint, folder)
         parts = {}
         if video_processor:
             parts["video_processor"] = AutoVideoProcessor.from_pretrained(folder, **trust, **video_processor)
@@ -61,6 +66,16 @@ def load_pipeline(options: LoadOptions, video_processor: Mapping[str, Any] | Non
     return pipeline.eval()
 
 
+def _require_preprocessing(spec: ModelSpec, checkpoint: str, folder: Path) -> None:
+    """Without its files, transformers builds a tokenizer that has no vocabulary, and does not say so."""
+    files = {path.name for path in folder.rglob("*")}
+    needed = (TOKENIZER_FILES if name == "text" else PROCESSOR_FILES for name in spec.modalities)
+    if any(map(files.isdisjoint, needed)):
+        raise ModelError(
+            f"{checkpoint} lacks its processor or tokenizer. SentenceTransformer.save adds them."
+        )
+
+
 def _left_random(pipeline: Any) -> set[str]:
     # sentence-transformers drops the loading report, but transformers marks each weight that it has read.
     models = (module for module in pipeline.modules() if isinstance(module, PreTrainedModel))
@@ -71,7 +86,7 @@ def _left_random(pipeline: Any) -> set[str]:
         if not getattr(weight, "_is_hf_initialized", False)
     }
     keys = (key for key, weight in pipeline[0].named_parameters() if id(weight) in unread)
-    return {key for key in keys if ".lora_" not in key and ".lm_head." not in key}
+    return {key for key in keys if not any(part in key for part in (".lora_", ".lm_head.", ".pooler.dense."))}
 
 
 @contextmanager
@@ -95,10 +110,6 @@ def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path
             for pattern in _MODEL_FILES:
                 for path in weights.glob(pattern):
                     _place(path, folder / path.name)
-        if not has_chat_processor(LoadOptions(str(folder))):
-            raise ModelError(
-                f"{options.checkpoint} lacks its processor or tokenizer. SentenceTransformer.save adds them."
-            )
         yield folder
 
 

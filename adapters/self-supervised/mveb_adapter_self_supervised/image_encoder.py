@@ -14,12 +14,13 @@ class ImageEncoder(FramePooling):
         config = checkpoint.config(AutoConfig)
         if hasattr(config, "mask_ratio"):
             config.mask_ratio = 0.0  # a masked autoencoder would hide random patches
+        # timm keeps its preprocessing in config.json, and transformers sets its count of classes.
+        if is_timm := config.model_type == "timm_wrapper":
+            (config.model_args or {}).pop("num_classes", None)
         model = checkpoint.model(AutoModel, unused=("pooler.dense.",), config=config)
         # ViT's dense pooler is absent from most checkpoints, and untrained in many others.
         if hasattr(getattr(model, "pooler", None), "dense"):
             model.pooler = None
-        # timm keeps its preprocessing in config.json.
-        is_timm = config.model_type == "timm_wrapper"
         processor = (
             checkpoint.config(AutoImageProcessor) if is_timm else checkpoint.processor(AutoImageProcessor)
         )

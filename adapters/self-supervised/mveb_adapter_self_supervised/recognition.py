@@ -19,6 +19,8 @@ _NO_CLASSIFIER = (
     "aimv2_vision_model", "clip_vision_model", "dinov3_convnext", "dinov3_vit", "mlcd_vision_model", "pixio",
     "siglip_vision_model", "siglip2_vision_model", "vit_mae",
 )  # fmt: skip
+# These have a text tower, or take no pixels.
+_OTHER_CLASSIFIERS = ("clip", "metaclip_2", "siglip", "siglip2", "perceiver", "imagegpt")
 
 
 def vjepa2_for_config(spec: ModelSpec, config: Mapping[str, Any]) -> ModelSpec:
@@ -34,7 +36,7 @@ def _video_for_config(spec: ModelSpec, config: Mapping[str, Any]) -> ModelSpec:
 
 def entry_for(candidate: Candidate) -> ModelEntry | None:
     config, kind = candidate.config, candidate.config.get("model_type", "")
-    if candidate.has_own_code:
+    if not candidate.is_plain:
         return None
     spec = ModelSpec(
         name=candidate.name, paradigm="self-supervised", modalities={"video"}, ignores=ALL_CONTEXT
@@ -48,7 +50,7 @@ def entry_for(candidate: Candidate) -> ModelEntry | None:
         return ModelEntry(spec, f"{__package__}.video_encoder:VideoEncoder", _video_for_config)
     if kind in _SOUND_ENCODERS:
         encoder, seconds = _SOUND_ENCODERS[kind]
-        sampling = Sampling(audio_rate=_audio_rate(candidate), audio_max_seconds=seconds)
+        sampling = Sampling(audio_rate=candidate.audio_rate or 16_000, audio_max_seconds=seconds)
         spec = spec.replace(modalities={"audio"}, sampling=sampling)
         return ModelEntry(spec, f"{__package__}.sound_encoders:{encoder}")
     if "pretrained_cfg" in config or _is_image_encoder(config):
@@ -57,15 +59,10 @@ def entry_for(candidate: Candidate) -> ModelEntry | None:
     return None
 
 
-def _audio_rate(candidate: Candidate) -> int:
-    extractor = candidate.json("preprocessor_config.json") or candidate.json("processor_config.json")
-    return int(extractor.get("feature_extractor", extractor).get("sampling_rate", 16_000))
-
-
 def _is_image_encoder(config: Mapping[str, Any]) -> bool:
     if "model_type" not in config or "text_config" in config or "vision_config" in config:
         return False
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
 
     kinds = {*MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES, *_NO_CLASSIFIER}
-    return config["model_type"] in kinds - {"perceiver", "imagegpt"}  # these two take no pixels
+    return config["model_type"] in kinds.difference(_OTHER_CLASSIFIERS)

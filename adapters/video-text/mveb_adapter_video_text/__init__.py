@@ -54,7 +54,7 @@ def mveb_models() -> Iterator[ModelEntry]:
 @hookimpl(trylast=True)
 def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
     config, kind = candidate.config, candidate.config.get("model_type")
-    if candidate.has_own_code or (kind != "xclip" and kind not in _DUAL_ENCODERS):
+    if kind not in ("xclip", *_DUAL_ENCODERS) or not candidate.is_plain:
         return None
     spec = ModelSpec(
         name=candidate.name,

@@ -9,14 +9,15 @@ import numpy as np
 import PIL.Image
 import timm
 import torch
-from huggingface_hub import snapshot_download
-from timm.data.config import resolve_model_data_config
+import yaml
+from timm.data.config import resolve_data_config
 from timm.data.transforms_factory import create_transform
+from timm.models import load_checkpoint
 
+from mveb_adapter_timm import TRAINED_WEIGHTS, TRAINING_SETTINGS
 from mveb_sdk import Clip, Context, LoadOptions, ModelError, ModelSpec, Preprocessor, Vectors
 from mveb_sdk.adapter_kit.frames import Normalize
-
-_FILES = ["config.json", "model.safetensors"]
+from mveb_sdk.adapter_kit.weights import checkpoint_file
 
 
 class TimmResize(Preprocessor):
@@ -31,14 +32,12 @@ class TimmResize(Preprocessor):
 
 
 class FramePooling:
-    def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
+    def __init__(self, spec: ModelSpec, options: LoadOptions, model: Any, settings: dict[str, Any]) -> None:
         self.spec = spec
         self._device, self._dtype = torch.device(options.device), getattr(torch, options.dtype)
         # The classifier goes only after loading: with num_classes=0, timm lets missing weights pass.
-        model: Any = timm.create_model(f"local-dir:{_weights_folder(options)}", pretrained=True)
         model.reset_classifier(0)
         self.model = model.to(self._device, self._dtype).eval()
-        settings = resolve_model_data_config(model)
         self.preprocessor = TimmResize(settings)
         self._normalize = Normalize(*(tuple(255 * x for x in settings[key]) for key in ("mean", "std")))
 
@@ -54,14 +53,28 @@ class FramePooling:
         return torch.stack([rows.mean(dim=0) for rows in by_clip])
 
 
-def _weights_folder(options: LoadOptions) -> Path:
-    folder = Path(options.checkpoint)
-    if options.revision:
-        folder = Path(snapshot_download(options.checkpoint, revision=options.revision, allow_patterns=_FILES))
-    # Without model.safetensors, timm would fall back on a pickle.
-    if missing := [name for name in _FILES if not (folder / name).is_file()]:
-        raise ModelError(
-            f"{options.checkpoint} lacks {' and '.join(missing)}. Save the model with "
-            "timm.models.save_for_hf(model, folder, safe_serialization=True)."
-        )
-    return folder
+def published(spec: ModelSpec, options: LoadOptions) -> FramePooling:
+    """From the Hub, or from a folder that `timm.models.save_for_hf` wrote."""
+    model = timm.create_model(f"local-dir:{_file(options, 'config.json').parent}")
+    load_checkpoint(model, str(_file(options, "model.safetensors", "pytorch_model.bin")), weights_only=True)
+    return FramePooling(spec, options, model, resolve_data_config(model=model))
+
+
+def trained(spec: ModelSpec, options: LoadOptions) -> FramePooling:
+    """The best epoch, with its moving average of weights if it kept one, at the size it was trained on."""
+    arguments = yaml.safe_load(_file(options, TRAINING_SETTINGS).read_text())
+    model = timm.create_model(
+        arguments["model"],
+        num_classes=arguments.get("num_classes"),
+        global_pool=arguments.get("gp"),
+        **arguments.get("model_kwargs") or {},
+    )
+    load_checkpoint(model, str(_file(options, TRAINED_WEIGHTS)), use_ema=True, weights_only=True)
+    return FramePooling(spec, options, model, resolve_data_config(arguments, model=model))
+
+
+def _file(options: LoadOptions, *names: str) -> Path:
+    for name in names:
+        if path := checkpoint_file(options, name):
+            return path
+    raise ModelError(f"{options.checkpoint} lacks {' or '.join(names)}.")

@@ -1,8 +1,11 @@
+from argparse import Namespace
+
 import numpy as np
 import PIL.Image
 import pytest
 import timm
 import torch
+import yaml
 from safetensors.torch import load_file, save_file
 
 from mveb_sdk import Clip, ModelError, Parts, embed, load_model
@@ -81,8 +84,11 @@ def test_a_missing_weight_is_an_error(tmp_path):
         load_model(MODEL, tmp_path, device="cpu")
 
 
-def test_a_pickle_is_not_loaded(tmp_path):
-    saved(tmp_path, "test_resnet")
-    (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(ModelError, match=r"lacks model\.safetensors"):
-        load_model(MODEL, tmp_path, device="cpu")
+def test_a_training_run_is_recognised_with_its_size_and_its_averaged_weights(tmp_path):
+    arguments = {"model": "test_resnet", "num_classes": 3, "img_size": 48, "mean": [0.1, 0.2, 0.3]}
+    last, averaged = (timm.create_model("test_resnet", num_classes=3) for _ in range(2))
+    weights = {"state_dict": last.state_dict(), "state_dict_ema": averaged.state_dict()}
+    torch.save({**weights, "args": Namespace(**arguments)}, tmp_path / "model_best.pth.tar")
+    (tmp_path / "args.yaml").write_text(yaml.safe_dump(arguments))
+    averaged.pretrained_cfg |= {"input_size": (3, 48, 48), "mean": arguments["mean"]}
+    assert_matches_timm(load_model(str(tmp_path), device="cpu"), averaged, clip_of(2))

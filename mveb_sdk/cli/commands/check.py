@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A name from `mveb-sdk models`.")],
+    model: Annotated[str, typer.Argument(help="A registered name, a Hub id, a folder or file.py:Name.")],
     checkpoint: Annotated[
         str | None, typer.Option(help="Other weights: a folder, or a hub id[@revision].")
     ] = None,

@@ -24,7 +24,7 @@ def _option(panel: str, text: str, *names: str) -> Any:
 
 
 def command(
-    model: Annotated[list[str], _option(_MODEL, "A name from `mveb-sdk models`. Repeat it for several.")],
+    model: Annotated[list[str], _option(_MODEL, "A name, Hub id, folder or file.py:Name. Repeatable.")],
     benchmark: Annotated[list[str] | None, _option(_TASKS, "Such as MVEB or starter.")] = None,
     task: Annotated[list[str] | None, _option(_TASKS, "A task's name, or a task file.")] = None,
     data: Annotated[list[Path] | None, _option(_TASKS, "A folder of clips.")] = None,

@@ -1,0 +1,52 @@
+"""Unregistered models that take video, against the way that transformers itself prompts them."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from mveb_sdk import Parts, embed, get_model, load_model, read_video
+from mveb_sdk.adapter_kit.media_tokens import video_metadata
+from mveb_sdk.testing import assert_conforms
+from support import adapters, qwen
+
+
+@torch.no_grad()
+def by_transformers(location, clip):
+    processor = transformers.AutoProcessor.from_pretrained(location)
+    model = transformers.AutoModelForImageTextToText.from_pretrained(location, dtype=torch.float32)
+    turn = {"role": "user", "content": [{"type": "video", "video": clip.frames}]}
+    inputs = processor.apply_chat_template(
+        [turn], tokenize=True, return_dict=True, return_tensors="pt",
+        processor_kwargs={"do_sample_frames": False, "video_metadata": [video_metadata(clip)]},
+    )  # fmt: skip
+    return torch.nn.functional.normalize(model.base_model(**inputs).last_hidden_state[:, -1]).numpy()
+
+
+@pytest.mark.parametrize("save", [qwen.save_qwen2_vl, qwen.save_qwen3_vl])
+def test_a_folder_is_read_at_the_last_token_and_conforms(save, tmp_path):
+    encoder = load_model(str(save(tmp_path)), device="cpu", dtype="float32")
+    clip = adapters.sample_clip(0, encoder.spec.sampling)
+    adapters.assert_same_vectors(
+        embed(encoder, [Parts(video=clip)]), by_transformers(tmp_path, clip), 0.99999
+    )
+    assert_conforms(encoder, dtype="float32")
+
+
+def test_a_thinker_keeps_its_sound(tmp_path):
+    model = get_model(str(qwen.save_thinker(tmp_path)))
+    assert "audio" in model.spec.modalities
+    assert model.entry.loader == get_model("Qwen/Qwen2.5-Omni-3B").entry.loader
+
+
+@pytest.mark.exhaustive
+def test_smolvlm_by_name_on_real_clips(shared):
+    name = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+    encoder = load_model(name, dtype="float32")
+    sampling = encoder.spec.sampling.replace(num_frames=2)
+    clips = [read_video(path, sampling) for path in adapters.real_clips(shared)[:2]]
+    vectors = embed(encoder, [Parts(video=clip) for clip in clips])
+    adapters.assert_same_vectors(vectors[:1], by_transformers(name, clips[0]), 0.99999)
+    assert adapters.cosines(vectors[:1], vectors[1:]) < 0.9999
+    short, long = Parts(text="a dog"), Parts(text="a cat that sleeps on a warm roof")
+    np.testing.assert_allclose(embed(encoder, [short, long])[0], embed(encoder, [short])[0], atol=1e-4)
