@@ -16,7 +16,7 @@ def locations(package: str) -> list[str]:
     """The file or the folders that a top-level name would be imported from."""
     with suppress(ImportError, ValueError):
         if spec := find_spec(package):
-            return list(spec.submodule_search_locations or filter(None, [spec.origin]))
+            return list(map(str, spec.submodule_search_locations or filter(None, [spec.origin])))
     return list(filter(None, [getattr(sys.modules.get(package), "__file__", None)]))
 
 
