@@ -24,6 +24,11 @@ def say(message: str, style: str | None = None) -> None:
     messages.print(_printable(message), style=style, soft_wrap=True)
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(_printable(line))
+
+
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
 

@@ -30,6 +30,7 @@ class Format(StrEnum):
     json = "json"
     csv = "csv"
     markdown = "markdown"
+    latex = "latex"
 
 
 Folders = Annotated[
@@ -52,6 +53,9 @@ Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the published re
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", help="Leave out a model; * matches any text. Repeatable.")
 ]
+MetricOption = Annotated[
+    str | None, typer.Option("--metric", help="Another metric, such as R@1. Tasks without it are left out.")
+]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print.")]
 
 
@@ -72,7 +76,9 @@ def read_runs(
     refresh: bool,
     exclude: Sequence[str] | None,
     tasks: Collection[str] | None = None,
+    metric: str | None = None,
 ) -> list[StoredRun]:
+    from mveb_sdk.ranking.metric_choice import with_metric
     from mveb_sdk.results.published import PUBLIC_RESULTS, read_published
     from mveb_sdk.results.reading import merge_runs, read_results
 
@@ -94,7 +100,7 @@ def read_runs(
         if not (matched := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
             raise unknown_name("model", pattern, names, "--exclude matches none of these results.")
         runs = [run for run in runs if run.model not in matched]
-    return runs
+    return with_metric(runs, metric) if metric else runs
 
 
 def read_table(
@@ -106,6 +112,7 @@ def read_table(
     exclude: Sequence[str] | None,
     published_default: str = "MVEB",
     all_steps: bool = False,
+    metric: str | None = None,
 ) -> ScoreTable:
     """With no tasks named: those in `folders` or, for published results alone, `published_default`."""
     from mveb_sdk.ranking.score_table import score_table
@@ -114,18 +121,21 @@ def read_table(
     if not (folders or benchmark or tasks):
         benchmark = published_default
     only = get_benchmark(benchmark).task_names if benchmark and not tasks else None
-    runs = read_runs(folders, published, refresh, exclude, only)
-    return score_table(runs, benchmark, tasks or (), all_steps)
+    runs = read_runs(folders, published, refresh, exclude, only, metric)
+    table = score_table(runs, benchmark, tasks or (), all_steps)
+    return table.held() if metric else table
 
 
 def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None:
     """One table is a JSON array; several are an object of arrays. Notes go where they spoil no data."""
-    from mveb_sdk.report.listing import to_csv, to_markdown
+    from mveb_sdk.report.listing import to_csv, to_latex, to_markdown
 
     if as_json or form is Format.json:
         print_json(tables[0].rows if len(tables) == 1 else {table.key: table.rows for table in tables})
     elif form is Format.csv:
         print(to_csv(tables), end="")
+    elif form is Format.latex:
+        print(to_latex(tables), end="")
     elif form is Format.markdown:
         print(to_markdown(tables), end="")
         return
@@ -133,13 +143,15 @@ def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None
         if form is Format.table and not as_json and table.rows:
             print(end="\n" if index else "")
             _print_in_terminal(table)
+        if table.finding:
+            say(table.finding)
         later = {note for other in tables[index + 1 :] for note in other.notes}
         for note in (note for note in table.notes if note not in later):
             say(note, style="dim")
 
 
 def _print_in_terminal(table: Listing) -> None:
-    columns = [(column, [column.text(row) for row in table.rows]) for column in table.columns]
+    columns = list(zip(table.columns, map(list, zip(*table.lines, strict=True)), strict=True))
     needed = sum(max(map(len, [column.title, *cells])) + 2 for column, cells in columns)
     too_narrow = sys.stdout.isatty() and needed > shutil.get_terminal_size().columns
     titles, shown = [], []

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from mveb_sdk.cli.output import print_json, print_table, say
+from mveb_sdk.cli.output import print_json, print_lines, print_table, say
 from mveb_sdk.models.lookup import get_model
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
@@ -31,6 +32,25 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         columns = ["Task", "Metric", "Score", *(["Chance"] if has_chance else []), "Note"]
         rows = [_row(run, task) for task in tasks]
         print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
+    if len(runs) > 1:
+        _show_verdicts(runs)
+
+
+def _show_verdicts(runs: Sequence[Run]) -> None:
+    """Of these runs alone, whatever else the output folder holds."""
+    from mveb_sdk.ranking.score_table import score_table
+    from mveb_sdk.ranking.verdicts import verdicts
+    from mveb_sdk.report.verdict_text import verdict_lines
+    from mveb_sdk.results.reading import read_results
+
+    files = {file.resolve() for run in runs for file in run.files.values()}
+    stored = [
+        replace(run, results=own)
+        for run in read_results(*sorted({file.parent for file in files}))
+        if (own := {task: result for task, result in run.results.items() if result.path.resolve() in files})
+    ]
+    if len(stored) > 1 and (found := verdicts(score_table(stored, all_steps=True))):
+        print_lines(["", *verdict_lines(found)])
 
 
 def _ran(task: Task, runs: Sequence[Run]) -> bool:

@@ -165,7 +165,7 @@ class Classification(Family[ClassificationDefinition]):
     instruction = "Classify user passages."
     mteb_type = "VideoClassification"
     metrics = (
-        Metric("accuracy"),
+        Metric("accuracy", title="Accuracy"),
         *(
             Metric(name + average, statistic=None)
             for name in ("f1", "precision", "recall", "ap")

@@ -184,8 +184,8 @@ class Clustering(Family[ClusteringDefinition]):
     instruction = "Identify categories in user passages."
     mteb_type = "VideoClustering"
     metrics = (
-        Metric("v_measure", statistic=_reweighted_v_measure),
-        *(Metric(name, low=-1, statistic=None) for name in ("ami", "ari")),
+        Metric("v_measure", statistic=_reweighted_v_measure, title="V-measure"),
+        *(Metric(name, low=-1, statistic=None, title=name.upper()) for name in ("ami", "ari")),
         *(Metric(name, statistic=None) for name in _B_CUBED),
     )
 

@@ -43,3 +43,7 @@ class Metric:
     higher_is_better: bool = True
     statistic: Callable[[Sequence[Prediction]], Statistic] | None = mean_of_items
     """How the predictions give the score, which is what intervals need. `None` if they do not."""
+    title: str | None = None
+    """For people, if the name will not do."""
+    term: Callable[[Prediction], float] | None = None
+    """An item's score by this metric, from a prediction that was made for another main score."""

@@ -108,7 +108,9 @@ class PairDefinition(LabelledDefinition):
 
 def _metric(function: str, name: str) -> Metric:
     return Metric(
-        f"{function}_{name}", statistic=partial(_reweighted_ap, function=function) if name == "ap" else None
+        f"{function}_{name}",
+        statistic=partial(_reweighted_ap, function=function) if name == "ap" else None,
+        title="Average precision" if (function, name) == ("max", "ap") else None,
     )
 
 

@@ -7,6 +7,7 @@ from math import exp, sqrt
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.item_bootstrap import Resamples, resample
+from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
@@ -52,10 +53,11 @@ def stored_predictions(result: StoredResult) -> list[list[Prediction]] | None:
     if result.record is None or not path.exists():
         return None
     try:
-        return read_predictions(path)
+        entries = read_predictions(path)
     except StorageError as error:
         logger.warning("No interval for %s: %s", result.task, error)
         return None
+    return result.rescored(entries) if isinstance(result, Rescored) else entries
 
 
 def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) -> Interval:

@@ -59,6 +59,16 @@ def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
     return replace(main, apart=apart)
 
 
+def ranked_order(table: ScoreTable) -> list[Entrant]:
+    """Every entrant: by the main ranking, then by the others, and then the rest."""
+    order = []
+    for part in (part.complete() for part in parts(table)):
+        if part.entrants:
+            totals, means = _points(part).sum(axis=1), part.averaged().merits.sum(axis=1)
+            order += [part.entrants[index] for index in np.lexsort((-means, -totals))]
+    return list(dict.fromkeys([*order, *table.entrants]))
+
+
 def _leaderboard(table: ScoreTable, seed: int) -> Leaderboard:
     ranked = table.complete()
     unranked = [

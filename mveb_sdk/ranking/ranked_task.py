@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from mveb_sdk.families.definition import LETTERS
 from mveb_sdk.families.lookup import all_families
+from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.results.record import Record, Scale
 from mveb_sdk.tasks.catalogue import catalogue
@@ -59,6 +60,8 @@ class RankedTask:
     known_issues: Sequence[str] = ()
     edition: Edition | None = None
     """`None` for the catalogue's tasks and mteb's, whose published results were not all made alike."""
+    suite: str | None = None
+    chance: float | None = None
 
     @property
     def is_own(self) -> bool:
@@ -138,13 +141,14 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
     known_issues = known.known_issues if known else ()
     if catalogued := catalogue().get(name):
         partner = catalogued.audio_partner
+        metric = next((each.metric for each in results if isinstance(each, Rescored)), catalogued.metric)
         return RankedTask(
             name,
             frozenset((catalogued.definitions["v1"].split, subset) for subset in catalogued.subsets),
             catalogued.family,
             catalogued.category,
-            catalogued.main_score,
-            Scale.of(catalogued.metric),
+            metric.name,
+            Scale.of(metric),
             partner.task if partner and partner.this_is == "va" else None,
             catalogued,
             known_issues,
@@ -170,6 +174,8 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
         None,
         known_issues,
         edition,
+        next((each.suite for each in records if each.suite), None),
+        next((each.chance[facts.main_score] for each in records if facts.main_score in each.chance), None),
     )
 
 

@@ -107,6 +107,10 @@ class ScoreTable:
         """The same models, on the tasks that all of them have."""
         return self.nearly_complete()._held_by(1)
 
+    def held(self) -> ScoreTable:
+        """Only the tasks that some entrant has a result for."""
+        return self.with_tasks(lambda task: any(task.name in e.run.results for e in self.entrants))
+
     def _held_by(self, share: float) -> ScoreTable:
         held = (~np.isnan(self.scores)).sum(axis=0) >= max(1, share * len(self.entrants))
         return replace(self, tasks=[task for task, kept in zip(self.tasks, held, strict=True) if kept])
@@ -157,9 +161,9 @@ def _unusual(
     return found
 
 
-def abridged(names: Sequence[str], most: int = 3) -> str:
+def abridged(names: Sequence[str], most: int = 3, joint: str = ", ") -> str:
     rest = len(names) - most
-    return ", ".join(names) if rest <= 1 else f"{', '.join(names[:most])} and {rest} more"
+    return joint.join(names) if rest <= 1 else f"{joint.join(names[:most])} and {rest} more"
 
 
 def score_table(

@@ -1,7 +1,7 @@
 """The analyses, as tables."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from mveb_sdk.ranking.audio_gain import AudioGain, GroupGain
@@ -11,6 +11,7 @@ from mveb_sdk.ranking.paradigms import Paradigms
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import abridged
 from mveb_sdk.ranking.selection import Agreement, TaskSelection
+from mveb_sdk.report.findings import audio_finding
 from mveb_sdk.report.leaderboard_tables import MODEL, counted, identity, mixing_notes, scale_notes
 from mveb_sdk.report.listing import Heading, Listing, correlation, duration, plain, size
 from mveb_sdk.results.record import Scale
@@ -41,7 +42,10 @@ def audio_tables(gain: AudioGain) -> list[Listing]:
     labelled = Heading("model_labelled_pairs", "Model-labelled pairs", plain)
     split = split if len(split) > 1 else []
     return [
-        table("grounding", gain.by_grounding, models, pairs, labelled, notes=notes),
+        replace(
+            table("grounding", gain.by_grounding, models, pairs, labelled, notes=notes),
+            finding=audio_finding(gain),
+        ),
         table("paradigm", gain.by_paradigm, *split, models),
         table("model", gain.by_model, *split, pairs),
         table("task", gain.by_task, models),
@@ -140,8 +144,8 @@ def agreement_tables(result: Agreement) -> list[Listing]:
         Heading("tasks", "Tasks", plain),
         Heading("pool_tasks", "Of", plain),
         Heading("models", "Models", plain),
-        Heading("pearson", "Pearson", "{:.3f}".format),
-        Heading("spearman", "Spearman", "{:.3f}".format),
+        Heading("pearson", "Pearson", "{:z.3f}".format),
+        Heading("spearman", "Spearman", "{:z.3f}".format),
         Heading("time_saved", "Time saved", "{:.0%}".format),
     ]
     rows = [

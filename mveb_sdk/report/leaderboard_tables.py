@@ -1,14 +1,18 @@
 """The leaderboard, the scores behind it and the contamination audit, as tables."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from mveb_sdk.ranking.contamination import contamination
 from mveb_sdk.ranking.entrants import Entrant
 from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard
-from mveb_sdk.ranking.ranked_task import MISSING, group_titles
+from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
+from mveb_sdk.ranking.titles import task_titles
+from mveb_sdk.report.findings import overlap_finding, trained_sources
 from mveb_sdk.report.listing import Heading, Listing, plain, size
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
@@ -48,7 +52,17 @@ def scale_notes(table: ScoreTable) -> list[str]:
     return [f"No mean includes the tasks with a scale of their own: {abridged(own, 5)}."]
 
 
-def _item_interval(result: StoredResult) -> tuple[float, float] | None:
+def chance_text(tasks: Sequence[RankedTask]) -> str:
+    """Of their mean. Empty unless all have a chance level."""
+    known = [task.chance for task in tasks if task.chance is not None]
+    return tasks[0].scale.rough_text(fmean(known)) if len(known) == len(tasks) else ""
+
+
+def model_heading(table: ScoreTable) -> Heading:
+    return replace(MODEL, foot="Chance") if any(task.chance is not None for task in table.tasks) else MODEL
+
+
+def item_interval(result: StoredResult) -> tuple[float, float] | None:
     interval = score_interval(result)
     return (interval.low, interval.high) if interval else None
 
@@ -99,6 +113,8 @@ def ranking_table(board: Leaderboard) -> Listing:
                 sorted({row.entrant.run.results[task.name].protocol for task in table.tasks})
             ),
             "marks": list(row.marks),
+            "trained_on": trained_sources(row.contamination),
+            **({"chance": {task.name: task.chance for task in table.tasks}} if table.is_own else {}),
             "scores": dict(row.scores),
             **(_elsewhere(board, row.entrant) if board.apart else {}),
         }
@@ -107,30 +123,40 @@ def ranking_table(board: Leaderboard) -> Listing:
     columns = [
         Heading("rank", "Rank", plain),
         Heading("rank_interval", "Rank 95%", plain),
-        MODEL,
+        model_heading(table),
         Heading("borda", "Borda", plain),
     ]
     if standard:
         percent = Scale().text
         columns += [
-            Heading("mean", "Mean", percent),
+            Heading("mean", "Mean", percent, foot=chance_text(standard)),
             Heading("mean_interval", "Mean 95%", percent),
             Heading("mean_of_families", "Family mean", percent, detail=True),
             *(
-                Heading("families", title, percent, item=group, detail=True)
+                Heading(
+                    "families",
+                    title,
+                    percent,
+                    item=group,
+                    detail=True,
+                    foot=chance_text([task for task in standard if task.group == group]),
+                )
                 for group, title in group_titles(standard).items()
             ),
         ]
     for task in own_scale:
         for row, standing in zip(rows, board.rows, strict=True):
             row.setdefault("scales", {})[task.name] = task.scale.range_and_direction()
-            row.setdefault("item_interval", {})[task.name] = _item_interval(
+            row.setdefault("item_interval", {})[task.name] = item_interval(
                 standing.entrant.run.results[task.name]
             )
         score = Heading(
             "scores", task.metric_label, task.scale.text, task.name, lowest_first=task.scale.sign < 0
         )
-        columns += [score, replace(score, key="item_interval", title="95% over items")]
+        columns += [
+            replace(score, foot=chance_text([task])),
+            replace(score, key="item_interval", title="95% over items"),
+        ]
     notes = scale_notes(table)
     for issue in dict.fromkeys(issue for task in table.tasks for issue in task.known_issues):
         affected = [task.name for task in table.tasks if issue in task.known_issues]
@@ -149,6 +175,8 @@ def ranking_table(board: Leaderboard) -> Listing:
             "Unseen % is mteb's zero-shot percentage: the tasks not among a model's declared training data "
             "(NA: undisclosed). By source also counts tasks that share a source data set with it."
         )
+    if any(row["trained_on"] for row in rows):
+        columns.append(Heading("trained_on", "Trained on", detail=True))
     if any(row.marks for row in board.rows):
         columns.append(Heading("marks", "Differs in"))
         notes.append("A row that differs was not made like the others, so its rank is only indicative.")
@@ -157,9 +185,10 @@ def ranking_table(board: Leaderboard) -> Listing:
     if not rows:
         notes = ["No model has a comparable result for every task. --benchmark and --task choose fewer."]
     if table.is_own and (board.apart or board.unranked) and rows:
-        notes.insert(0, f"Tasks: {abridged([task.name for task in table.tasks], 8)}.")
+        notes.insert(0, f"Tasks: {abridged(list(task_titles(table.tasks).values()), 8, '; ')}.")
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"
-    return Listing("leaderboard", title, columns, rows, notes)
+    finding = overlap_finding([row.contamination for row in board.rows], names_the_clean=False)
+    return Listing("leaderboard", title, columns, rows, notes, finding)
 
 
 def _clip_notes(board: Leaderboard) -> list[str]:
@@ -189,41 +218,6 @@ def unranked_table(board: Leaderboard) -> Listing:
     columns = [MODEL, Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
     title = "Not in every ranking" if board.apart else "Not ranked"
     return Listing("unranked", f"{title}, for lack of some of the {tasks} tasks", columns, rows)
-
-
-def task_scores_table(table: ScoreTable) -> Listing:
-    """Every score, with its interval over items where the run's predictions are at hand."""
-    rows: list[dict[str, Any]] = []
-    for entrant in table.entrants:
-        for task in table.tasks:
-            if result := entrant.run.results.get(task.name):
-                unranked = task.why_unranked(entrant.run)
-                metric, scale = (
-                    (result.record.main_score, result.scale)
-                    if result.record
-                    else (task.main_score, task.scale)
-                )
-                rows.append(
-                    {
-                        **identity(entrant),
-                        "task": task.name,
-                        "family": task.family,
-                        "score": result.score if unranked else task.score(entrant.run),
-                        "interval": _item_interval(result),
-                        "note": unranked,
-                        "metric": scale.describe(metric),
-                        "scale": scale.range_and_direction(),
-                    }
-                )
-    columns = [
-        MODEL,
-        Heading("task", "Task"),
-        Heading("score", "Score", Scale.text, by_row_scale=True),
-        Heading("interval", "95% over items", Scale.text, by_row_scale=True),
-        *([] if all(Scale(**row["scale"]).is_standard for row in rows) else [Heading("metric", "Metric")]),
-        *([Heading("note", "Note", absent="")] if any(row["note"] for row in rows) else []),
-    ]
-    return Listing("scores", f"{table.name}: scores by task", columns, rows, mixing_notes(table))
 
 
 def contamination_table(table: ScoreTable) -> Listing:
@@ -259,5 +253,10 @@ def contamination_table(table: ScoreTable) -> Listing:
             "It can predate a disclosure."
         )
     return Listing(
-        "contamination", f"{table.name}: declared overlap with training data", columns, rows, notes
+        "contamination",
+        f"{table.name}: declared overlap with training data",
+        columns,
+        rows,
+        notes,
+        overlap_finding(audits),
     )

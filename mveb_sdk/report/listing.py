@@ -15,6 +15,20 @@ Cells = Mapping[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#]|:(?=//)|(?<=www)\.")
+_LATEX_SYNTAX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[]*"},  # the end of the line above would take these as its own
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "█": r"\rule{2pt}{1ex}",
+        "░": r"\hspace*{2pt}",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,8 @@ class Heading:
     """`number` is a method of `Scale`, and each row has its own under `scale`."""
     lowest_first: bool = False
     """The page sorts it upwards at first."""
+    foot: str = ""
+    """Its cell in a last line that is no row, such as the chance level."""
 
     def value(self, row: Cells) -> Any:
         return row[self.key] if self.item is None else row[self.key].get(self.item)
@@ -59,6 +75,15 @@ class Listing:
     """JSON values: scores are never multiplied, an interval is a tuple under a key that ends in `interval`.
     JSON and CSV give every key of a row, shown in a column or not."""
     notes: Sequence[str] = ()
+    finding: str | None = None
+    """What it shows, in a sentence."""
+
+    @property
+    def lines(self) -> list[list[str]]:
+        """The cells as text, less the titles."""
+        lines = [[column.text(row) for column in self.columns] for row in self.rows]
+        foot = [column.foot for column in self.columns]
+        return [*lines, foot] if any(foot) else lines
 
 
 def plain(value: float) -> str:
@@ -66,7 +91,7 @@ def plain(value: float) -> str:
 
 
 def correlation(value: float) -> str:
-    return f"{value:.2f}"
+    return f"{value:z.2f}"
 
 
 def size(parameters: float) -> str:
@@ -78,7 +103,7 @@ def size(parameters: float) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 3600:
         return f"{seconds / 3600:.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.{1 if seconds >= 1 else 2}f} s"
 
 
 def to_markdown(tables: Sequence[Listing]) -> str:
@@ -87,9 +112,11 @@ def to_markdown(tables: Sequence[Listing]) -> str:
         lines = [
             [_markdown_text(column.title) for column in table.columns],
             ["--:" if column.number else ":--" for column in table.columns],
-            *([_markdown_text(column.text(row)) for column in table.columns] for row in table.rows),
+            *(list(map(_markdown_text, line)) for line in table.lines),
         ]
         blocks.append(f"### {_markdown_text(table.title)}")
+        if table.finding:
+            blocks.append(_markdown_text(table.finding))
         if table.rows:
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
         blocks += map(_markdown_text, table.notes)
@@ -98,6 +125,33 @@ def to_markdown(tables: Sequence[Listing]) -> str:
 
 def _markdown_text(text: str) -> str:
     return html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", _CONTROL.sub(" ", text)), quote=False)
+
+
+def to_latex(tables: Sequence[Listing]) -> str:
+    """For the booktabs package."""
+    blocks = []
+    for table in (table for table in tables if table.rows):
+        head, *lines = (
+            " & ".join(map(_latex_text, cells)) + r" \\"
+            for cells in ([column.title for column in table.columns], *table.lines)
+        )
+        body, foot = lines[: len(table.rows)], lines[len(table.rows) :]
+        alignment = "".join("r" if column.number else "l" for column in table.columns)
+        block = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_latex_text(table.title)}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            *(r"\toprule", head, r"\midrule", *body, *([r"\midrule", *foot] if foot else []), r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        blocks.append("\n".join(block) + "\n")
+    return "\n".join(blocks)
+
+
+def _latex_text(text: str) -> str:
+    return _CONTROL.sub(" ", text).translate(_LATEX_SYNTAX)
 
 
 def to_csv(tables: Sequence[Listing]) -> str:

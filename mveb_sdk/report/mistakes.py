@@ -4,6 +4,8 @@ import base64
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from math import inf
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import MediaError, StorageError
@@ -12,6 +14,7 @@ from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.report.classes import Confusion, confusion, is_wrong
 from mveb_sdk.report.timeline import timeline_picture
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.private_paths import file_name
@@ -42,6 +45,8 @@ class Mistake:
     other: ShownItem | None
     expected: ShownItem
     predicted: ShownItem
+    rank: int | None
+    """Where the model put the first right answer, if it ranks them."""
     timeline: str | None
 
 
@@ -50,6 +55,19 @@ class TaskMistakes:
     worst: Sequence[Mistake]
     wrong: int
     items: int
+    confusion: Confusion | None
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Between two runs on the same questions."""
+
+    only_first_right: int
+    only_second_right: int
+    both_wrong: int
+    items: int
+    examples: Sequence[tuple[Mistake, bool]]
+    """Each a mistake of one run alone, and whether that is the first."""
 
 
 @dataclass
@@ -64,26 +82,37 @@ class MistakeFinder:
 
     def find(self, result: StoredResult) -> TaskMistakes | None:
         """`None` where the predictions are gone."""
-        path = predictions_path(result.path)
-        if not path.exists():
+        if (predictions := _predictions(result)) is None:
             return None
-        try:
-            predictions = [prediction for entry in read_predictions(path) for prediction in entry]
-        except StorageError as error:
-            logger.warning("No mistakes are shown for %s: %s", result.task, error)
+        wrong = list(filter(is_wrong, predictions))
+        worst = [self._mistake(prediction) for prediction in _worst(wrong, result.scale, self.most)]
+        classes = confusion(predictions) if self.most and result.scale.is_standard else None
+        return TaskMistakes(worst, len(wrong), len(predictions), classes)
+
+    def disagreement(self, first: StoredResult, second: StoredResult) -> Disagreement | None:
+        a, b = _predictions(first), _predictions(second)
+        if not (a and b and first.scale.is_standard) or [row.id for row in a] != [row.id for row in b]:
             return None
-        wrong = [prediction for prediction in predictions if _is_wrong(prediction)]
-        worst = [
-            Mistake(
-                self._shown(prediction.item),
-                self._shown(prediction.other) if prediction.other else None,
-                self._shown(prediction.expected),
-                self._shown(prediction.predicted),
-                timeline_picture(prediction),
-            )
-            for prediction in _worst(wrong, result.scale, self.most)
-        ]
-        return TaskMistakes(worst, len(wrong), len(predictions))
+        pairs = list(zip(a, b, strict=True))
+        of_first = [x for x, y in pairs if is_wrong(x) and not is_wrong(y)]
+        of_second = [y for x, y in pairs if is_wrong(y) and not is_wrong(x)]
+        in_turn = zip_longest(*(_worst(each, first.scale, self.most) for each in (of_second, of_first)))
+        examples = [(row, bool(side)) for rows in in_turn for side, row in enumerate(rows) if row]
+        return Disagreement(
+            len(of_second),
+            len(of_first),
+            sum(is_wrong(x) and is_wrong(y) for x, y in pairs),
+            len(pairs),
+            [(self._mistake(row), is_first) for row, is_first in examples[: self.most]],
+        )
+
+    def _mistake(self, prediction: Prediction) -> Mistake:
+        other = self._shown(prediction.other) if prediction.other else None
+        item, expected, predicted = map(
+            self._shown, (prediction.item, prediction.expected, prediction.predicted)
+        )
+        rank = (prediction.detail or {}).get("rank")
+        return Mistake(item, other, expected, predicted, rank, timeline_picture(prediction))
 
     def _shown(self, value: str | Item) -> ShownItem:
         item = Item(text=value) if isinstance(value, str) else value
@@ -121,19 +150,22 @@ class MistakeFinder:
         return self._pictures[source]
 
 
-def _is_wrong(prediction: Prediction) -> bool:
-    # A query may have several right answers, of which `expected` is only one.
-    if prediction.detail and "rank" in prediction.detail:
-        return bool(prediction.detail["rank"] != 1)
-    return prediction.expected != prediction.predicted
+def _predictions(result: StoredResult) -> list[Prediction] | None:
+    path = predictions_path(result.path)
+    try:
+        return [row for entry in read_predictions(path) for row in entry] if path.exists() else None
+    except StorageError as error:
+        logger.warning("No mistakes are shown for %s: %s", result.task, error)
+        return None
 
 
 def _worst(wrong: Sequence[Prediction], scale: Scale, most: int) -> list[Prediction]:
-    """The worst first. Among equally bad ones, each expected answer once before any comes again."""
-    seen: dict[tuple[float, str | Item], int] = {}
+    """By score, then by how far down the right answer came, then each expected answer in turn."""
+    seen: dict[tuple[float, float, str | Item], int] = {}
     order = []
     for prediction in wrong:
-        key = (prediction.score, prediction.expected)
+        rank = (prediction.detail or {}).get("rank") or inf
+        key = (prediction.score, rank, prediction.expected)
         seen[key] = seen.get(key, 0) + 1
-        order.append((scale.sign * prediction.score, seen[key]))
+        order.append((scale.sign * prediction.score, -rank, seen[key]))
     return [wrong[index] for index in sorted(range(len(wrong)), key=order.__getitem__)[:most]]

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +11,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
 from mveb_sdk.errors import UsageError
@@ -21,20 +20,25 @@ from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.boards import boards
 from mveb_sdk.ranking.curves import StepCurves, step_curves
 from mveb_sdk.ranking.directions import direction_correlation
-from mveb_sdk.ranking.entrants import Entrant
 from mveb_sdk.ranking.frames import frame_curves
-from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard
+from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard, ranked_order
+from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.ranking.paradigms import paradigms
 from mveb_sdk.ranking.pareto import Cost, pareto
 from mveb_sdk.ranking.parts import parts
+from mveb_sdk.ranking.ranked_task import group_titles
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
-from mveb_sdk.report import analysis_tables, leaderboard_tables
+from mveb_sdk.ranking.titles import metric_title, task_titles
+from mveb_sdk.ranking.verdicts import Verdict, verdicts
+from mveb_sdk.report import analysis_tables, leaderboard_tables, verdict_text
 from mveb_sdk.report.curves import curve_table, curve_title
-from mveb_sdk.report.listing import Cells, Listing
-from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
+from mveb_sdk.report.heat_maps import HeatMap, heat_maps
+from mveb_sdk.report.listing import Listing
+from mveb_sdk.report.mistakes import MistakeFinder
+from mveb_sdk.report.own_runs import Links, own_runs, tracks
 from mveb_sdk.report.plots import inline_svg
 from mveb_sdk.results.private_paths import without_paths
-from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.results.reading import StoredRun
 
 MISTAKES = 4
 
@@ -47,20 +51,16 @@ class _Panel:
 
 
 @dataclass(frozen=True)
-class _Board:
-    board: Leaderboard
-    ranking: Listing
+class _Section:
+    """A benchmark or a folder."""
+
+    table: ScoreTable
+    rankings: Sequence[tuple[Leaderboard, Listing]]
     unranked: Listing
-    heat: Sequence[tuple[Entrant, Sequence[tuple[float, float] | None]]]
-    """For each task, the score and its shade from 0 to 1."""
+    heat_maps: Sequence[HeatMap]
     panels: Sequence[_Panel]
     audit: Listing | None
-
-
-@dataclass(frozen=True)
-class _OwnRun:
-    entrant: Entrant
-    tasks: Sequence[tuple[Cells, StoredResult, TaskMistakes | None]]
+    verdicts: Sequence[Verdict]
 
 
 def write_report(
@@ -76,7 +76,7 @@ def write_report(
     """On `benchmark` and `tasks` or, with neither, on all that the runs hold. `mistakes` is per task."""
     if benchmark or tasks:
         everything = score_table(runs, benchmark, tasks)
-        tables = [everything]
+        tables = [everything.held() if _is_rescored(runs) else everything]
     else:
         tables = boards(runs)
         everything = score_table(runs, tasks=sorted({task for run in runs for task in run.results}))
@@ -89,20 +89,39 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=leaderboard_tables.counted, without_paths=without_paths)
+    environment.filters.update(
+        counted=leaderboard_tables.counted,
+        chance_text=leaderboard_tables.chance_text,
+        without_paths=without_paths,
+        task_titles=task_titles,
+        metric_title=metric_title,
+    )
+    sections = [_section(each) for each in tables]
+    found = [verdict for section in sections for verdict in section.verdicts]
+    order = [entrant.run for section in sections for entrant in ranked_order(section.table)]
     with Workers(1) as workers:
-        own_runs = list(_own_runs(everything, MistakeFinder(mistakes, workers, show_outside)))
+        finder = MistakeFinder(mistakes, workers, show_outside)
+        own = own_runs(everything, order, finder)
+        disputes = [
+            (verdict, dispute)
+            for verdict in found
+            if verdict.rivals
+            and (dispute := finder.disagreement(verdict.best.result, verdict.rivals[0].result))
+        ]
     html = environment.get_template("report.html").render(
         title=title,
         version=version("mveb-sdk"),
         style=Markup((assets / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        boards=[_board(each) for table in tables for each in parts(table)],
+        sections=sections,
         curves=_curves(runs, everything),
         analyses=_analyses(everything, tables),
-        own_runs=own_runs,
-        tracks=_tracks(own_runs),
+        own_runs=own,
+        links=Links(own),
+        tracks=tracks(own),
+        disputes=disputes,
+        words=verdict_text,
         everything=everything,
     )
     path = Path(output).expanduser().absolute()
@@ -119,8 +138,15 @@ def _possible(*panels: Callable[[], _Panel]) -> list[_Panel]:
     return made
 
 
-def _board(scores: ScoreTable) -> _Board:
-    scores = replace(scores, tasks=sorted(scores.tasks, key=lambda task: (task.group, task.name)))
+def _is_rescored(runs: Sequence[StoredRun]) -> bool:
+    return any(isinstance(result, Rescored) for run in runs for result in run.results.values())
+
+
+def _section(scores: ScoreTable) -> _Section:
+    groups = list(group_titles(scores.tasks))
+    scores = replace(
+        scores, tasks=sorted(scores.tasks, key=lambda task: (groups.index(task.group), task.name))
+    )
     board = leaderboard(scores)
 
     def frontier(cost: Cost) -> _Panel:
@@ -129,35 +155,17 @@ def _board(scores: ScoreTable) -> _Board:
             raise UsageError("One cost makes no frontier.")
         return _Panel(f"Score against {cost}", inline_svg(result), [analysis_tables.pareto_table(result)])
 
-    return _Board(
-        board,
-        leaderboard_tables.ranking_table(board),
+    return _Section(
+        scores,
+        [(each, leaderboard_tables.ranking_table(each)) for each in (board, *board.apart)],
         leaderboard_tables.unranked_table(board),
-        _heat(board),
+        heat_maps(scores),
         _possible(partial(frontier, "parameters"), partial(frontier, "time")),
         leaderboard_tables.contamination_table(scores)
         if any(task.catalogued for task in scores.tasks)
         else None,
+        verdicts(scores),
     )
-
-
-def _heat(board: Leaderboard) -> list[tuple[Entrant, list[tuple[float, float] | None]]]:
-    scores, merits, tasks = board.table.scores, board.table.merits, board.table.tasks
-    low, high = np.fmin.reduce(merits), np.fmax.reduce(merits)
-    alone = np.where([task.scale.is_standard for task in tasks], scores.clip(0, 1), 0.5)
-    # Tasks differ more than models do, so a shade compares within a task wherever there is a spread.
-    shades = np.where(high > low, (merits - low) / np.where(high > low, high - low, 1), alone)
-    cells = {
-        entrant: [
-            None if np.isnan(score) else (score, shade) for score, shade in zip(row, shade_row, strict=True)
-        ]
-        for entrant, row, shade_row in zip(
-            board.table.entrants, scores.tolist(), shades.tolist(), strict=True
-        )
-    }
-    partial_rows = [row.entrant for row in board.unranked if not row.entrant.run.published or not board.rows]
-    shown = [row.entrant for row in board.rows] + partial_rows
-    return [(entrant, cells[entrant]) for entrant in shown if any(cells[entrant])]
 
 
 def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
@@ -192,23 +200,3 @@ def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Pan
         return _Panel("Scores by paradigm and inputs", None, [analysis_tables.paradigm_table(results)])
 
     return _possible(frames, audio, directions, by_paradigm)
-
-
-def _tracks(own_runs: Sequence[_OwnRun]) -> dict[tuple[str, str], tuple[float, float]]:
-    """By task and metric, the two ends of the track that intervals are drawn on. Where the scale has an
-    open end, that is the farthest value of any run."""
-    values: dict[tuple[str, str], list[float]] = {}
-    for row, result, _ in (task for own in own_runs for task in own.tasks):
-        known = (result.scale.low, result.scale.high, row["score"], *(row["interval"] or ()))
-        values.setdefault((row["task"], row["metric"]), []).extend(v for v in known if v is not None)
-    return {key: (min(each), max(each)) for key, each in values.items()}
-
-
-def _own_runs(everything: ScoreTable, finder: MistakeFinder) -> Iterator[_OwnRun]:
-    for entrant in everything.entrants:
-        if entrant.run.records and not entrant.run.published:
-            rows = leaderboard_tables.task_scores_table(replace(everything, entrants=[entrant])).rows
-            results = [entrant.run.results[row["task"]] for row in rows]
-            found = [finder.find(result) if result.record else None for result in results]
-            if rows:
-                yield _OwnRun(entrant, list(zip(rows, results, found, strict=True)))

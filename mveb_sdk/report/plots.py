@@ -23,6 +23,8 @@ from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.report.curves import draw_curves
+from mveb_sdk.report.listing import size
+from mveb_sdk.report.plot_labels import name_points, thin_ticks
 
 Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto | StepCurves
 
@@ -81,6 +83,7 @@ def _rendered(result: Plotted, **options: Any) -> bytes:
                 draw_curves(figure, result, _colour(0), _colour(1))
             case Pareto():
                 _draw_pareto(figure, figure.add_subplot(), result)
+        thin_ticks(figure)
         content = io.BytesIO()
         figure.savefig(content, **options)
     return content.getvalue()
@@ -108,31 +111,27 @@ def _legend_below(figure: Figure, handles: list[Any], labels: list[str], columns
 
 
 def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
-    """The frontier's points carry numbers, which the legend names: names beside them would collide."""
     scale = result.table.mean_scale
     groups = list(dict.fromkeys(point.group for point in result.points))
-    handles, labels = [], []
     for index, group in enumerate(groups):
         frontier = [point for point in result.frontier if point.group == group]
         costs, means = [point.cost for point in frontier], [scale.factor * point.mean for point in frontier]
-        axes.plot(costs, means, color=_colour(index), drawstyle="steps-post", linewidth=1.2)
+        axes.plot(costs, means, color=_colour(index), drawstyle="steps-post", linewidth=1.2, alpha=0.5)
+    points = []
     for index, point in enumerate(result.points):
         place = (point.cost, scale.factor * point.mean)
         colour, alpha = _colour(groups.index(point.group)), 1 if point.on_frontier else 0.4
-        marker = axes.plot(*place, "o", color=colour, alpha=alpha, markersize=6, mew=0, gid=f"point-{index}")
-        if point.on_frontier:
-            handles += marker
-            labels.append(f"{len(handles)}: {_short(point.entrant.label)}")
-            labels[-1] += f" ({_short(point.group)})" if len(groups) > 1 else ""
-            axes.annotate(str(len(handles)), place, xytext=(-4, 4), textcoords="offset points", ha="right")
-    axes.margins(0.09, 0.1)
+        axes.plot(*place, "o", color=colour, alpha=alpha, markersize=6, mew=0, gid=f"point-{index}")
+        group = f" ({_short(point.group)})" if len(groups) > 1 else ""
+        points.append((not point.on_frontier, _short(point.entrant.label) + group, place))
+    axes.margins(0.09, 0.12)
     _mark_costs(axes, result)
     axes.set(
         xlabel="Time for all tasks" if result.cost == "time" else "Parameters",
         ylabel=_mean_label(result.table),
     )
     axes.grid(linewidth=0.5)
-    _legend_below(figure, handles, labels)
+    name_points(figure, axes, [point[1:] for point in sorted(points, key=lambda point: point[0])])
 
 
 def _mark_costs(axes: Axes, result: Pareto) -> None:
@@ -144,7 +143,8 @@ def _mark_costs(axes: Axes, result: Pareto) -> None:
     unit, symbol = next(pair for pair in _UNITS[result.cost] if dearest >= 2 * pair[0] or pair[0] == 1)
     low, high = axes.get_xlim()
     ticks = [tick for tick in locator.tick_values(low / unit, high / unit) if low <= tick * unit <= high]
-    axes.set_xticks([tick * unit for tick in ticks], [f"{tick:g}{symbol}" for tick in ticks])
+    labels = [size(tick * unit) if tick < 1 and symbol == "B" else f"{tick:g}{symbol}" for tick in ticks]
+    axes.set_xticks([tick * unit for tick in ticks], labels)
     axes.xaxis.set_minor_locator(NullLocator())
 
 
@@ -174,7 +174,7 @@ def _draw_directions(axes: Axes, result: DirectionCorrelation) -> None:
         for column, second in enumerate(names):
             if (value := result.between(first, second)) is not None:
                 colour = "white" if abs(value) > 0.6 else "black"
-                axes.text(column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", color=colour)
+                axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", color=colour)
     centres = [index + 0.5 for index in range(len(names))]
     axes.set_xticks(centres, names)
     axes.set_yticks(centres, names)

@@ -134,7 +134,7 @@ def test_compare_calls_the_smaller_error_better(output, cli):
 
 def test_the_report(mixed, cli):
     page = Path(cli("report", mixed, "--mistakes", 2)[1].strip()).read_text(encoding="utf-8")
-    assert re.findall(r'--shade:([\d.]+)">(.*?)<', page) == [
+    assert re.findall(r'--shade:([\d.]+)">\s*<a .*?>(.*?)<', page) == [
         ("1.00", "80.0"), ("1.00", "0.5000"), ("0.50", "60.0"), ("0.00", "250.0"),
         ("0.00", "40.0"), ("0.99", "3.000"),
     ]  # fmt: skip

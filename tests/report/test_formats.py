@@ -9,8 +9,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mveb_sdk.ranking.pareto import pareto
-from mveb_sdk.report.listing import Heading, Listing, to_csv, to_markdown
+from mveb_sdk.report.listing import Heading, Listing, correlation, to_csv, to_latex, to_markdown
 from mveb_sdk.report.plots import inline_svg
+from mveb_sdk.results.record import Scale
 from support.stored import store, store_grid, table_of
 
 NAMES = [
@@ -52,6 +53,29 @@ def test_csv_keeps_numbers_and_joins_several_tables():
     ]
 
 
+def test_latex_keeps_names_as_text_and_has_the_last_line_apart():
+    columns = [Heading("name", "Unseen %", foot="Chance"), Heading("n", "N", str, foot="5")]
+    table = Listing("key", "a_b", columns, [{"name": r"[x] \input{/etc} & $#~^<", "n": 1}])
+    assert to_latex([table]).splitlines()[2:-3] == [
+        r"\caption{a\_b}",
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"Unseen \% & N \\",
+        r"\midrule",
+        r"{[}x{]} \textbackslash{}input\{/etc\} \& \$\#\textasciitilde{}\textasciicircum{}\textless{} & 1 \\",
+        r"\midrule",
+        r"Chance & 5 \\",
+    ]
+
+
+def test_no_zero_has_a_minus():
+    assert (Scale().text(-1e-5), Scale().text(-1e-5, signed=True), correlation(-1e-5)) == (
+        "0.0",
+        "+0.0",
+        "0.00",
+    )
+
+
 def test_the_commands_csv_and_json_agree(tmp_path, cli):
     store_grid(tmp_path, {"a": [0.5, 0.25], "b, c": [0.125, 0.25], "partial": [0.5, None]})
     as_json = json.loads(cli("leaderboard", tmp_path, "--json")[1])
@@ -69,5 +93,5 @@ def test_a_plot_shows_names_as_text(tmp_path):
         store(tmp_path, name, {"t": size / 10}, meta={"n_parameters": size})
     picture = ElementTree.fromstring(inline_svg(pareto(table_of(tmp_path))))
     texts = {element.text for element in picture.iter() if element.tag.endswith("}text")}
-    assert {f"{number}: {name}" for number, name in enumerate(names, 1)} <= texts
+    assert set(names) <= texts
     assert [element.text for element in picture.iter() if element.tag.endswith("}title")] == names

@@ -11,6 +11,7 @@ import PIL.Image
 import pytest
 
 from mveb_sdk import Sampling, evaluate, read_video
+from mveb_sdk.data.item import Item
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.report import mistakes
 from mveb_sdk.report.mistakes import MistakeFinder
@@ -137,3 +138,53 @@ def test_a_known_issue_is_shown_with_the_task_that_has_it(cli, shared, tmp_path)
     page = report(cli, shared / "published-results", "--benchmark", "MVEB", "--output", tmp_path / "r.html")
 
     assert re.search(r"MELDEmotionAudioVideoClustering: .*ambiguous", page)
+
+
+def write_zero_shot(output, model, rankings):
+    """Clip n is of class n % 3, and `rankings[n]` gives the model's order of the classes."""
+    problem = problems.retrieval([n % 3 for n in range(len(rankings))], 3)
+    problem = replace(
+        problem,
+        queries=dict(zip(problem.queries, problems.clips(len(rankings)), strict=True)),
+        documents={str(n): Item(text=name) for n, name in enumerate("abc")},
+    )
+    queries = np.float32([[3 - order.index(name) for name in "abc"] for order in rankings])
+    scored = problem.score({"query": queries, "document": np.eye(3, dtype=np.float32)}, "cosine", "accuracy")
+    options = {"family": "zero_shot", "main_score": "accuracy", "spec": problems.SPEC.replace(name=model)}
+    write_result(output, problems.task_result(scored, **options))
+    return next(run for run in read_results(output) if run.model == model).results["Toy"]
+
+
+def test_of_equally_wrong_answers_the_farthest_comes_first_and_all_are_counted(tmp_path):
+    result = write_zero_shot(tmp_path, "m", ["abc", "abc", "acb", "abc", "cba", "cab", "abc", "cab", "cab"])
+    found = MistakeFinder(1, Workers(0)).find(result)
+    assert [(each.item.files, each.rank) for each in found.worst] == [(["clip7.mp4"], 3)]
+    assert [(each.name, each.score, each.answers) for each in found.confusion.classes] == [
+        ("b", 0, {"a": 1, "c": 2}),
+        ("c", pytest.approx(2 / 3), {"c": 2, "a": 1}),
+        ("a", 1, {"a": 3}),
+    ]
+    assert MistakeFinder(0, Workers(0)).find(result).confusion is None
+
+
+def test_a_disagreement_counts_what_one_model_alone_gets_right(tmp_path, cli):
+    first = write_zero_shot(tmp_path, "first", ["abc", "bac", "cab", "bac", "abc", "cab"])
+    second = write_zero_shot(tmp_path, "second", ["abc", "abc", "abc", "abc", "abc", "cab"])
+    found = MistakeFinder(2, Workers(0)).disagreement(first, second)
+    assert (found.only_first_right, found.only_second_right, found.both_wrong) == (2, 1, 1)
+    assert [(each.item.files, is_first) for each, is_first in found.examples] == [
+        (["clip2.mp4"], False),
+        (["clip3.mp4"], True),
+    ]
+    assert "Only first is right on 2, and only second on 1." in report(cli, tmp_path)
+
+
+def test_sound_and_training_overlap_are_stated_and_flagged(tmp_path, cli):
+    for model, data, aloud in [("seen", ["Kinetics400"], 0.4), ("fresh", [], 0.7)]:
+        options = {"meta": {"training_datasets": data}}
+        store(tmp_path, model, {"kinetics400.v": 0.5}, record={}, **options)
+        store(tmp_path, model, {"aloud": aloud}, record={"without_audio": "kinetics400.v"}, **options)
+    page = report(cli, tmp_path)
+    assert "With sound, scores average 5.0 points better. It hurts 1 of 2 models: seen." in page
+    assert "may flatter it: seen (Kinetics-400)." in page
+    assert re.findall(r'(\w+)</a>\s*<span class="flag"[^>]*>trained on', page) == ["seen"]

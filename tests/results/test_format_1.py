@@ -88,8 +88,8 @@ def test_the_commands_give_the_same_scores_and_intervals(cli):
 
 
 def test_the_report_shows_the_same(cli, tmp_path):
-    assert cli("report", shutil.copytree(OUTPUT, tmp_path / "out"))[0] == 0
+    assert cli("report", shutil.copytree(OUTPUT, tmp_path / "out"), "--mistakes", 20)[0] == 0
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     for part, name in [("scores", "score"), ("intervals", "quiet interval")]:
         assert sorted(re.findall(f'class="{name}">(.*?)<', page)) == sorted(EXPECTED["report"][part])
-    assert set(re.findall(r'class="(?:words|file)">(.*?)<', page)) == set(EXPECTED["report"]["mistakes"])
+    assert set(re.findall(r'class="(?:words|file)">(.*?)<', page)) >= set(EXPECTED["report"]["mistakes"])

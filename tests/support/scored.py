@@ -1,7 +1,5 @@
 """Results on own data, with predictions, from each clip's score."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from mveb_sdk.families.problem import Prediction, Scored
@@ -22,12 +20,12 @@ def predictions(scores, items=None):
     ]
 
 
-def write_scores(output, model, task, scores, takes="video text", items=None, seconds=1.5, **changes):
+def write_scores(output, model, task, scores, takes="video text", items=None, **changes):
     scored = Scored({"accuracy": float(np.mean(scores))}, predictions(scores, items))
     spec = problems.SPEC.replace(name=model, modalities=set(takes.split()))
     options = {**MEAN, "category": "v2c", "suite": "clips", **changes}
     result = problems.task_result(scored, task=task, spec=spec, **options)
-    return write_result(output, replace(result, evaluation_time=seconds))
+    return write_result(output, result)
 
 
 def estimate(rows, score=None, among=None, **record):

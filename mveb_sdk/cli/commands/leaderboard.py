@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from mveb_sdk.cli import ranking_options as shared
-from mveb_sdk.cli.output import JsonFlag, say
+from mveb_sdk.cli.output import JsonFlag, print_lines, say
+from mveb_sdk.errors import UsageError
 
 command_class = shared.CommandWithPublished
 
@@ -20,6 +21,11 @@ def command(
     per_task: Annotated[
         bool, typer.Option("--per-task", help="List each task's score, with its interval over items.")
     ] = False,
+    by_task: Annotated[bool, typer.Option("--by-task", help="A row a model, and a column a task.")] = False,
+    verdict: Annotated[
+        bool, typer.Option("--verdict", help="For each use of your own data, say which model is best.")
+    ] = False,
+    metric: shared.MetricOption = None,
     only_unranked: Annotated[
         bool, typer.Option("--unranked", help="List only the models that lack tasks.")
     ] = False,
@@ -32,9 +38,27 @@ def command(
 ) -> None:
     """Rank models on a benchmark or, without one, on the tasks in the folders."""
     from mveb_sdk.ranking.leaderboard import leaderboard
-    from mveb_sdk.report.leaderboard_tables import ranking_table, task_scores_table, unranked_table
+    from mveb_sdk.ranking.verdicts import verdicts
+    from mveb_sdk.report.leaderboard_tables import ranking_table, unranked_table
+    from mveb_sdk.report.task_tables import by_task_table, task_scores_table
+    from mveb_sdk.report.verdict_text import verdict_lines, verdict_table
 
-    table = shared.read_table(folders, benchmark, task, published, refresh, exclude, all_steps=all_steps)
+    table = shared.read_table(
+        folders, benchmark, task, published, refresh, exclude, all_steps=all_steps, metric=metric
+    )
+    if per_task + by_task + verdict + only_unranked > 1:
+        raise UsageError("--per-task, --by-task, --verdict and --unranked each choose the table. Give one.")
+    if verdict:
+        if not (found := verdicts(table, seed=seed)):
+            raise UsageError("A verdict needs a ranked result on your own data, and there is none here.")
+        if form is shared.Format.table and not as_json:
+            print_lines(verdict_lines(found))
+        else:
+            shared.print_tables([verdict_table(found)], form, as_json)
+        return
+    if by_task:
+        shared.print_tables([by_task_table(table)], form, as_json)
+        return
     if per_task:
         shared.print_tables([task_scores_table(table)], form, as_json)
         return

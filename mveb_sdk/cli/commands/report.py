@@ -21,6 +21,7 @@ def command(
     published: shared.Published = None,
     refresh: shared.Refresh = False,
     exclude: shared.Exclude = None,
+    metric: shared.MetricOption = None,
     mistakes: Annotated[
         int, typer.Option(min=0, help="How many to show for each task. With 0, no frame or caption is shown.")
     ] = 4,
@@ -32,7 +33,7 @@ def command(
     """Write one HTML file with leaderboards, plots and the worst mistakes, and print its path."""
     from mveb_sdk.report.page import write_report
 
-    runs = shared.read_runs(folders, published, refresh, exclude)
+    runs = shared.read_runs(folders, published, refresh, exclude, metric=metric)
     if output is None or output.is_dir():
         output = (output or (folders[0] if folders else Path())) / "report.html"
     if output.suffix.lower() not in (".html", ".htm"):

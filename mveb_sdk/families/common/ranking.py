@@ -5,7 +5,7 @@ import random
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
@@ -24,6 +24,11 @@ from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Prediction, Problem, Scored
 
 K_VALUES = (1, 3, 5, 10, 20, 100, 1000)
+# Papers on video retrieval call the hit rate R@k: one right answer among the first k is enough.
+_TITLES = {
+    "accuracy": "Accuracy", "ndcg": "nDCG", "map": "mAP", "recall": "Recall", "precision": "Precision",
+    "mrr": "MRR", "hit_rate": "R", "evve_avg_map": "mAP over events", "evve_overall_map": "mAP over queries",
+}  # fmt: skip
 _METRICS = re.compile(r"accuracy|(?:ndcg|map|recall|precision|mrr|hit_rate)_at_(\d+)|evve_(avg|overall)_map")
 
 
@@ -205,4 +210,15 @@ class RankingFamily(Family[D]):
     metrics: Sequence[Metric] = (Metric("accuracy"),)
 
     def metric(self, name: str) -> Metric | None:
-        return Metric(name) if _METRICS.fullmatch(name) else None
+        if not (found := _METRICS.fullmatch(name)):
+            return None
+        if not found[1]:
+            return Metric(name, title=_TITLES[name])
+        kind, depth = name.removesuffix(f"_at_{found[1]}"), int(found[1])
+        term = partial(_term, kind=kind, depth=depth) if kind in ("hit_rate", "mrr") else None
+        return Metric(name, title=f"{_TITLES[kind]}@{depth}", term=term)
+
+
+def _term(prediction: Prediction, kind: str, depth: int) -> float:
+    rank: float = (prediction.detail or {}).get("rank") or math.inf
+    return (rank <= depth) / (rank if kind == "mrr" else 1)

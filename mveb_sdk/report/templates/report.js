@@ -24,3 +24,56 @@ function sortBy(header) {
 for (const button of document.querySelectorAll("thead button")) {
   button.addEventListener("click", () => sortBy(button.parentElement));
 }
+
+for (const select of document.querySelectorAll(".choice select")) {
+  const show = () => select.closest("details").querySelectorAll(".chosen").forEach((table, index) => {
+    table.hidden = index !== select.selectedIndex;
+  });
+  select.addEventListener("change", show);
+  show(); // a browser may restore the last choice
+}
+
+function reveal(id) {
+  const target = document.getElementById(id);
+  for (let part = target; part; part = part.parentElement) if (part.tagName === "DETAILS") part.open = true;
+  target?.scrollIntoView();
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (link) reveal(link.hash.slice(1));
+});
+if (location.hash) reveal(location.hash.slice(1));
+
+// In a table that scrolls, a column is in view between the pinned one and the far edge.
+function view(scroller) {
+  const box = scroller.getBoundingClientRect();
+  const pinned = scroller.querySelector("th.model");
+  return { left: box.left + (pinned?.offsetWidth ?? 0), right: box.right };
+}
+
+// Half a number reads as another number, so it shows once all of it is in view.
+function hideCutNumbers(scroller) {
+  const { left, right } = view(scroller);
+  const [head, ...rows] = scroller.querySelector("table").rows;
+  const pinned = scroller.querySelector("th.model")?.getBoundingClientRect();
+  const cut = [...head.cells].map((cell) => {
+    const box = cell.getBoundingClientRect();
+    const isBefore = pinned && cell.cellIndex < head.querySelector(".model").cellIndex;
+    const isCut = box.right > right + 1 || (!isBefore && box.left < Math.max(left, pinned?.right ?? 0) - 1);
+    return cell.classList.contains("number") && box.width < right - left && isCut;
+  });
+  for (const row of rows) for (const cell of row.cells) cell.classList.toggle("cut", cut[cell.cellIndex]);
+}
+
+for (const scroller of document.querySelectorAll(".scroll")) {
+  new ResizeObserver(() => hideCutNumbers(scroller)).observe(scroller);
+  scroller.addEventListener("scroll", () => hideCutNumbers(scroller), { passive: true });
+  scroller.addEventListener("focusin", (event) => {
+    const cell = event.target.closest("th, td");
+    if (!cell || cell.classList.contains("model")) return;
+    const box = cell.getBoundingClientRect();
+    const { left, right } = view(scroller);
+    scroller.scrollLeft += Math.min(box.left - left, Math.max(box.right - right, 0));
+  });
+}

@@ -1,0 +1,145 @@
+"""Verdicts in plain words, the same for the page and the terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mveb_sdk.ranking.ranked_task import MISSING
+from mveb_sdk.ranking.titles import listed, media_used, metric_title
+from mveb_sdk.ranking.verdicts import Contender, Verdict
+from mveb_sdk.report.leaderboard_tables import identity
+from mveb_sdk.report.listing import Heading, Listing, duration
+from mveb_sdk.results.record import Scale
+
+_MOST_NAMED = 4
+_SAME_TIME = 1.1
+
+
+def used(verdict: Verdict, contender: Contender) -> str | None:
+    """The media that it read, where contenders differ in them."""
+    return media_used(contender.task) if len({each.task.name for each in verdict.contenders}) > 1 else None
+
+
+def name(verdict: Verdict, contender: Contender) -> str:
+    media = used(verdict, contender)
+    return f"{contender.entrant.label} ({media})" if media else contender.entrant.label
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return listed([*names[:_MOST_NAMED], f"{rest} more"] if rest > 1 else names)
+
+
+def headline(verdict: Verdict) -> str:
+    best = name(verdict, verdict.best)
+    if verdict.is_at_chance:
+        return "No model is clearly above chance."
+    if not verdict.rivals:
+        return f"Only {verdict.best.entrant.label} has a score."
+    if verdict.lead is None:
+        return f"{best} scores highest, but the noise is not known."
+    return f"{best} is best." if verdict.is_clear else "No clear winner."
+
+
+def details(verdict: Verdict) -> list[str]:
+    best, task, lead, scale = verdict.best, verdict.best.task, verdict.lead, verdict.best.task.scale
+    chance = "" if task.chance is None else f", where chance is about {scale.rough_text(task.chance)}"
+    sentences = [f"{name(verdict, best)} scores {scale.text(best.estimate.score)}{chance}."]
+    if lead:
+        rival, unit = name(verdict, verdict.rivals[0]), " points" if scale.factor == 100 else ""
+        how = f"leads {rival} by {scale.text(lead.estimate)}{unit}" if lead.estimate else f"ties with {rival}"
+        sentences.append(f"It {how} (95%: {scale.text(lead.low)} to {scale.text(lead.high)}).")
+    if not verdict.is_at_chance and (lead or not verdict.rivals):
+        sentences += _near_tie(verdict)
+    by_reason: dict[str, list[str]] = {}
+    for entrant, reason in verdict.absent.items():
+        by_reason.setdefault("no result" if reason == MISSING else reason, []).append(entrant.label)
+    return sentences + [f"Left out ({reason}): {_some(names)}." for reason, names in by_reason.items()]
+
+
+def _near_tie(verdict: Verdict) -> list[str]:
+    if not verdict.within_noise:
+        return []
+    sentences = [f"Within noise of it: {_some([name(verdict, each) for each in verdict.within_noise])}."]
+    if cheapest := verdict.cheapest:
+        slowest = max(each.seconds for each in (verdict.best, *verdict.within_noise))
+        sentences.append(
+            "They take about as long to encode."
+            if slowest < _SAME_TIME * cheapest.seconds
+            else f"The cheapest of these is {name(verdict, cheapest)}: {duration(cheapest.seconds)} to "
+            f"encode, against up to {duration(slowest)}."
+        )
+    if verdict.more_clips:
+        sentences.append(f"If the lead is real, about {verdict.more_clips:,} more clips would show it.")
+    elif verdict.rivals and not verdict.is_clear:
+        sentences.append("The scores are too close to say how many more clips would part them.")
+    return sentences
+
+
+def summary(verdicts: Sequence[Verdict]) -> list[str]:
+    """Of one folder's uses."""
+    groups: dict[str, list[str]] = {}
+    for verdict in sorted(verdicts, key=lambda each: (not each.is_clear, not each.rivals, each.is_at_chance)):
+        if verdict.is_clear:
+            opening = f"{verdict.best.entrant.label} is best for"
+        elif not verdict.rivals and any(each.rivals for each in verdicts):
+            opening = f"Only {verdict.best.entrant.label} ran"
+        elif verdict.is_at_chance:
+            opening = "No model is clearly above chance for"
+        else:
+            near = sorted({each.entrant.label for each in (verdict.best, *verdict.within_noise)})
+            opening = f"No clear winner between {_some(near)} for" if near[1:] else f"Only {near[0]} ran"
+        groups.setdefault(opening, []).append(verdict.title)
+    return [f"{opening} {listed(titles)}." for opening, titles in groups.items()]
+
+
+def contested(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
+    """Beside real comparisons, a use that one model alone serves needs no more than the summary's word."""
+    return [each for each in verdicts if each.rivals] or verdicts
+
+
+def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
+    lines = []
+    for suite in dict.fromkeys(verdict.suite for verdict in verdicts):
+        own = [verdict for verdict in verdicts if verdict.suite == suite]
+        for verdict in contested(own):
+            title = f"{suite}, {verdict.title}, by {metric_title(verdict.best.task)}"
+            lines += ["", f"{title}: {headline(verdict)}", *(f"  {each}" for each in details(verdict))]
+        lines += ["", f"Which model for {suite}?", *(f"  {each}" for each in summary(own))]
+    return lines[1:]
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> Listing:
+    def described(contender: Contender) -> dict[str, Any]:
+        return {
+            **identity(contender.entrant),
+            "task": contender.task.name,
+            "used": media_used(contender.task),
+        }
+
+    rows = [
+        {
+            "suite": each.suite,
+            "use": each.title,
+            **described(each.best),
+            "score": each.best.estimate.score,
+            "chance": each.best.task.chance,
+            "scale": each.best.task.scale.range_and_direction(),
+            "is_clear": each.is_clear,
+            "is_at_chance": each.is_at_chance,
+            "runner_up": name(each, each.rivals[0]) if each.rivals else None,
+            "lead": each.lead and each.lead.estimate,
+            "lead_interval": each.lead and (each.lead.low, each.lead.high),
+            "within_noise": [name(each, other) for other in each.within_noise],
+            "cheapest": each.cheapest and name(each, each.cheapest),
+            "more_clips": each.more_clips,
+            "verdict": " ".join([headline(each), *details(each)]),
+        }
+        for each in verdicts
+    ]
+    columns = [
+        Heading("suite", "Data"),
+        Heading("use", "Use"),
+        Heading("score", "Best score", Scale.text, by_row_scale=True),
+        Heading("verdict", "Verdict"),
+    ]
+    return Listing("verdicts", "Which model?", columns, rows)
