@@ -1,9 +1,13 @@
 import csv
 
+import numpy as np
 import pytest
 
 from mveb_sdk import evaluate, folder_tasks
+from mveb_sdk.report.page import write_report
+from mveb_sdk.results.reading import read_results
 from support.clips import moving_frames, write_clip
+from support.scored import write_scores
 from support.toy import Toy
 
 MARKUP = """</span></script><img src=x onerror="document.title='ran'"><b>{{ 7 * 7 }}</b>"""
@@ -25,3 +29,14 @@ def own_run(tmp_path):
         csv.writer(file).writerows([("file_name", "caption"), *rows])
     evaluate(Toy(name=f"lab/{MARKUP}"), folder_tasks(clips), output=output, workers=0)
     return output
+
+
+@pytest.fixture(scope="module")
+def three_models(tmp_path_factory):
+    output = tmp_path_factory.mktemp("three")
+    for model, right in [("lab/a-poor-model", 30), ("lab/the-best-model", 90), ("lab/a-fair-model", 60)]:
+        for task, category in [("clips.one", "v2c"), ("clips.two", "va2c")]:
+            write_scores(
+                output, model, task, np.arange(100) < right, category=category, chance={"accuracy": 0.1}
+            )
+    return write_report(read_results(output), output / "report.html")

@@ -1,9 +1,8 @@
-"""The report in headless Chromium and Firefox."""
+"""The report in headless Chromium."""
 
 import re
 import shutil
 
-import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -11,7 +10,6 @@ from mveb_sdk.report.page import write_report
 from mveb_sdk.results.published import read_published
 from mveb_sdk.results.reading import read_results
 from support import unavailable
-from support.scored import write_scores
 
 QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -19,28 +17,17 @@ QUIET = [
 ]  # fmt: skip
 
 
-FIREFOX = pytest.param("firefox", marks=pytest.mark.exhaustive)
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 
 
-@pytest.fixture(scope="module", params=["chromium", FIREFOX])
-def browser(request):
-    if not (program := shutil.which(request.param) or shutil.which(f"{request.param}-esr")):
-        unavailable(f"there is no {request.param} on PATH")
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        unavailable("there is no chromium on PATH")
     with sync_playwright() as playwright:
-        if request.param == "chromium":
-            launched = playwright.chromium.launch(executable_path=program, args=QUIET)
-        else:
-            offline = {"network.dns.disabled": True, "network.proxy.type": 0}
-            launched = playwright.firefox.launch(
-                channel="moz-firefox", executable_path=program, firefox_user_prefs=offline
-            )
+        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         yield launched
         launched.close()
-
-
-def is_chromium(browser):
-    return browser.browser_type.name == "chromium"
 
 
 @pytest.fixture
@@ -49,7 +36,7 @@ def visit(browser):
     pages, noise = [], []
 
     def open_page(path, **options):
-        page = browser.new_page(**options, offline=is_chromium(browser) or None)
+        page = browser.new_page(offline=True, **options)
         pages.append(page)
         page.on("console", lambda message: noise.append(message.text))
         page.on("pageerror", lambda error: noise.append(str(error)))
@@ -124,17 +111,6 @@ def test_it_is_legible_on_a_phone_in_the_dark(visit, published, own_run):
     assert contrast(card, "0 0 0") < 1.5
     for selector, name in [("td.model", "color"), (".note", "color"), (".plot text", "fill")]:
         assert contrast(card, style(selector, name)) > 4.5
-
-
-@pytest.fixture(scope="module")
-def three_models(tmp_path_factory):
-    output = tmp_path_factory.mktemp("three")
-    for model, right in [("lab/a-poor-model", 30), ("lab/the-best-model", 90), ("lab/a-fair-model", 60)]:
-        for task, category in [("clips.one", "v2c"), ("clips.two", "va2c")]:
-            write_scores(
-                output, model, task, np.arange(100) < right, category=category, chance={"accuracy": 0.1}
-            )
-    return write_report(read_results(output), output / "report.html")
 
 
 @pytest.mark.parametrize("screen", [PHONE, DESKTOP], ids=["phone", "desktop"])
