@@ -58,15 +58,8 @@ def test_the_smallest_error_ranks_first_with_its_interval(task_file, tmp_path, c
 
     assert cli("report", tmp_path)[0] == 0
     page = (tmp_path / "report.html").read_text()
-    assert list(
-        dict.fromkeys(
-            re.findall(r"lab/\w+", next(t for t in page.split("<table") if "Borda" in t and "<td" in t))
-        )
-    ) == [
-        "lab/sharp",
-        "lab/dim",
-        "lab/blind",
-    ]
+    ranking = page.split('<table class="ranking">')[1].split("</table>")[0]
+    assert re.findall(r"lab/</span>(\w+)", ranking) == ["sharp", "dim", "blind"]
     assert "lower is better" in page
 
 
