@@ -38,16 +38,20 @@ AllowPathOption = Annotated[
 ]
 
 
+def folder_keywords(columns: Sequence[str] | None, **given: Any) -> dict[str, Any]:
+    if wrong := [column for column in columns or () if "=" not in column]:
+        raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
+    given["columns"] = dict(column.split("=", 1) for column in columns or ()) or None
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def tasks_of_folders(
     folders: Sequence[Path], columns: Sequence[str] | None = None, **given: Any
 ) -> "list[Task]":
     """`given` holds keywords of `folder_tasks`, `None` for those that the user left out."""
     from mveb_sdk.tasks.folder import folder_tasks
 
-    if wrong := [column for column in columns or () if "=" not in column]:
-        raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
-    given["columns"] = dict(column.split("=", 1) for column in columns or ()) or None
-    options = {name: value for name, value in given.items() if value is not None}
+    options = folder_keywords(columns, **given)
     if options and not folders:
         raise UsageError(f"The option for {min(options)} describes a folder, so it needs --data.")
     distinct = {folder.expanduser().absolute(): folder for folder in folders}

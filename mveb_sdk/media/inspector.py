@@ -19,11 +19,11 @@ class Inspector:
     def __init__(
         self, workers: Workers, store: FactStore | None = None, show_bar: ShowBar | None = None
     ) -> None:
-        self._survey = Survey(workers, store, show_bar)
+        self.survey = Survey(workers, store, show_bar)
 
     def copies(self, files: Iterable[Source]) -> Groups:
         """Each group holds two or more files with the same bytes, in the order given."""
-        return self._survey.groups("byte copies 1", files, partial(find_byte_copies, self._survey))
+        return self.survey.groups("byte copies 1", files, partial(find_byte_copies, self.survey))
 
     def near_copies(self, files: Iterable[Source], *, with_sound: bool = False) -> Groups:
         """Each group holds two or more whole files with the same footage, in the order given.
@@ -34,19 +34,19 @@ class Inspector:
         """
         files = [file.whole for file in files]
         if with_sound:
-            return self._survey.groups("copies with sound 1", files, self._search_with_sound)
-        return self._survey.groups("near copies 1", files, self._search)
+            return self.survey.groups("copies with sound 1", files, self._search_with_sound)
+        return self.survey.groups("near copies 1", files, self._search)
 
     def _search_with_sound(self, files: Sequence[Source]) -> Groups:
-        return part_by_sound(self._survey, self.near_copies(files))
+        return part_by_sound(self.survey, self.near_copies(files))
 
     def _search(self, files: Sequence[Source]) -> Groups:
         files = [file for file in files if file.length() and file.path.is_file()]
-        return find_near_copies(self._survey, files, self.copies(files))
+        return find_near_copies(self.survey, files, self.copies(files))
 
     def durations(self, files: Iterable[Source]) -> dict[Source, float]:
         """In seconds."""
-        return {file: float(seconds) for file, seconds in self._survey.ask(_DURATION, files).items()}
+        return {file: float(seconds) for file, seconds in self.survey.ask(_DURATION, files).items()}
 
 
 def _duration(source: Source) -> bytes:

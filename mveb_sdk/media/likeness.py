@@ -7,7 +7,7 @@ from mveb_sdk.media.fingerprints import CELLS, SIDE, Levels, Opening, Sound, Tra
 from mveb_sdk.media.neighbours import Points
 
 _SECONDS_APART, _SHARE_APART = 0.7, 0.02
-_TIME_BINS = 8
+_TIME_BINS, _OUTLINE_BINS = 8, 32
 _MOVING_LEVELS = 1.5
 _LEAST_MOVING_SHARE = 0.05
 _MOST_UNEXPLAINED = 0.12
@@ -91,6 +91,15 @@ def is_lively(frames: Points) -> bool:
         strongest /= max(1e-6, float(np.linalg.norm(strongest)))
     rest = change - np.outer(strongest, strongest @ change)
     return bool((rest.std(0) > _MOVING_LEVELS).mean() >= _LEAST_MOVING_SHARE)
+
+
+def outline(sound: Sound) -> Points:
+    """A point that lies near those of its copies."""
+    parts = (
+        np.array_split(values.astype(np.float32), _OUTLINE_BINS)
+        for values in (sound.spectrum, sound.loudness)
+    )
+    return np.concatenate([_unit([part.sum() / max(1, len(part)) for part in own]) for own in parts])
 
 
 def same_sound(one: Sound, other: Sound) -> bool:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from mveb_sdk.media.fingerprints import Opening, Sound, Trace
-from mveb_sdk.media.likeness import course, look, opening_distance, same_footage, same_sound
+from mveb_sdk.media.likeness import course, look, opening_distance, outline, same_footage, same_sound
 from mveb_sdk.media.neighbours import nearest
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.survey import Groups, Question, Survey
@@ -121,13 +121,15 @@ def _join_traced(
 
 def part_by_sound(survey: Survey, groups: Groups) -> Groups:
     stored = survey.ask(_SOUND, (file for group in groups for file in group))
-    parted: Groups = []
+    copies = Merger[Source]()
     for group in groups:
-        parts: list[tuple[Sound, list[Source]]] = []
+        firsts: dict[bytes, Source] = {}
         for file in filter(stored.__contains__, group):
-            sound = Sound.from_bytes(stored[file])
-            if (part := next((files for first, files in parts if same_sound(first, sound)), None)) is None:
-                parts.append((sound, part := []))
-            part.append(file)
-        parted += [files for _, files in parts if len(files) > 1]
-    return parted
+            copies.join(firsts.setdefault(stored[file], file), file)
+        # Thousands of recordings may share one cover picture.
+        files, sounds = list(firsts.values()), list(map(Sound.from_bytes, firsts))
+        for own, row in enumerate(nearest(np.array([outline(s) for s in sounds]), _NEIGHBOURS).tolist()):
+            for other in row:
+                if other >= 0 and same_sound(sounds[own], sounds[other]):
+                    copies.join(files[own], files[other])
+    return copies.groups()

@@ -56,10 +56,10 @@ def folder_tasks(
         name: Replaces the folder's name in the tasks' names.
     """
     _check(options)
-    root = _root(path)
+    root = folder_root(path)
     name = name or printable(root.name)
     dataset = _dataset(root, name, options)
-    chosen = _table_path(root, metadata) if metadata else None
+    chosen = table_path(root, metadata) if metadata else None
     header = header.split(",") if isinstance(header, str) else header
     file_column = (options.get("columns") or {}).get("file_name") or "file_name"
     table = dataset.metadata(str(chosen or LAID_OUT), Reading.of([file_column], header))
@@ -78,7 +78,7 @@ def table_tasks(
     File names start from `root`, which also names the tasks unless `name` does.
     """
     _check(options)
-    folder = _root(root)
+    folder = folder_root(root)
     name = name or printable(folder.name)
     dataset = _dataset(folder, name, options)
     table = dataset.hold(name, rows)
@@ -103,7 +103,7 @@ def _tasks(
         "template": options.get("template"),
         "answers": options.get("answers"),
         "group_pattern": options.get("group_pattern"),
-        "exclude": exclude and str(_table_path(dataset.root, exclude)),
+        "exclude": exclude and str(table_path(dataset.root, exclude)),
     }
     keys = {
         **keys,
@@ -169,7 +169,7 @@ def _dataset(root: Path, name: str, options: TableOptions) -> LocalDataset:
     return LocalDataset(root, default_cache_dir(), name, _allowed(options))
 
 
-def _root(path: str | Path) -> Path:
+def folder_root(path: str | Path) -> Path:
     """A link keeps its own name, since that is the one that the user chose."""
     root = Path(path).expanduser().absolute()
     try:
@@ -182,7 +182,7 @@ def _root(path: str | Path) -> Path:
     return root.resolve() if root.name == ".." else root
 
 
-def _table_path(root: Path, name: str | Path) -> Path:
+def table_path(root: Path, name: str | Path) -> Path:
     given = Path(name).expanduser()
     return given.absolute() if given.exists() and not (root / given).exists() else root / given
 

@@ -50,5 +50,7 @@ def _filtered(stream, frames, filters):
         while True:
             try:
                 yield graph.vpull()
-            except (av.BlockingIOError, av.EOFError):
+            except av.BlockingIOError:
                 break
+            except av.EOFError:
+                return

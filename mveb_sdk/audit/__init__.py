@@ -1,0 +1,1 @@
+"""Checking a folder of clips for copies, overlapping cuts and wrong labels."""

@@ -1,0 +1,125 @@
+"""From files that share footage to the clips that do, and which of them to leave out."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product, takewhile
+from typing import NamedTuple
+
+from mveb_sdk.audit.clips import ListedClip
+from mveb_sdk.audit.finding import Finding
+from mveb_sdk.audit.overlaps import LEAST_SECONDS, REEL, Overlap, find_overlaps
+from mveb_sdk.data.groups import connected
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.source import Source, Span
+
+_MOST_TRIMMED_FROM_A_COPY = 0.5
+_KEPT_FIRST = {"test": 0, "validation": 1, "train": 3}
+
+
+class _Stretch(NamedTuple):
+    """Clips that are the same span of the same footage."""
+
+    span: Span
+    clips: list[ListedClip]
+
+
+class _Meeting(NamedTuple):
+    one: _Stretch
+    other: _Stretch
+    shared: tuple[Span, Span]
+
+
+def find_repeats(clips: Sequence[ListedClip], inspector: Inspector) -> tuple[list[Finding], list[ListedClip]]:
+    """The copies and overlaps, and the clips whose frames could not be searched."""
+    files = list(dict.fromkeys(clip.source.whole for clip in clips))
+    # A cover picture with other sound is no copy. Moving pictures with other sound are found by their reels.
+    groups = [*inspector.copies(files), *inspector.near_copies(files, with_sound=True)]
+    roots = connected((file, group[0]) for group in groups for file in group)
+    firsts: dict[object, Source] = {}
+    first_of = {file: firsts.setdefault(roots.get(file, file), file) for file in files}
+    reels = inspector.survey.ask(REEL, (file for file in firsts.values() if not file.is_folder))
+    overlaps, seconds = find_overlaps(inspector.survey, reels)
+
+    stretches: dict[Source, dict[Span, _Stretch]] = {file: {} for file in firsts.values()}
+    for clip in clips:
+        file = first_of[clip.source.whole]
+        span = clip.source.span or Span(0.0, seconds.get(file, math.inf))
+        stretches[file].setdefault(span, _Stretch(span, [])).clips.append(clip)
+    in_order = {file: [own[span] for span in sorted(own)] for file, own in stretches.items()}
+    meetings = [meeting for own in in_order.values() for meeting in _within_a_file(own)]
+    meetings += [meeting for overlap in overlaps for meeting in _between_files(overlap, in_order)]
+    unsearched = [clip for clip in clips if first_of[clip.source.whole] not in reels]
+    return _findings([stretch for own in in_order.values() for stretch in own], meetings), unsearched
+
+
+def _within_a_file(stretches: Sequence[_Stretch]) -> Iterator[_Meeting]:
+    for number, one in enumerate(stretches):
+        later = (stretches[each] for each in range(number + 1, len(stretches)))
+        for other in takewhile(lambda other: other.span.start < one.span.end, later):  # noqa: B023
+            # Whoever lists overlapping spans of one file in one split means to.
+            places = {(c.source.whole, c.split, c.is_in_second_folder) for c in (*one.clips, *other.clips)}
+            if len(places) > 1:
+                yield from _meeting(one, other, one.span, 0.0)
+
+
+def _between_files(overlap: Overlap, stretches: Mapping[Source, Sequence[_Stretch]]) -> Iterator[_Meeting]:
+    for one, other in product(stretches[overlap.one], stretches[overlap.other]):
+        yield from _meeting(one, other, overlap.span, overlap.shift)
+
+
+def _meeting(one: _Stretch, other: _Stretch, within: Span, shift: float) -> Iterator[_Meeting]:
+    start = max(within.start, one.span.start, other.span.start - shift)
+    end = min(within.end, one.span.end, other.span.end - shift)
+    if end - start >= min(LEAST_SECONDS, _length(one.span), _length(other.span)) * 0.9:
+        yield _Meeting(one, other, (Span(start, end), Span(max(0.0, start + shift), end + shift)))
+
+
+def _length(span: Span) -> float:
+    return span.end - span.start
+
+
+def _is_copy(meeting: _Meeting) -> bool:
+    longest = max(_length(meeting.one.span), _length(meeting.other.span))
+    return longest - _length(meeting.shared[0]) <= _MOST_TRIMMED_FROM_A_COPY
+
+
+def _rank(clip: ListedClip, span: Span) -> tuple[bool, int, float, str]:
+    """Test clips are kept first, then longer ones."""
+    seconds = round(_length(span), 0)
+    return not clip.is_in_second_folder, _KEPT_FIRST.get(clip.split or "", 2), -seconds, clip.name
+
+
+def _findings(stretches: Sequence[_Stretch], meetings: Sequence[_Meeting]) -> list[Finding]:
+    """A clip is left out if it repeats one that is kept."""
+    ranks = {clip: _rank(clip, stretch.span) for stretch in stretches for clip in stretch.clips}
+    links = [(clip, stretch.clips[0]) for stretch in stretches for clip in stretch.clips]
+    roots = connected([*links, *((m.one.clips[0], m.other.clips[0]) for m in meetings if _is_copy(m))])
+    copies: dict[object, list[ListedClip]] = {}
+    for clip in sorted(ranks, key=ranks.__getitem__):
+        copies.setdefault(roots[clip], []).append(clip)
+
+    overlaps: dict[frozenset[object], _Meeting] = {}
+    overlapping: dict[object, set[object]] = {root: set() for root in copies}
+    for meeting in meetings:
+        one, other = roots[meeting.one.clips[0]], roots[meeting.other.clips[0]]
+        if one != other:
+            overlaps.setdefault(frozenset((one, other)), meeting)
+            overlapping[one].add(other)
+            overlapping[other].add(one)
+    kept: dict[object, ListedClip] = {}
+    for root, (best, *_) in copies.items():
+        if best.is_in_second_folder or not any(other in kept for other in overlapping[root]):
+            kept[root] = best
+
+    def excluded(clips: Sequence[ListedClip]) -> list[ListedClip]:
+        return [clip for clip in clips if not clip.is_in_second_folder and kept.get(roots[clip]) is not clip]
+
+    findings = [Finding("copy", own, excluded(own)) for own in copies.values() if len(own) > 1]
+    for meeting in overlaps.values():
+        bests = (copies[roots[stretch.clips[0]]][0] for stretch in (meeting.one, meeting.other))
+        pair, shared = zip(
+            *sorted(zip(bests, meeting.shared, strict=True), key=lambda p: ranks[p[0]]), strict=True
+        )
+        findings.append(Finding("overlap", pair, excluded(pair), shared))
+    findings = [each for each in findings if not all(clip.is_in_second_folder for clip in each.clips)]
+    return sorted(findings, key=lambda each: (each.kind, not each.across, [clip.name for clip in each.clips]))

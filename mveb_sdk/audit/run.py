@@ -1,0 +1,139 @@
+"""An audit from start to end."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Unpack
+
+from mveb_sdk.audit.clips import listed_clips
+from mveb_sdk.audit.files import (
+    ALL_TABLE,
+    PAGE,
+    REPEATS_TABLE,
+    check_replaceable,
+    exclusion_table,
+    write_files,
+)
+from mveb_sdk.audit.label_task import label_findings, label_task
+from mveb_sdk.audit.outcome import Audit
+from mveb_sdk.audit.page import render_page
+from mveb_sdk.audit.repeats import find_repeats
+from mveb_sdk.data.faults import some
+from mveb_sdk.data.paths import printable
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.encoders import Encoder
+from mveb_sdk.errors import DataError, UsageError
+from mveb_sdk.media.file_facts import FactStore
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.runner.evaluate import KeptBetweenRuns, evaluate_variants
+from mveb_sdk.runner.run import Run, TasksFailedError, describe_failures
+from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.variants import Variant, build_variants
+from mveb_sdk.tasks.folder import folder_root, folder_tasks
+from mveb_sdk.tasks.task import Task
+
+logger = logging.getLogger(__name__)
+
+_ABOUT_CLIPS = ("metadata", "header", "columns", "group_pattern", "allow_paths")
+
+
+def audit(
+    folder: str | Path, destination: Path, *, against: str | Path | None = None,
+    model: str | Encoder | None = None, reading: Mapping[str, Any] | None = None, most_shown: int = 50,
+    show_outside: bool = False, **options: Unpack[Options],
+) -> Audit:  # fmt: skip
+    """Writes the page and the tables to `destination`. `reading` holds the options of `folder_tasks`."""
+    settings, reading = Settings(**options | {"skip_bad": True}), reading or {}  # type: ignore[arg-type]
+    root, second = folder_root(folder), None if against is None else folder_root(against)
+    if second and second.resolve() == root.resolve():
+        raise UsageError(
+            "--against names the audited folder itself. Leave it out to search within the folder."
+        )
+    if settings.checkpoint and model is None:
+        raise UsageError("--checkpoint holds a model's weights, so it needs --model.")
+    variants = [] if model is None else build_variants([model], [], settings)
+    check_replaceable(destination)
+    with ExitStack() as undo:
+        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
+        store = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
+        inspector = Inspector(workers, store, Progress(settings.progress).bar)
+        about_clips = {key: value for key, value in reading.items() if key in _ABOUT_CLIPS}
+        clips = listed_clips(root, inspector, settings.cache_dir, **about_clips)
+        others = listed_clips(second, inspector, settings.cache_dir, is_second_folder=True) if second else []
+        findings, unsearched = find_repeats([*clips, *others], inspector)
+        outcome = Audit(printable(root.name), clips, findings, second and printable(second.name))
+        if names := list(dict.fromkeys(clip.name for clip in unsearched)):
+            outcome.notes.append(
+                f"Files that are no readable video, so that their frames were not compared: {len(names):,} "
+                f"({some(names)})."
+            )
+        if variants:
+            _consult_model(outcome, variants[:1], root, reading, settings)
+        texts = {ALL_TABLE: exclusion_table(outcome.findings)}
+        if outcome.of_kind("label"):
+            texts[REPEATS_TABLE] = exclusion_table(outcome.of_kind("copy", "overlap"))
+        write_files(destination, {PAGE: render_page(outcome, workers, most_shown, show_outside), **texts})
+    return outcome
+
+
+def _consult_model(
+    outcome: Audit, variants: Sequence[Variant], root: Path, reading: Mapping[str, Any], settings: Settings
+) -> None:
+    """Adds the doubtful labels, and the scores with and without what was found."""
+    spec, kept = variants[0].model.spec, KeptBetweenRuns()
+    outcome.model = spec.name
+
+    def scored(tasks: Sequence[Task]) -> Run:
+        try:
+            return evaluate_variants(variants, tasks, settings, kept)[0]
+        except TasksFailedError as error:
+            return error.run
+
+    try:
+        tasks = [task for task in folder_tasks(root, **reading) if not task.skip_reason(spec)]
+    except DataError as error:
+        logger.warning("%s", error)
+        tasks = []
+    if not tasks:
+        outcome.notes.append("The folder has no task that the model can run, so there are no scores.")
+        return
+    repeats = list(outcome.findings)
+    check = label_task(tasks, spec, outcome.clips, repeats)
+    outcome.runs["All clips"] = run = scored([*tasks, check] if check else tasks)
+    for line in describe_failures([run]):
+        logger.warning("%s", line)
+    if check and (result := run.results.pop(check.name, None)):
+        outcome.findings += label_findings(result, outcome.clips)
+        outcome.has_checked_labels = True
+    else:
+        outcome.has_failed = bool(check and run.failed.pop(check.name))
+        cause = "the check failed" if outcome.has_failed else "no task has one label a clip"
+        outcome.notes.append(f"Labels were not checked: {cause}.")
+    if left_out := sorted({name for result in run.results.values() for name in result.record.left_out}):
+        outcome.notes.append(f"Bad files that the scores leave out: {len(left_out):,} ({some(left_out)}).")
+
+    exclusions = {"Without repeats": repeats} if repeats else {}
+    if outcome.of_kind("label"):
+        exclusions["Without repeats and suspects" if repeats else "Without suspects"] = outcome.findings
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, (title, findings) in enumerate(exclusions.items()):
+            table = Path(scratch, str(number), ALL_TABLE)
+            write_files(table.parent, {ALL_TABLE: exclusion_table(findings)})
+            with _without_warnings():  # they would say all again
+                outcome.runs[title] = later = scored(folder_tasks(root, **reading, exclude=table))
+            for line in describe_failures([later]):
+                logger.warning("%s: %s", title, line)
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    package = logging.getLogger("mveb_sdk")
+    level = package.level
+    package.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        package.setLevel(level)

@@ -1,0 +1,84 @@
+"""`mveb-sdk audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from mveb_sdk.audit.finding import Finding
+
+_MOST_PRINTED = 15
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(help="A folder of clips, as for `evaluate --data`.")],
+    against: Annotated[Path | None, typer.Option(help="A second folder, such as the training set.")] = None,
+    model: Annotated[str | None, typer.Option(help="Also check the labels, and give the scores.")] = None,
+    output: Annotated[Path, typer.Option(help="Where the page and the tables go.")] = Path("audit"),
+    show: Annotated[int, typer.Option(min=0, help="How many findings of each kind get frames.")] = 50,
+    show_outside: Annotated[
+        bool, typer.Option("--show-outside", help="Also show frames of files outside the folders.")
+    ] = False,
+    column: reading.ColumnOption = None,
+    metadata: reading.MetadataOption = None,
+    header: reading.HeaderOption = None,
+    template: reading.TemplateOption = None,
+    answers: reading.AnswersOption = None,
+    sound: reading.SoundOption = None,
+    group_pattern: reading.GroupPatternOption = None,
+    allow_path: reading.AllowPathOption = None,
+    checkpoint: Annotated[str | None, typer.Option(help="Fine-tuned weights: a folder or hub id.")] = None,
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Run code from the model's repository.")
+    ] = False,
+    device: Annotated[str | None, typer.Option(help="Default: CUDA, else MPS, else the CPU.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Default: the model's.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Decoding processes. Default: one a core.")] = None,
+    decode_timeout: Annotated[float | None, typer.Option(help="Seconds a file may take to decode.")] = None,
+    cache: Annotated[bool, typer.Option(help="Store fingerprints and vectors, and reuse them.")] = True,
+    cache_dir: Annotated[Path | None, typer.Option(help="Default: $MVEB_CACHE_DIR, else the user's.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find copies, overlapping cuts and likely wrong labels. Exits with 1 if the label check failed."""
+    from mveb_sdk.audit.files import ALL_TABLE, PAGE
+    from mveb_sdk.audit.outcome import FLATTERED
+    from mveb_sdk.audit.run import audit
+
+    options = reading.folder_keywords(
+        column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
+        group_pattern=group_pattern, allow_paths=allow_path,
+    )  # fmt: skip
+    output = output.expanduser()
+    outcome = audit(
+        folder, output, against=against, model=model, reading=options, most_shown=show,
+        show_outside=show_outside, checkpoint=checkpoint, trust_remote_code=trust_remote_code, device=device,
+        batch_size=batch_size, workers=workers, decode_timeout=decode_timeout, cache=cache,
+        cache_dir=cache_dir, progress=True,
+    )  # fmt: skip
+    if as_json:
+        print_json([finding.described() for finding in outcome.findings])
+    else:
+        for kind in ("copy", "overlap", "label"):
+            if found := outcome.of_kind(kind):
+                more = [["", f"and {len(found) - _MOST_PRINTED:,} more", ""]] * (len(found) > _MOST_PRINTED)
+                print_table(["Kind", "Clips", "Note"], [*map(_row, found[:_MOST_PRINTED]), *more])
+        if outcome.runs:
+            print_table(["Task", *outcome.runs], outcome.score_rows(), outcome.model)
+    for line in (outcome.summary(), *outcome.notes, *[FLATTERED] * bool(outcome.of_kind("label"))):
+        say(line)
+    say(f"The page is {output / PAGE}.")
+    if outcome.findings:
+        say(f"To run without these clips, give `evaluate` the option --exclude-clips {output / ALL_TABLE}")
+    raise typer.Exit(int(outcome.has_failed))
+
+
+def _row(finding: "Finding") -> list[str]:
+    names = [f"{clip.name} [{clip.source.span}]" if clip.source.span else clip.name for clip in finding.clips]
+    notes = [f"across {finding.across}"] * bool(finding.across) + ["labels differ"] * finding.labels_differ
+    if finding.kind == "label":
+        notes = [f"{finding.clips[0].label}, but model-labelled as {finding.suggested}"]
+    return [finding.kind, ", ".join(names), ", ".join(notes)]
