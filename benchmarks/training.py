@@ -16,7 +16,7 @@ from mveb_sdk.encoders.dispatch import encode_batch, prepare, preprocessor_of
 from mveb_sdk.tasks.task import Task
 
 MODEL = "timm/resnet18.a1_in1k"
-FRAMES, ROUNDS, CHECKPOINTS = 2, 3, 10
+FRAMES, ROUNDS, CHECKPOINTS = 2, 2, 10
 
 
 def _seconds(function: Callable[[], object]) -> tuple[float, float]:

@@ -25,7 +25,7 @@ class _Observer(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, observe: Callable[[Any, dict[str, Any]], None]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._observe = observe
 
     @classmethod
@@ -49,9 +49,9 @@ def _undone_by(undo: ExitStack, modules: Sequence[nn.Module]) -> Iterator[None]:
     def keep_written(schema: Any, given: dict[str, Any]) -> None:
         written = [given.get(a.name) for a in schema.arguments if a.alias_info and a.alias_info.is_write]
         for tensor in filter(torch.is_tensor, tree_leaves(written)):
-            undo.callback(tensor.detach().copy_, tensor.detach().to("cpu", copy=True))
+            undo.callback(tensor.data.copy_, tensor.data.to("cpu", copy=True))
 
-    holders = [vars(module) for module in modules]
+    holders: list[Any] = [vars(module) for module in modules]
     holders += [value for own in holders for value in own.values() if isinstance(value, dict | list | set)]
     contents = [(holder, copy(holder) if holder else ()) for holder in holders]
     tensors = [
