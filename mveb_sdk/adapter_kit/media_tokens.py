@@ -105,4 +105,4 @@ def spectrogram_samples(waveforms: Sequence[Waveform], sampling: Sampling) -> in
     longest = max(len(waveform.samples) for waveform in waveforms)
     needed = math.ceil((longest + 2 * _WINDOW) / _HOP) * _HOP
     cap = sampling.audio_max_seconds
-    return needed if cap is None else min(needed, round(cap * sampling.audio_rate))
+    return needed if cap is None else min(needed, max(longest, round(cap * sampling.audio_rate)))

@@ -21,7 +21,9 @@ ColumnOption = Annotated[
 ]
 MetadataOption = Annotated[Path | None, _option("Another table than metadata.csv.", "--metadata")]
 HeaderOption = Annotated[str | None, _option("For a table without one, such as file_name,label.", "--header")]
-TemplateOption = Annotated[str | None, _option("A class's text, with {label}.", "--template")]
+TemplateOption = Annotated[
+    list[str] | None, _option("A class's text, with {label}. Repeat it for several.", "--template")
+]
 AnswersOption = Annotated[
     Literal["text", "letter", "from-0", "from-1"] | None,
     _option("How the answer column names an option.", "--answers"),

@@ -6,15 +6,15 @@ import sys
 import time
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from mveb_sdk.embedders.embedder import Embedded, Embedding, Failure, InputKind, Outcome
+from mveb_sdk.embedders.embedder import Embedded, Embedding, Failure, InputKind, Key, Outcome
 from mveb_sdk.embedders.feed import ModelInput
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.encoders.dispatch import as_matrix
+from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output
 from mveb_sdk.errors import ModelError
 from mveb_sdk.models.live import Call
 
@@ -37,9 +37,22 @@ def release_memory() -> None:
         torch.cuda.empty_cache()
 
 
+def _is_on_gpu(output: Any) -> bool:
+    return (
+        any(map(_is_on_gpu, output.values()))
+        if isinstance(output, Mapping)
+        else getattr(output, "is_cuda", False)
+    )
+
+
 def _start_copy_to_host(output: Any) -> Callable[[], Any]:
     import torch
 
+    if isinstance(output, Mapping):
+        copies = {name: _start_copy_to_host(each) for name, each in output.items()}
+        return lambda: {name: wait() for name, wait in copies.items()}
+    if not _is_on_gpu(output):
+        return lambda: output
     on_host = output.detach().to("cpu", non_blocking=True)
     arrived = torch.cuda.current_stream(output.device).record_event()
 
@@ -67,7 +80,7 @@ class BatchEncoder:
         self._batch_sizes: dict[InputKind, int] = defaultdict(lambda: batch_size)
         self._waiting: dict[InputKind, list[ModelInput]] = defaultdict(list)
         self._free_bytes = limit_bytes
-        self._widths: dict[InputKind, int] = {}
+        self._widths: dict[tuple[InputKind, str | None], int] = {}
         self._in_flight: Iterator[Outcome] = iter(())
 
     def add(self, item: ModelInput, is_last: bool) -> Iterator[Outcome]:
@@ -100,7 +113,7 @@ class BatchEncoder:
         waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind])
         batch, waiting[rows] = waiting[rows], []
         self._free_bytes += sum(item.size for item in batch)
-        if wanted := [item for item in batch if not item.request.is_cancelled]:
+        if wanted := [item for item in batch if item.request.wanted]:
             yield from self._run(wanted)
 
     def _run(self, batch: list[ModelInput]) -> Iterator[Outcome]:
@@ -112,7 +125,7 @@ class BatchEncoder:
             logger.debug("%s raised", self._name, exc_info=True)
             reason, ran_out = f"{type(error).__name__}: {error}", is_out_of_memory(error)
         else:
-            is_on_gpu = getattr(output, "is_cuda", False)
+            is_on_gpu = _is_on_gpu(output)
             fetch = _start_copy_to_host(output) if is_on_gpu else lambda: output
             current = self._collect(batch, fetch, time.perf_counter() - started)
             yield from self._in_flight
@@ -139,29 +152,41 @@ class BatchEncoder:
         self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float
     ) -> Iterator[Outcome]:
         started = time.perf_counter()
-        kind = batch[0].request.kind
-        try:
-            matrix = as_matrix(fetch(), len(batch), self._encoder.spec)
-            if (width := self._widths.setdefault(kind, matrix.shape[1])) != matrix.shape[1]:
-                raise ModelError(f"{self._name} returned shape {matrix.shape} after vectors of size {width}")
-        except ModelError as error:
-            yield self._failure(batch, str(error))
-            return
+        returned, matrices = fetch(), dict[str | None, Matrix]()
+        broken: list[Failure] = []
+        for output in dict.fromkeys(request.output for item in batch for request in item.request.wanted):
+            try:
+                matrices[output] = self._matrix(returned, output, batch)
+            except ModelError as error:
+                broken.append(self._failure(batch, str(error), [output]))
         each = (seconds + time.perf_counter() - started) / len(batch)
-        vectors, broken = {}, []
-        for item, vector in zip(batch, matrix, strict=True):
-            if np.isfinite(vector).all():
-                vectors[item.request.key] = Embedding(
-                    vector, item.facts, self._device, each, item.feed_seconds
-                )
-            else:
-                value = "NaN" if np.isnan(vector).any() else "infinity"
-                broken.append(self._failure([item], f"{self._name} returned {value}"))
-        yield Embedded(kind.model, vectors)
+        vectors: dict[Key, Embedding] = {}
+        for row, item in enumerate(batch):
+            for request in (request for request in item.request.wanted if request.output in matrices):
+                if np.isfinite(vector := matrices[request.output][row]).all():
+                    vectors[request.key] = Embedding(
+                        vector, item.facts, self._device, each, item.feed_seconds
+                    )
+                else:
+                    value = "NaN" if np.isnan(vector).any() else "infinity"
+                    broken.append(self._failure([item], f"{self._name} returned {value}", [request.output]))
+        if matrices:
+            yield Embedded(batch[0].request.kind.model, vectors)
         yield from broken
 
+    def _matrix(self, returned: Any, output: str | None, batch: list[ModelInput]) -> Matrix:
+        spec = self._encoder.spec
+        matrix = as_matrix(pick_output(returned, spec, output), len(batch), spec)
+        width = self._widths.setdefault((batch[0].request.kind, output), matrix.shape[1])
+        if width != matrix.shape[1]:
+            raise ModelError(f"{self._name} returned shape {matrix.shape} after vectors of size {width}")
+        return matrix
+
     @staticmethod
-    def _failure(batch: list[ModelInput], what: str) -> Failure:
+    def _failure(batch: list[ModelInput], what: str, only: list[str | None] | None = None) -> Failure:
+        """`only` holds the output that it concerns, if the others are sound."""
         first = batch[0].request.item
         where = first if len(batch) == 1 else f"a batch that starts with {first}"
-        return Failure([item.request.key for item in batch], f"{what}, for {where}")
+        keys = [r.key for item in batch for r in item.request.wanted if not only or r.output in only]
+        named = f" as its output {only[0]!r}" if only and only[0] and repr(only[0]) not in what else ""
+        return Failure(keys, f"{what}{named}, for {where}")

@@ -5,12 +5,14 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mveb_sdk.embedders.controls import Control
 from mveb_sdk.embedders.embedder import AudioSampling, DecodeFacts
 from mveb_sdk.encoders import Clip, Image, Modality, Sampling, Waveform
 from mveb_sdk.errors import MediaError, ModelError, NoAudioError, UsageError
@@ -28,6 +30,7 @@ class Preparation(NamedTuple):
 
     sampling: Sampling | AudioSampling | None
     preprocessor: bytes
+    control: Control | None = None
 
 
 class PreparedTrack(NamedTuple):
@@ -89,8 +92,12 @@ def _preprocess(
     modality: Modality, decoded: Mapping[Any, PreparedTrack], preparations: Sequence[Preparation]
 ) -> list[PreparedTrack | ModelError]:
     results: list[PreparedTrack | ModelError] = []
-    for sampling, preprocessor in preparations:
+    for sampling, preprocessor, control in preparations:
         raw, facts = decoded[sampling]
+        if control and not isinstance(raw, Image):
+            raw = control.applied(raw)
+            values = raw.frames if isinstance(raw, Clip) else raw.samples
+            facts = facts._replace(checksums=_facts(values, modality).checksums)
         try:
             # A preprocessor may write into what it is given.
             own = deepcopy(raw) if len(preparations) > len(decoded) else raw
@@ -115,10 +122,7 @@ def _decode(
         return
     for source in sorted(wanted, key=lambda source: source.span or ()):
         try:
-            yield (
-                source,
-                [_sound(source, *s) if modality == "audio" else _image(source) for s in wanted[source]],
-            )
+            yield source, _sounds(source, wanted[source]) if modality == "audio" else [_image(source)]
         except MediaError as error:
             yield source, error
 
@@ -130,6 +134,23 @@ def _image(source: Source) -> PreparedTrack:
         raise MediaError(f"{source}: an image has no spans. Leave its start and end empty.")
     image = decode_image(source)
     return PreparedTrack(image, _facts(image.pixels, "image"))
+
+
+def _sounds(source: Source, samplings: Sequence[AudioSampling]) -> list[PreparedTrack]:
+    """One decode for each rate. A shorter cap takes the start of the longest."""
+    from mveb_sdk.media.audio_track import sample_cap
+
+    longest: dict[int, PreparedTrack] = {}
+    tracks = {}
+    for sampling in sorted(samplings, key=lambda each: -(each.audio_max_seconds or np.inf)):
+        whole = longest.get(sampling.audio_rate)
+        if whole and isinstance(whole.part, Waveform) and not whole.part.damage:
+            samples = whole.part.samples[: sample_cap(source.name, *sampling)].copy()
+            facts = whole.facts._replace(checksums=_facts(samples, "audio").checksums)
+            tracks[sampling] = PreparedTrack(replace(whole.part, samples=samples), facts)
+        else:  # damage may lie past this cap
+            tracks[sampling] = longest[sampling.audio_rate] = _sound(source, *sampling)
+    return [tracks[sampling] for sampling in samplings]
 
 
 def _sound(source: Source, rate: int, max_seconds: float | None) -> PreparedTrack:

@@ -6,6 +6,7 @@ from math import ceil
 from typing import NamedTuple, Protocol
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.controls import Control
 from mveb_sdk.encoders import Context, Modality, Sampling
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.media.hashing import file_id
@@ -31,6 +32,7 @@ class InputKind(NamedTuple):
     video: Sampling | None
     """With its audio fields at their defaults, so that they never cause a second decode."""
     audio: AudioSampling | None
+    control: Control | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +44,22 @@ class Request:
     item: Item
     is_cancelled: bool = False
     """Set once no task needs the vector any more. An embedder may then skip it."""
+    output: str | None = None
+    """Which of the model's named outputs. `None` is the main one."""
+    shared_key: Key | None = None
+    """What the input's outputs have in common, where that is not `key`."""
+    merged: Sequence["Request"] = ()
+    """The requests for one input's outputs, if this one stands for them."""
+
+    @property
+    def input_key(self) -> Key:
+        """The same for requests that one forward pass can serve."""
+        return self.shared_key or self.key
+
+    @property
+    def wanted(self) -> list["Request"]:
+        """Those that it stands for, itself by default, and that are not cancelled."""
+        return [request for request in self.merged or (self,) if not request.is_cancelled]
 
     @property
     def source(self) -> Source | None:

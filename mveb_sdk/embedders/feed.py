@@ -107,7 +107,7 @@ class Feed:
 
     def _top_up(self) -> None:
         while len(self._started) < self._depth() and (requests := next(self._pieces, None)):
-            if wanted := [request for request in requests if not request.is_cancelled]:
+            if wanted := [request for request in requests if request.wanted]:
                 self._started.append(self._start(wanted))
 
     def _depth(self) -> int:
@@ -125,7 +125,8 @@ class Feed:
             kind = request.kind
             for modality, source in request.item.media.items():
                 sampling = kind.video if modality == "video" else kind.audio if modality == "audio" else None
-                preparation = Preparation(sampling, self.preprocessors[kind.model])
+                control = kind.control if kind.control and kind.control.modality == modality else None
+                preparation = Preparation(sampling, self.preprocessors[kind.model], control)
                 key = _TrackKey(modality, content_id(source), preparation)
                 needs.setdefault(request, []).append(key)
                 if key not in self.cache.tracks:

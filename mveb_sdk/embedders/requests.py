@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.controls import Control
 from mveb_sdk.embedders.embedder import AudioSampling, InputKind, Request
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import Store
@@ -35,15 +36,19 @@ class RequestBuilder:
         self._folders: set[Path] = set()
 
     def requests(
-        self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context
-    ) -> list[tuple[Request, ...]]:
+        self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context,
+        control: Control | None = None, output: str | None = None,
+    ) -> list[tuple[Request, ...]]:  # fmt: skip
         """For each item, the requests whose vectors are fused into its own."""
         self._hash(source for item in items for source in item.media.values())
         kinds: dict[tuple[Modality, ...], tuple[InputKind, bytes]] = {}
+        output = output or model.spec.main_output
 
         def request(parts: dict[Any, Any]) -> Request:
             if (modalities := tuple(parts)) not in kinds:
                 kind = _kind(model, sampling, modalities, context)
+                if control and control.modality in modalities:
+                    kind = kind._replace(control=control)
                 kinds[modalities] = kind, self._key_prefix(model, kind)
             kind, prefix = kinds[modalities]
             media: dict[Any, Any] = {
@@ -52,7 +57,11 @@ class RequestBuilder:
             content = json.dumps([parts.get("text"), *map(content_id, media.values())])
             if self._folders and "video" in media and media["video"].path in self._folders:
                 content += IMAGE_VERSION
-            return Request(hashlib.sha256(prefix + content.encode()).digest(), kind, Item(**parts | media))
+            key, item = hashlib.sha256(prefix + content.encode()).digest(), Item(**parts | media)
+            if not output or output == model.spec.default_output:
+                return Request(key, kind, item)
+            own_key = hashlib.sha256(key + output.encode()).digest()
+            return Request(own_key, kind, item, output=output, shared_key=key)
 
         wholes = ({name: getattr(item, name) for name in item.modalities} for item in items)
         if model.spec.fusion == "joint":
@@ -71,6 +80,7 @@ class RequestBuilder:
             model.identity or kind.model,
             asdict(kind.context),
             {m: reading[m] for m in kind.modalities},
+            *(kind.control or ()),
         ]
         return hashlib.sha256(json.dumps(setting, sort_keys=True, default=sorted).encode()).digest()
 

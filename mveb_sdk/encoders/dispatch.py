@@ -1,7 +1,7 @@
 """Calling an encoder: choosing its method, checking what it returns, and late fusion."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mveb_sdk.encoders.inputs import Context, Parts
 from mveb_sdk.encoders.protocols import Encoder, Preprocessor
 from mveb_sdk.encoders.spec import ModelSpec
-from mveb_sdk.errors import ModelError
+from mveb_sdk.errors import ModelError, unknown_name
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -63,12 +63,34 @@ def call_encoder(encoder: Encoder, items: Sequence[Parts], context: Context) -> 
     return output
 
 
-def encode_batch(encoder: Encoder, items: Sequence[Parts], context: Context) -> Matrix:
-    return as_matrix(call_encoder(encoder, items, context), len(items), encoder.spec)
+def encode_batch(
+    encoder: Encoder, items: Sequence[Parts], context: Context, output: str | None = None
+) -> Matrix:
+    returned = call_encoder(encoder, items, context)
+    return as_matrix(pick_output(returned, encoder.spec, output), len(items), encoder.spec)
+
+
+def pick_output(returned: Any, spec: ModelSpec, output: str | None = None) -> Any:
+    """One output of what an encoder returned, by default the main one."""
+    if not (output := output or spec.main_output):
+        return returned
+    if not isinstance(returned, Mapping):
+        raise ModelError(
+            f"{spec.name} declares outputs, so it must return {{output: vectors}}, "
+            f"not {type(returned).__name__}"
+        )
+    if output not in returned:
+        raise ModelError(f"{spec.name} returned no output {output!r}, only {list(returned)!r:.80}")
+    return returned[output]
 
 
 def as_matrix(output: Any, rows: int, spec: ModelSpec) -> Matrix:
     """Checks the shape and type of an encoder's output. Its values are the caller's to check."""
+    if isinstance(output, Mapping) and not spec.outputs:
+        raise ModelError(
+            f"{spec.name} returned {type(output).__name__}, not an array of real numbers. Return one of its "
+            "values, or name them in the spec's `outputs`"
+        )
     if hasattr(output, "detach"):
         output = output.detach().cpu()
         output = (output.float() if output.element_size() < 4 else output).numpy()
@@ -101,14 +123,18 @@ def _unit(vectors: Matrix) -> Matrix:
     return scaled
 
 
-def embed(encoder: Encoder, items: Sequence[Parts], context: Context | None = None) -> Matrix:
+def embed(
+    encoder: Encoder, items: Sequence[Parts], context: Context | None = None, output: str | None = None
+) -> Matrix:
     """Preprocess, encode and fuse one batch of decoded items in this process, with no cache."""
+    if output not in (None, *encoder.spec.outputs):
+        raise unknown_name("output", str(output), encoder.spec.outputs)
     context = context or Context()
     prepared = [prepare(preprocessor_of(encoder), item) for item in items]
     if encoder.spec.fusion == "joint":
-        return encode_batch(encoder, prepared, context)
+        return encode_batch(encoder, prepared, context, output)
     parts = [
-        encode_batch(encoder, [Parts(**{name: getattr(item, name)}) for item in prepared], context)
+        encode_batch(encoder, [Parts(**{name: getattr(item, name)}) for item in prepared], context, output)
         for name in prepared[0].modalities
     ]
     return fuse(encoder.spec, parts)

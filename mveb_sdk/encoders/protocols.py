@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from mveb_sdk.encoders.inputs import Clip, Context, Image, Parts, Waveform
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Vectors: TypeAlias = "NDArray[Any] | torch.Tensor"
 """Shape (items, dimensions), of any float type, on any device."""
+Outputs: TypeAlias = "Vectors | Mapping[str, Vectors]"
+"""By name, if the spec declares `outputs`."""
 
 
 class Encoder(Protocol):
@@ -24,25 +26,25 @@ class Encoder(Protocol):
 
 
 class TextEncoder(Encoder, Protocol):
-    def encode_text(self, texts: Sequence[str], context: Context) -> Vectors: ...
+    def encode_text(self, texts: Sequence[str], context: Context) -> Outputs: ...
 
 
 class VideoEncoder(Encoder, Protocol):
-    def encode_video(self, clips: Sequence[Clip], context: Context) -> Vectors: ...
+    def encode_video(self, clips: Sequence[Clip], context: Context) -> Outputs: ...
 
 
 class AudioEncoder(Encoder, Protocol):
-    def encode_audio(self, waveforms: Sequence[Waveform], context: Context) -> Vectors: ...
+    def encode_audio(self, waveforms: Sequence[Waveform], context: Context) -> Outputs: ...
 
 
 class ImageEncoder(Encoder, Protocol):
-    def encode_image(self, images: Sequence[Image], context: Context) -> Vectors: ...
+    def encode_image(self, images: Sequence[Image], context: Context) -> Outputs: ...
 
 
 class JointEncoder(Encoder, Protocol):
     """For `fusion="joint"`. Also gets the single modalities that have no method of their own."""
 
-    def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors: ...
+    def encode_joint(self, items: Sequence[Parts], context: Context) -> Outputs: ...
 
 
 class Preprocessor:

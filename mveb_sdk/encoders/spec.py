@@ -66,6 +66,10 @@ class ModelSpec(Schema):
     """Context that never changes a vector, so that tasks which differ only in it share their vectors."""
     ignores_without_text: Set[ContextField] = frozenset()
     """More such context, for inputs that hold no text."""
+    outputs: tuple[str, ...] = ()
+    """Names for several vectors from one forward pass. `encode_*` then returns `{output: vectors}`."""
+    default_output: str | None = None
+    """The output that is the model's plain result. The others are then scored only when asked for."""
     dtype: DType = "float32"
     batch_size: PositiveInt = 8
     n_parameters: int | None = None
@@ -85,6 +89,19 @@ class ModelSpec(Schema):
         if self.fixed_frames and self.sampling.num_frames is None:
             raise ValueError("fixed_frames needs sampling.num_frames")
         return self
+
+    @model_validator(mode="after")
+    def _outputs_are_told_apart(self) -> Self:
+        if "" in self.outputs or len({name.casefold() for name in self.outputs}) < len(self.outputs):
+            raise ValueError("each of the outputs needs a name of its own")
+        if self.default_output not in (None, *self.outputs):
+            raise ValueError(f"the default_output {self.default_output!r} is not among the outputs")
+        return self
+
+    @property
+    def main_output(self) -> str | None:
+        """The one that stands for the model. `None` if it declares no outputs."""
+        return self.default_output or next(iter(self.outputs), None)
 
     def ignored_for(self, modalities: Set[Modality]) -> frozenset[ContextField]:
         extra = () if "text" in modalities else self.ignores_without_text

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mveb_sdk.encoders import MODALITIES, Clip, Context, Encoder, Image, Modality, Parts, Sampling, Waveform
-from mveb_sdk.encoders.dispatch import as_matrix, prepare, preprocessor_of
+from mveb_sdk.encoders.dispatch import as_matrix, pick_output, prepare, preprocessor_of
 from mveb_sdk.models.live import torch_modules
 
 _VALUES_PER_TENSOR = 4096
@@ -38,7 +38,10 @@ def state_digest(encoder: Encoder, call: Callable[[Encoder, Sequence[Parts], Con
     for modality in (name for name in MODALITIES if name in encoder.spec.modalities):
         with suppress(Exception):  # the tasks' own inputs decide whether the model works
             item = prepare(preprocessor_of(encoder), made_up_input(modality, encoder.spec.sampling))
-            total.update(as_matrix(call(encoder, [item], Context()), 1, encoder.spec).tobytes())
+            returned = call(encoder, [item], Context())
+            for output in encoder.spec.outputs or [None]:
+                vectors = pick_output(returned, encoder.spec, output)
+                total.update(as_matrix(vectors, 1, encoder.spec).tobytes())
     return total.hexdigest()
 
 

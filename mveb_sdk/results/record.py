@@ -106,6 +106,8 @@ class Record(BaseModel):
     versions: dict[str, str]
     dimensions: int | None = None
     """The vectors' size, as measured."""
+    is_side_run: bool = False
+    """A control, a smaller size, a further output or template. It is shown apart, and never ranked."""
     items: dict[str, int]
     """Items per side."""
     seconds: dict[str, float]

@@ -17,6 +17,7 @@ from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.embedders.local import LocalEmbedder, Track
+from mveb_sdk.embedders.one_pass import OnePassEmbedder
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.embedders.spill import SpillingTracks
@@ -33,6 +34,7 @@ from mveb_sdk.models.lookup import Model
 from mveb_sdk.models.state import state_digest
 from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.done import adopt_earlier_result
+from mveb_sdk.runner.experiments import with_experiments
 from mveb_sdk.runner.origin import refuse_other_data
 from mveb_sdk.runner.plan import Job, Plan, reason_for
 from mveb_sdk.runner.run import Run, TasksFailedError
@@ -67,13 +69,15 @@ def evaluate(
     """
     if len(settings_per_checkpoint(options)) > 1:
         raise UsageError("Several checkpoints give several runs, so pass them to evaluate_many.")
+    if settings_per_checkpoint(options)[0].adds_runs:
+        raise UsageError("These options give several runs, so pass them to evaluate_many.")
     return evaluate_many([model], tasks, frames=[] if frames is None else [frames], **options)[0]
 
 
 def evaluate_many(
     models: Sequence[str | Encoder], tasks: Tasks, *, frames: Sequence[int] = (), **options: Unpack[Options]
 ) -> list[Run]:
-    """One run for each model, checkpoint and frame count. Models and frame counts share each decode."""
+    """One run for each model, checkpoint, output and swept setting. All but checkpoints share each decode."""
     if not models or isinstance(models, str):
         raise UsageError("Give a list of at least one model.")
     turns = [(build_variants(models, frames, each), each) for each in settings_per_checkpoint(options)]
@@ -107,6 +111,7 @@ def evaluate_variants(
     variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
 ) -> list[Run]:
     _refuse_early(variants, tasks, settings)
+    variants = with_experiments(variants, tasks, settings)
     with ExitStack() as undo:
         if settings.devices:
             is_shared = len(settings.devices) > 1
@@ -154,9 +159,9 @@ def _run_rank(
         cached = {name: model for name, model in models.items() if settings.cache and model.identity}
         store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
         undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
-        embedder = CachedEmbedder(embedder, store, cached, progress)
+        embedder = CachedEmbedder(OnePassEmbedder(embedder), store, cached, progress)
 
-        runs = {variant: Run(variant.model.spec, variant.experiment) for variant in variants}
+        runs = {variant: variant.new_run() for variant in variants}
         builder = RequestBuilder(decoder, store, kept.digests, progress)
         plan = Plan(embedder, builder, settings, progress)
         with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
@@ -199,8 +204,8 @@ def _load(
     usages: list[Usage],
 ) -> list[Job]:
     """A job for each variant that can run the task. The other runs are told why not."""
-    for run in runs.values():
-        if reason := task.skip_reason(run.spec):
+    for variant, run in runs.items():
+        if reason := variant.skip_reason(task):
             run.skipped[task.name] = reason
     if not (able := {variant: run for variant, run in runs.items() if task.name not in run.skipped}):
         return []

@@ -50,6 +50,10 @@ class Job:
     key_count: int = 0
     missing: set[Key] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        if (template := self.variant.template) and template in self.task.templates:
+            self.task, self.data = self.task.with_template(template, self.data)
+
     def sides(self) -> Iterator[Side]:
         return (side for _, sides in self.problems for side in sides.values())
 
@@ -143,7 +147,7 @@ class Plan:
                 sides = {}
                 for name, items in problem.sides().items():
                     context = job.task.context(name, self._settings.protocol)
-                    rows = self._builder.requests(job.variant.model, job.variant.sampling, items, context)
+                    rows = job.variant.requests(self._builder, items, context)
                     sides[name] = Side(items, [tuple(request.key for request in row) for row in rows])
                     requests |= {request.key: request for row in rows for request in row}
                     if bad := self._bad_names(items) if problems else None:
@@ -170,6 +174,8 @@ class Plan:
         for bar, count in ((media, clips), (texts, len(answered) - clips)):
             (bar.skip if embedded.is_from_cache else bar.advance)(count)
         keys = set(answered)
+        if not embedded.is_from_cache:  # an input's outputs cost one pass
+            answered = {r.key: r for r in {r.input_key: r for r in reversed(answered.values())}.values()}
         for job in self._jobs:
             job.missing -= (own := job.missing & keys)
             # A vector that several runs share counts for the first.

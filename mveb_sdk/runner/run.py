@@ -30,6 +30,8 @@ class Run:
     """How many vectors came from the cache."""
     seconds: Mapping[str, float] = field(default_factory=dict)
     """Time per phase. Runs that were evaluated together share it."""
+    is_side_run: bool = False
+    """A control, a smaller size, or a further output or template of the run before it."""
 
     def sort_tasks(self, names: Sequence[str]) -> None:
         """Tasks finish in the plan's order, and are listed in the user's."""

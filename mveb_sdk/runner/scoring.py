@@ -20,6 +20,7 @@ from mveb_sdk.runner.collapse import share_alike, similarities_tie, tells_classe
 from mveb_sdk.runner.origin import data_places, data_revision, origin_of
 from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
+from mveb_sdk.runner.sizes import CannotShrinkError
 
 _ROUNDING_NOISE = 1e-6
 Embeddings = Mapping[Key, Embedding]
@@ -35,6 +36,8 @@ def score_and_write(
         if settings.output:
             run.files[name] = write_result(settings.output, result, hashed.values())
         run.results[name] = result
+    except CannotShrinkError as reason:
+        run.skipped[name] = str(reason)
     except Exception as error:
         run.failed[name] = reason_for(error)
 
@@ -72,6 +75,7 @@ def _result(
         weights=model.weights,
         fingerprint=model.fingerprint,
         dimensions=dimensions,
+        is_side_run=variant.is_side_run,
         without_audio=task.without_audio,
         training_run=variant.training_run,
         paradigm=model.spec.paradigm,
@@ -106,7 +110,8 @@ def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry],
                 f"{matrices[name].shape[1]} for {side.items[0]}" for name, side in sides.items()
             )
             raise ModelError(f"{spec.name} returned vectors of size {sizes}, which cannot be compared")
-        scored = problem.score(matrices, spec.similarity, task.main_score)
+        stored, similarity = job.variant.size.applied(matrices, spec.similarity)
+        scored = problem.score(stored, similarity, task.main_score)
         score = scored.metrics.get(task.main_score)
         if not isinstance(score, int | float) or not math.isfinite(score):
             raise DataError(f"its main score {task.main_score!r} came out as {score}")
@@ -116,7 +121,9 @@ def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry],
                 f"{spec.name} finds nearly every query equally similar to all that it ranks, so the order of "
                 "the rows would decide the score. Are both sides' vectors in one space?"
             )
-        width = next(iter(matrices.values())).shape[1]
+        if job.variant.size.settings and similarities_tie(problem, stored, similarity):
+            raise CannotShrinkError("at this size nearly all similarities tie")
+        width = next(iter(stored.values())).shape[1]
         entries.append(Entry(problem.split, problem.subset, task.subsets[problem.subset], scored))
     return entries, width
 

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from joblib import cpu_count  # unlike os.cpu_count, it honours a container's quota
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
+from mveb_sdk.embedders.controls import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.encoders.schema import Schema
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import default_cache_dir
 from mveb_sdk.models.saved_steps import is_pattern, saved_steps
+from mveb_sdk.runner.sizes import Precision
 
 DEFAULT_CACHE_GB = 20.0
 _MOST_WORKERS = 32
@@ -24,6 +26,11 @@ class Options(TypedDict, total=False):
     output: str | Path | None
     checkpoint: str | Path | Sequence[str | Path] | None
     protocol: ProtocolName
+    audio_seconds: float | Sequence[float]
+    outputs: str | Sequence[str]
+    control: ControlName | Sequence[ControlName]
+    dimensions: int | Sequence[int]
+    precision: Precision | Sequence[Precision]
     display_aspect: bool
     decoder: str
     device: str | None
@@ -51,6 +58,11 @@ class Settings(Schema):
     output: Path | None = None
     checkpoint: str | Path | None = None
     protocol: ProtocolName = "v1"
+    audio_seconds: tuple[PositiveFloat, ...] = ()
+    outputs: tuple[str, ...] = ()
+    control: tuple[ControlName, ...] = ()
+    dimensions: tuple[PositiveInt, ...] = ()
+    precision: tuple[Precision, ...] = ()
     display_aspect: bool = False
     decoder: str = "pyav"
     device: str | None = None
@@ -75,6 +87,18 @@ class Settings(Schema):
     @classmethod
     def _absolute_or_default(cls, folder: str | Path | None) -> Path:
         return Path(folder or default_cache_dir()).expanduser().absolute()
+
+    @field_validator("audio_seconds", "outputs", "control", "dimensions", "precision", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> tuple[Any, ...]:
+        values = [given] if isinstance(given, str | int | float) else () if given is None else given
+        return tuple(dict.fromkeys(values))
+
+    @property
+    def adds_runs(self) -> bool:
+        return bool(
+            self.outputs or self.control or self.dimensions or self.precision or self.audio_seconds[1:]
+        )
 
     @property
     def worker_count(self) -> int:

@@ -3,12 +3,16 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.controls import Control
+from mveb_sdk.embedders.embedder import Request
+from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.embedders.store import Store
-from mveb_sdk.encoders import Encoder, ModelSpec, Sampling
+from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.file_digests import digests_kept_in
@@ -16,7 +20,10 @@ from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import unwrapped
 from mveb_sdk.models.lookup import Model, get_model
 from mveb_sdk.models.saved_steps import saved_step
+from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
+from mveb_sdk.runner.sizes import Size
+from mveb_sdk.tasks.task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +36,47 @@ class Variant:
     sampling: Sampling
     experiment: Mapping[str, Any]
     training_run: str | None = None
+    control: Control | None = None
+    output: str | None = None
+    size: Size = field(default_factory=Size)
+    template: str | None = None
+    """One of several that a folder's tasks were given."""
+    is_further_template: bool = False
+
+    @property
+    def is_side_run(self) -> bool:
+        """It is shown beside the model's main run, and is no further model."""
+        is_other_output = self.output not in (None, self.model.spec.main_output)
+        return bool(self.control or self.size.settings or is_other_output or self.is_further_template)
+
+    def new_run(self) -> Run:
+        template = {"template": self.template} if self.template else {}
+        return Run(self.model.spec, {**self.experiment, **template}, is_side_run=self.is_side_run)
+
+    def requests(
+        self, builder: RequestBuilder, items: Sequence[Item], context: Context
+    ) -> list[tuple[Request, ...]]:
+        return builder.requests(self.model, self.sampling, items, context, self.control, self.output)
+
+    def skip_reason(self, task: Task) -> str | None:
+        if reason := task.skip_reason(self.model.spec):
+            return reason
+        if (
+            self.template
+            and self.template not in task.templates
+            and (task.templates or self.is_further_template)
+        ):
+            return "it was not given this template"
+        if not self.control:
+            return None
+        if self.control.modality not in task.modalities:
+            return "it has no sound" if self.control.name == "muted" else "it has no video"
+        if self.control.name == "muted":
+            return (
+                "muted, its sound-only inputs would be all alike" if "a" in task.category.split("2") else None
+            )
+        is_still = 1 in (self.sampling.num_frames, self.sampling.max_frames)
+        return "the model gets only one frame anyway" if is_still else None
 
 
 def models_of(variants: Sequence[Variant]) -> dict[str, ConfiguredModel]:
@@ -49,7 +97,12 @@ def build_variants(
     if repeated := {name for name in names if names.count(name) > 1}:
         raise UsageError(f"The model {min(repeated)} is given twice.")
     counts: Sequence[int | None] = list(dict.fromkeys(frame_counts)) or [None]
-    return [_variant(model, count, settings) for model in configured for count in counts]
+    return [
+        _variant(model, count, seconds, settings)
+        for model in configured
+        for count in counts
+        for seconds in ("audio" in model.spec.modalities and settings.audio_seconds) or [None]
+    ]
 
 
 def _registered(name: str, settings: Settings) -> ConfiguredModel:
@@ -81,7 +134,9 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
     return ConfiguredModel(encoder, batch_size, fingerprint=settings.fingerprint)
 
 
-def _variant(model: ConfiguredModel, frame_count: int | None, settings: Settings) -> Variant:
+def _variant(
+    model: ConfiguredModel, frame_count: int | None, audio_seconds: float | None, settings: Settings
+) -> Variant:
     spec = model.spec
     sampling = spec.sampling_for(settings.protocol)
     experiment: dict[str, Any] = {}
@@ -93,6 +148,9 @@ def _variant(model: ConfiguredModel, frame_count: int | None, settings: Settings
             )
         experiment = {"num_frames": frame_count} | ({"fps": None} if sampling.fps else {})
         sampling = sampling.replace(num_frames=frame_count, fps=None, min_frames=1, max_frames=None)
+    if audio_seconds not in (None, sampling.audio_max_seconds):
+        sampling = sampling.replace(audio_max_seconds=audio_seconds)
+        experiment["audio_max_seconds"] = sampling.audio_max_seconds
     if settings.display_aspect and not sampling.display_aspect:
         experiment["display_aspect"] = True
         sampling = sampling.replace(display_aspect=True)

@@ -29,7 +29,7 @@ class TableOptions(TypedDict, total=False):
     """How a table is read, described in docs/own-clips.md."""
 
     columns: Mapping[str, str] | None
-    template: str | None
+    template: str | Sequence[str] | None
     answers: AnswerStyle | None
     sound: bool | None
     group_pattern: str | None
@@ -98,9 +98,9 @@ def _tasks(
             item.media["video"] for item in table.items({"video": headers["file_name"] or file_column})
         )
     )
-    exclude = options.get("exclude")
+    exclude, templates = options.get("exclude"), _templates(options)
     chosen = {
-        "template": options.get("template"),
+        "template": next(iter(templates), None),
         "answers": options.get("answers"),
         "group_pattern": options.get("group_pattern"),
         "exclude": exclude and str(table_path(dataset.root, exclude)),
@@ -138,18 +138,22 @@ def _tasks(
         "columns": ",".join(f"{role}={header}" for role, header in sorted(renamed.items())),
         "exclude": Path(exclude).name if exclude else "",
     }
-    if settings["template"] == DEFAULT_TEMPLATE and roles.media[0] == "v":
-        settings["template"] = ""
-    return [
-        replace(task, settings={key: value for key, value in settings.items() if value}) for task in tasks
-    ]
+    named = {each: "" if each == DEFAULT_TEMPLATE and roles.media[0] == "v" else each for each in templates}
+    settings["template"] = named.get(settings["template"], "")
+    settings = {key: value for key, value in settings.items() if value}
+    return [replace(task, settings=settings, templates=named if templates[1:] else {}) for task in tasks]
+
+
+def _templates(options: TableOptions) -> list[str]:
+    given = options.get("template")
+    return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
 
 
 def _check(options: TableOptions) -> None:
     for option in options.keys() - TableOptions.__annotations__.keys():
         raise unknown_name("option", option, TableOptions.__annotations__)
     check_roles(options.get("columns") or {})
-    if (template := options.get("template")) is not None and "{label}" not in template:
+    for template in (each for each in _templates(options) if "{label}" not in each):
         raise UsageError(f"The template {template!r} must hold {{label}}, as in {DEFAULT_TEMPLATE!r}.")
     if (answers := options.get("answers")) is not None and answers not in get_args(AnswerStyle):
         raise unknown_name(

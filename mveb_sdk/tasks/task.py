@@ -55,6 +55,8 @@ class Task:
     """The user's folder, table or task file that it came from, whose tasks are ranked together."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """Non-default options that shaped the task. They make its run a named experiment."""
+    templates: Mapping[str, str] = field(default_factory=dict)
+    """If it was given several: each, with its value in `settings`. All their problems are loaded together."""
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
@@ -67,15 +69,27 @@ class Task:
         dataset = self._dataset(definition, Path(cache_dir))
         split = "test" if definition.split == ALL else definition.split
         usage = Usage(folder=dataset.folder)
+        templates = self.templates if hasattr(definition, "template") else ()
         problems = [
             replace(
-                family.read(TaskTables(dataset, definition, name, protocol, inspector, usage), definition),
+                family.read(TaskTables(dataset, own, name, protocol, inspector, usage), own),
                 split=split,
                 subset=name,
             )
+            for own in [_with_template(definition, each) for each in templates] or [definition]
             for name in self.subsets
         ]
         return TaskData(problems, dataset.commit, usage)
+
+    def with_template(self, template: str, data: TaskData) -> tuple["Task", TaskData]:
+        """As if it had been given this one of its templates alone."""
+        named = {**self.settings, "template": self.templates[template]}
+        definitions = {name: _with_template(each, template) for name, each in self.definitions.items()}
+        settings = {key: value for key, value in named.items() if value}
+        count = len(self.subsets)
+        first = list(self.templates).index(template) * count if len(data.problems) > count else 0
+        task = replace(self, definitions=definitions, settings=settings, templates={})
+        return task, replace(data, problems=data.problems[first : first + count])
 
     def _dataset(self, definition: Definition, cache_dir: Path) -> Dataset:
         if self.open_dataset:
@@ -209,6 +223,14 @@ class Task:
     @property
     def domains(self) -> Sequence[str]:
         return self.definition.domains
+
+
+def _with_template(definition: Definition, template: str) -> Definition:
+    return (
+        definition.model_copy(update={"template": template})
+        if hasattr(definition, "template")
+        else definition
+    )
 
 
 def _modalities(letters: str) -> frozenset[Modality]:

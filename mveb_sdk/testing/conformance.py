@@ -66,6 +66,15 @@ class Check:
         return passed
 
     def _fault(self, probe: Probe) -> str | None:
+        """That of the first output that has one."""
+        for own in probe.of_each_output():
+            if fault := self._fault_of_output(own):
+                return (
+                    fault if own.output == probe.spec.default_output else f"{fault} (output {own.output!r})"
+                )
+        return None
+
+    def _fault_of_output(self, probe: Probe) -> str | None:
         try:
             return self.rule.find_fault(probe, self.mix)
         except Exception as error:

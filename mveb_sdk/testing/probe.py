@@ -1,7 +1,7 @@
 """Calling an encoder as the runner does, and never twice for the same answer."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,7 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Context, DType, Encoder, Modality, Parts
-from mveb_sdk.encoders.dispatch import Matrix, check_methods, encode_batch, fuse, prepare, preprocessor_of
+from mveb_sdk.encoders.dispatch import (
+    Matrix,
+    as_matrix,
+    call_encoder,
+    check_methods,
+    fuse,
+    pick_output,
+    prepare,
+    preprocessor_of,
+)
+from mveb_sdk.errors import ModelError
 from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.testing.samples import Samples
 
@@ -35,7 +45,16 @@ class Probe:
         self.samples = Samples(self.spec, clips)
         self.overwritten: set[Mix] = set()
         """The mixes whose arrays the encoder has written to."""
-        self._answers: dict[object, Matrix] = {}
+        self.output = self.spec.main_output
+        self._answers: dict[object, dict[str | None, Matrix | ModelError]] = {}
+
+    def of_each_output(self) -> list["Probe"]:
+        """The main one first. They share their calls."""
+        others = [name for name in self.spec.outputs if name != self.output]
+        probes = [copy(self) for _ in others]
+        for probe, name in zip(probes, others, strict=True):
+            probe.output = name
+        return [self, *probes]
 
     def items(self, mix: Mix) -> list[Parts]:
         rows = zip(*(self.samples.varied[name] for name in mix), strict=False)
@@ -77,11 +96,22 @@ class Probe:
         if key not in self._answers:
             prepared = [prepare(preprocessor_of(self.encoder), deepcopy(item)) for item in items]
             given = deepcopy(prepared)
-            self._answers[key] = encode_batch(self.encoder, given, context)
+            self._answers[key] = self._by_output(call_encoder(self.encoder, given, context), len(items))
             pairs = zip(_arrays(prepared), _arrays(given), strict=False)
             if any(before.tobytes() != after.tobytes() for before, after in pairs):
                 self.overwritten.add(mix)
-        return self._answers[key]
+        if isinstance(answer := self._answers[key][self.output], ModelError):
+            raise answer
+        return answer
+
+    def _by_output(self, returned: Any, rows: int) -> dict[str | None, Matrix | ModelError]:
+        answers: dict[str | None, Matrix | ModelError] = {}
+        for output in self.spec.outputs or [None]:
+            try:
+                answers[output] = as_matrix(pick_output(returned, self.spec, output), rows, self.spec)
+            except ModelError as error:
+                answers[output] = error
+        return answers
 
 
 def _arrays(items: Sequence[Parts]) -> list[NDArray[Any]]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
 _TASKS, _MODEL, _EXPERIMENT, _SPEED = "Tasks", "Model", "Settings that make a named experiment", "Speed"
+_ALSO = "Also score, beside the main run"
 
 
 def _option(panel: str, text: str, *names: str) -> Any:
@@ -49,6 +50,15 @@ def command(
     ] = False,
     protocol: Annotated[ProtocolName, _option(_EXPERIMENT, "paper is what published results used.")] = "v1",
     frames: Annotated[str | None, _option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
+    audio_seconds: Annotated[
+        list[str] | None, _option(_EXPERIMENT, "Caps on the sound, such as 2,10,30.")
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, _option(_ALSO, "The model's other outputs: names, patterns or all.")
+    ] = None,
+    control: Annotated[list[str] | None, _option(_ALSO, "Any of one-frame,shuffled,muted.")] = None,
+    dimensions: Annotated[list[str] | None, _option(_ALSO, "Shortened vectors, such as 64,256.")] = None,
+    precision: Annotated[list[str] | None, _option(_ALSO, "Any of float16,int8,binary.")] = None,
     display_aspect: Annotated[
         bool, _option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
     ] = False,
@@ -83,6 +93,10 @@ def command(
         raise UsageError(f"{stray[0]!r} belongs to no option. Repeat an option to give it several values.")
     checkpoint = [*(checkpoint or ()), *(more_checkpoints or ())]
     counts = _frame_counts(frames)
+    sweeps = _sweeps(
+        audio_seconds=audio_seconds, outputs=outputs, control=control, dimensions=dimensions,
+        precision=precision,
+    )  # fmt: skip
     folders = reading.tasks_of_folders(
         data or [], column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
         name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
@@ -107,7 +121,7 @@ def command(
                 distributed=is_torchrun, dtype=dtype, batch_size=batch_size, workers=workers,
                 decode_timeout=decode_timeout, limit=limit, skip_bad=skip_bad, cache=cache,
                 cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
-                cache_dir=cache_dir, trust_remote_code=trust_remote_code, progress=True,
+                cache_dir=cache_dir, trust_remote_code=trust_remote_code, progress=True, **sweeps,
             )  # fmt: skip
         except TasksFailedError as error:
             runs = error.runs
@@ -119,6 +133,17 @@ def command(
 
 def _split(values: str | None) -> list[str]:
     return (values or "").replace(",", " ").split()
+
+
+def _sweeps(**given: list[str] | None) -> dict[str, Any]:
+    """Each option takes values parted by commas, and may be repeated. A wrong one is refused at once."""
+    from mveb_sdk.runner.settings import Settings
+
+    values: dict[str, Any] = {name: _split(",".join(words or ())) for name, words in given.items()}
+    if empty := [name for name, words in given.items() if words and not values[name]]:
+        raise UsageError(f"--{empty[0].replace('_', '-')} needs a value.")
+    settings = Settings(**values)
+    return {name: getattr(settings, name) for name in values}
 
 
 def _frame_counts(frames: str | None) -> list[int]:

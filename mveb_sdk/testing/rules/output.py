@@ -15,7 +15,7 @@ def _wrong_shape(probe: Probe, mix: Mix) -> str | None:
     sizes = sorted({len(vector) for vector in _all_vectors(probe, mix)})
     if len(sizes) > 1:
         return f"The vectors have {sizes} dimensions"
-    if probe.spec.embed_dim not in (None, sizes[0]):
+    if probe.output == probe.spec.main_output and probe.spec.embed_dim not in (None, sizes[0]):
         return f"The vectors have {sizes[0]} dimensions, and embed_dim says {probe.spec.embed_dim}"
     return None
 
