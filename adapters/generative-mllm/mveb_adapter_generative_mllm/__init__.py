@@ -56,7 +56,9 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
         spec = spec.replace(modalities=MODALITIES, sampling=_OMNI_SAMPLING)
         return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni")
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-    from transformers.models.auto.video_processing_auto import VIDEO_PROCESSOR_MAPPING_NAMES
+    from transformers.models.auto.video_processing_auto import (  # type: ignore[attr-defined]
+        VIDEO_PROCESSOR_MAPPING_NAMES,
+    )
 
     if kind not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or kind not in VIDEO_PROCESSOR_MAPPING_NAMES:
         return None

@@ -25,7 +25,7 @@ class MessageEncoder(ABC):
     def __init__(self, spec: ModelSpec, options: LoadOptions, **loading: Any) -> None:
         self.spec, self.pipeline = spec, load_pipeline(spec, options, **loading)
         # A model that reads no text, or that is no transformer, lacks one or another of these.
-        self.processor = getattr(self.pipeline[0], "processor", None)
+        self.processor: Any = getattr(self.pipeline[0], "processor", None)
         tokenizer = getattr(self.processor, "tokenizer", self.processor)
         has_tokens = isinstance(tokenizer, PreTrainedTokenizerBase)
         self.as_text: Callable[[str], str] = UserText(tokenizer, spec.max_tokens) if has_tokens else str
