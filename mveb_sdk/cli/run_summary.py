@@ -65,7 +65,7 @@ def _row(run: Run, task: Task) -> dict[str, str | None]:
         return row | {"Note": note}
     record = result.record
     counts = {"damaged": record.damaged, "without sound": record.no_audio, "left out": record.left_out}
-    notes = [f"{len(names)} {what}" for what, names in counts.items() if names]
+    notes = [f"{len(names)} {what}" for what, names in counts.items() if names] + record.notes
     if not record.comparable:
         notes.append("trial, never ranked" if record.limit else "not comparable")
     chance = record.chance.get(record.main_score)

@@ -119,6 +119,8 @@ class Record(BaseModel):
     no_audio: list[str] = []
     left_out: list[str] = []
     """Bad files that `skip_bad` left out."""
+    notes: list[str] = []
+    """What the family says a reader must know beside the score."""
     comparable: bool = True
     """False where `limit` or `skip_bad` changed the data. Such a result is never ranked."""
 

@@ -92,6 +92,7 @@ def _result(
         damaged=damaged,
         no_audio=no_audio,
         left_out=sorted(job.left_out),
+        notes=list(dict.fromkeys(entry.scored.note for entry in entries if entry.scored.note)),
         comparable=not (settings.limit or job.left_out),
     )
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, ndcg_score
 
-from mveb_sdk import TasksFailedError, evaluate, folder_tasks
+from mveb_sdk import Evaluator, TasksFailedError, evaluate, folder_tasks
 from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.results.reading import read_results
 from support import problems
@@ -139,18 +139,30 @@ def judged(folder, rows, header=("file_name", "query", "relevance")):
     return write_table(folder, [list(header), *rows])
 
 
-def test_search_ranks_all_clips_of_the_folder_by_graded_ndcg(tmp_path):
+def test_search_ranks_all_clips_of_the_folder_by_graded_ndcg(tmp_path, cli):
     for number, colour in enumerate(["red", "yellow", "blue", "green"]):
         write_clip(tmp_path / f"{colour}.mp4", colour_frames(colour, number))
     judged(tmp_path, [["red.mp4", "red", 0.5], ["yellow.mp4", "red", "2"], ["blue.mp4", "red", 0]])
-    [result] = evaluate(Perfect(), folder_tasks(tmp_path, sound=False), workers=0).results.values()
+    out = tmp_path / ".out"
+    [result] = evaluate(
+        Perfect(), folder_tasks(tmp_path, sound=False), output=out, workers=0
+    ).results.values()
     assert result.record.items == {"query": 1, "document": 4}
     assert result.main_score == pytest.approx(ndcg_score([[0.5, 2, 0, 0]], [[4, 3, 2, 1]]), abs=1e-5)
     assert result.main_score == pytest.approx((0.5 + 2 / math.log2(3)) / (2 + 0.5 / math.log2(3)), abs=1e-5)
-    assert (result.entries[0].scored.metrics["unjudged_at_10"], result.entries[0].scored.note) == (
-        0.25,
-        "25% of the top ten never judged",
+    assert result.entries[0].scored.metrics["unjudged_at_10"] == 0.25
+    assert cli("report", out)[0] == 0
+    assert "25% of the top ten never judged" in (out / "report.html").read_text()
+
+
+def test_the_evaluator_scores_tags_and_search(clips):
+    folder, names = clips
+    rows = [[name, ";".join(TAGS[colour]), colour] for name, colour in names]
+    evaluator = Evaluator(
+        folder_tasks(judged(folder, rows, ("file_name", "tags", "query")), name="x"), workers=0
     )
+    found = evaluator(Perfect(), step=1)
+    assert [found[f"mveb/x.{task}"] for task in ("tags.v", "zero-shot-tags.v", "search.t2v")] == [1, 1, 1]
 
 
 def test_a_query_with_nothing_to_find_is_named_and_does_not_cap_the_score(clips, caplog):
