@@ -21,6 +21,8 @@ class ModelCache:
     def __init__(self, model: ConfiguredModel, store: Store) -> None:
         self._model, self._store, self._identity = model, store, digest_of_values(model.identity)
         self._is_live = not isinstance(model.model, Model)
+        self._is_unwatched = self._is_live or bool(model.external)
+        """It has vectors without a footprint."""
         self._editions = store.editions(self._identity)
         self._current = [edition for edition in self._editions if edition.footprint.is_current()]
         self._expected: list[Request] = []
@@ -80,7 +82,7 @@ class ModelCache:
             return None
         sample = sample_of(held, _COMPARED)
         self._encode(sample, embedder)
-        if not (self._is_live or self._model.recorder):  # it did not load
+        if not (self._is_unwatched or self._model.recorder):  # it did not load
             return None
         if not self._is_covered(edition):
             self._current = [each for each in self._current if each is not edition]
@@ -134,7 +136,7 @@ class ModelCache:
     def save(self, embeddings: Mapping[Key, Embedding]) -> None:
         """The footprint goes first, as these vectors may have made it grow."""
         model, edition, recorder = self._model, self._edition, self._model.recorder
-        if not edition or not (self._is_live or (recorder and not recorder.outdated)):
+        if not edition or not (self._is_unwatched or (recorder and not recorder.outdated)):
             return
         if recorder:
             model.footprint = edition.footprint = edition.footprint.updated(recorder.footprint)

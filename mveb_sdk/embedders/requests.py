@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
@@ -30,7 +30,11 @@ _HASHING_THREADS = 8
 class RequestBuilder:
     """Serves one run. `digests` holds the hashes of files by place and stamp, and may outlive it."""
 
-    def __init__(self, decoder: Decoder, store: Store, digests: dict[str, str], progress: Progress) -> None:
+    def __init__(
+        self, decoder: Decoder, store: Store, digests: dict[str, str], progress: Progress,
+        digest_if_absent: Callable[[Source], str | None] = lambda source: None,
+    ) -> None:  # fmt: skip
+        self._digest_if_absent = digest_if_absent
         self._decoder, self._store, self._digests, self._progress = decoder, store, digests, progress
         self.hashed: dict[Source, Source] = {}
         self._folders: set[Path] = set()
@@ -57,6 +61,8 @@ class RequestBuilder:
             content = json.dumps([parts.get("text"), *map(content_id, media.values())])
             if self._folders and "video" in media and media["video"].path in self._folders:
                 content += IMAGE_VERSION
+            if model.external and model.external.goes_by_name:
+                content += ascii([source.name for source in media.values()])
             key, item = hashlib.sha256(prefix + content.encode()).digest(), Item(**parts | media)
             if not output or output == model.spec.default_output:
                 return Request(key, kind, item)
@@ -90,9 +96,9 @@ class RequestBuilder:
         self._folders |= {path for path, s in {s.path: s for s in stamps}.items() if s.is_folder}
         places = {s: ascii((str(s.path), s.offset, s.size, at)) for s, at in stamps.items() if not s.digest}
         self._digests |= self._store.digests([p for p in places.values() if p not in self._digests])
-        self._read({place: source for source, place in places.items() if place not in self._digests})
+        self._read({at: s for s, at in places.items() if stamps[s] and at not in self._digests})
         for source, stamp in stamps.items():
-            digest = source.digest or self._digests.get(places[source])
+            digest = source.digest or self._digests.get(places[source]) or self._digest_if_absent(source)
             self.hashed[source] = StampedSource.at(source, stamp, digest)
 
     def _read(self, by_place: dict[str, Source]) -> None:

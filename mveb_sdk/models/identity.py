@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import ModelError
 from mveb_sdk.models.checkpoints import first_changed, stamps_when_hashed
+from mveb_sdk.models.external import ExternalLoader
 from mveb_sdk.models.file_digests import digest_of_values
 from mveb_sdk.models.footprint import Footprint, Recorder
 from mveb_sdk.models.live import torch_modules
@@ -60,12 +61,20 @@ class ConfiguredModel:
     def spec(self) -> ModelSpec:
         return self.model.spec
 
+    @property
+    def external(self) -> ExternalLoader | None:
+        """The file or server that gives its vectors."""
+        loader = self.model.entry.loader if isinstance(self.model, Model) else None
+        return loader if isinstance(loader, ExternalLoader) else None
+
     @cached_property
     def identity(self) -> str | None:
         """Part of each vector's key. `None` if the weights are unknown, so that nothing is stored."""
         model, spec = self.model, self.spec
         if not isinstance(model, Model):
             return self.fingerprint and json.dumps([spec.name, spec.revision, self.fingerprint])
+        if self.external:
+            return self.external.identity if self.external.is_cached else None
         parts = [model.entry.spec.name, spec.name, spec.revision, _code_identity(model), self.dtype]
         return json.dumps(parts) if spec.revision else None
 
@@ -75,6 +84,8 @@ class ConfiguredModel:
         model, revision = self.model, self.spec.revision
         if not isinstance(model, Model):
             return self.state and digest_of_values(revision, self.fingerprint, self.state)
+        if self.external:
+            return digest_of_values(self.external.identity, (self.footprint or Footprint()).unexplained)
         recorder = self.recorder or (None if self.footprint else self._new_recorder(model))
         footprint = self.footprint or (recorder.footprint if recorder else Footprint())
         outdated = recorder and recorder.outdated and os.getpid()

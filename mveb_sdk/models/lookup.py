@@ -10,12 +10,17 @@ from packaging.requirements import Requirement
 from mveb_sdk.encoders import DType, Encoder, LoadOptions, ModelEntry, ModelSpec
 from mveb_sdk.errors import ModelError, MvebError, UsageError, unknown_name
 from mveb_sdk.models.checkpoints import find_checkpoint
+from mveb_sdk.models.external import ExternalLoader
 from mveb_sdk.models.install_hints import adapter_for, install_command
 from mveb_sdk.models.recognition import HUB_ID, StoredCandidate, folder_candidate, hub_candidate, recognize
 from mveb_sdk.models.scripts import SCRIPT, script_model
+from mveb_sdk.models.server import server_at
 from mveb_sdk.plugins.registry import Plugin, Registered, registry
 
-_KINDS_OF_NAME = "Give a name from `mveb-sdk models`, another Hub id, a model's folder, or file.py:Name."
+_KINDS_OF_NAME = (
+    "Give a name from `mveb-sdk models`, another Hub id, a model's folder, or file.py:Name. "
+    "A .parquet file of vectors and a server's http address are models too."
+)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,12 @@ def _find(name: str) -> Model:
     models = registry().models()
     if name in models:
         return _named(models[name])
+    if name.casefold().startswith(("http://", "https://")):
+        return _external(server_at(name))
+    if name.casefold().endswith(".parquet"):
+        from mveb_sdk.models.vector_file import vector_file
+
+        return _external(vector_file(Path(name).expanduser()))
     if script := SCRIPT.fullmatch(name):
         return _named(script_model(script["file"], script["name"]))
     if (folder := Path(name).expanduser()).is_dir():
@@ -125,6 +136,10 @@ def _named(found: Registered[ModelEntry]) -> Model:
     return Model(spec, found.value, found.plugin, spec.name, spec.revision)
 
 
+def _external(source: ExternalLoader) -> Model:
+    return _named(Registered(source.entry, Plugin("mveb-sdk", version("mveb-sdk"))))
+
+
 def _recognized(candidate: StoredCandidate) -> Model:
     found = recognize(candidate)
     return Model(found.value.spec, found.value, found.plugin, candidate.location, candidate.hub_revision)
@@ -132,6 +147,8 @@ def _recognized(candidate: StoredCandidate) -> Model:
 
 def _with_weights(model: Model, checkpoint: str | Path) -> Model:
     entry, plugin, models = model.entry, model.plugin, registry().models()
+    if isinstance(entry.loader, ExternalLoader):
+        raise UsageError(f"{model.spec.name} loads no weights, so it takes no checkpoint.")
     name = model.checkpoint  # by which `get_model` finds it again
     if checkpoint in models and not Path(checkpoint).is_dir():
         raise UsageError(f"{checkpoint} is a registered model with its own recipe. Use --model {checkpoint}.")

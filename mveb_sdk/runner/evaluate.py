@@ -20,6 +20,7 @@ from mveb_sdk.embedders.local import LocalEmbedder, Track
 from mveb_sdk.embedders.one_pass import OnePassEmbedder
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.embedders.routing import RoutingEmbedder
 from mveb_sdk.embedders.spill import SpillingTracks
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
@@ -142,10 +143,11 @@ def _run_rank(
         workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
         facts = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
         inspector, mailbox = Inspector(workers, facts, progress.bar), None
-        embedder: Embedder = LocalEmbedder(
+        local = LocalEmbedder(
             models, decoder, workers, progress, settings.device, settings.trust_remote_code,
             kept.inputs, kept.readable, call,
         )  # fmt: skip
+        embedder: Embedder = local
         if settings.distributed:
             from mveb_sdk.embedders.sharded import LEADER, Mailbox, ShardedEmbedder
             from mveb_sdk.runner.ranks import RankSetup, follow
@@ -155,6 +157,8 @@ def _run_rank(
                 return follow(mailbox, embedder, variants, tasks, settings, inspector)
             mailbox.send_to_followers(RankSetup.of(variants, settings))
             embedder = ShardedEmbedder(embedder, mailbox, progress)
+        embedder = router = RoutingEmbedder(embedder, local, inspector, settings.skip_bad, undo)
+        inspector = router.inspector
         _require_writable(settings.output)
         cached = {name: model for name, model in models.items() if settings.cache and model.identity}
         store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
@@ -162,7 +166,7 @@ def _run_rank(
         embedder = CachedEmbedder(OnePassEmbedder(embedder), store, cached, progress)
 
         runs = {variant: variant.new_run() for variant in variants}
-        builder = RequestBuilder(decoder, store, kept.digests, progress)
+        builder = RequestBuilder(decoder, store, kept.digests, progress, router.recorded_digest)
         plan = Plan(embedder, builder, settings, progress)
         with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
             usages: list[Usage] = []

@@ -15,6 +15,7 @@ from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.external import ExternalLoader
 from mveb_sdk.models.file_digests import digests_kept_in
 from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import unwrapped
@@ -115,6 +116,12 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
     if settings.step is not None and settings.checkpoint and Path(settings.checkpoint).expanduser().is_dir():
         model = replace(model, spec=model.spec.replace(name=saved_step(settings.checkpoint).name))
     spec = model.spec
+    if isinstance(model.entry.loader, ExternalLoader):
+        if settings.dtype:
+            raise UsageError(f"{spec.name} loads no weights, so it takes no dtype.")
+        if settings.cache and not spec.revision:
+            logger.warning("The address of %s states no revision, so its vectors are not cached.", spec.name)
+        return ConfiguredModel(model, 1)
     configured = ConfiguredModel(model, settings.batch_size or spec.batch_size, settings.dtype or spec.dtype)
     if not configured.identity and settings.cache:
         logger.warning("%s declares no revision, so its vectors are not cached.", name)
@@ -159,5 +166,8 @@ def _variant(
     for name in ("protocol", "decoder", "limit", "step", *(["seed"] if settings.limit else [])):
         if getattr(settings, name) != Settings.model_fields[name].default:
             experiment[name] = getattr(settings, name)
+    if model.external:
+        controls = {"control": settings.control} if settings.control else {}
+        model.external.check_experiment(experiment | controls, settings.protocol)
     training_run = saved_step(settings.checkpoint).training_run if settings.checkpoint else spec.revision
     return Variant(model, sampling, experiment, None if settings.step is None else training_run)

@@ -2,27 +2,45 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
 from mveb_sdk.data.faults import some
+from mveb_sdk.data.item import Item
 from mveb_sdk.data.local import LAID_OUT, LocalDataset
 from mveb_sdk.data.paths import printable
+from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Table, Usage
 from mveb_sdk.data.text_tables import Reading
+from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.families.common.answers import AnswerStyle
 from mveb_sdk.families.common.class_texts import DEFAULT_TEMPLATE
+from mveb_sdk.families.definition import LETTERS
 from mveb_sdk.families.roles import Roles
+from mveb_sdk.families.tables import TaskTables
 from mveb_sdk.files import default_cache_dir
-from mveb_sdk.tasks.offered import check_roles, headers_by_role, known_roles, media_forms, offered_tasks
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.tasks.defining import define
+from mveb_sdk.tasks.offered import (
+    SHARED_ROLES,
+    check_roles,
+    headers_by_role,
+    known_roles,
+    media_forms,
+    offered_tasks,
+)
 from mveb_sdk.tasks.task import Task
 
 logger = logging.getLogger(__name__)
 
 _CUTS_OF_ONE_SOURCE = r"_g\d+_"
+
+
+class NothingToScoreError(DataError):
+    """The clips are fine, but their table makes no task."""
 
 
 class TableOptions(TypedDict, total=False):
@@ -68,6 +86,31 @@ def folder_tasks(
     return _tasks(
         dataset, name, table, {"metadata": str(chosen or LAID_OUT), "header": header}, settings, options
     )
+
+
+def folder_clips(
+    path: str | Path, modalities: Set[Modality], inspector: Inspector, *, metadata: str | Path | None = None,
+    header: Sequence[str] = (), name: str | None = None, **options: Unpack[TableOptions],
+) -> list[Item]:  # fmt: skip
+    """Each clip in every form that `modalities` allow, whether or not the folder makes a task."""
+    _check(options)
+    root, renamed, exclude = folder_root(path), options.get("columns") or {}, options.get("exclude")
+    dataset = _dataset(root, name or printable(root.name), options)
+    header, column = header.split(",") if isinstance(header, str) else header, renamed.get("file_name")
+    keys: dict[str, Any] = {
+        "family": "classification", "category": "v2c", "dataset": str(root), "split": ALL, "header": header,
+        "metadata": str(table_path(root, metadata)) if metadata else LAID_OUT,
+        "columns": {"video": column or "file_name"}, "exclude": exclude and str(table_path(root, exclude)),
+        **{role: renamed[role] for role in SHARED_ROLES if role in renamed},
+    }  # fmt: skip
+    tables = TaskTables(dataset, define(keys, root.name), "default", "v1", inspector)
+    table = tables.rows()
+    if table.places and table.places[0].row is None:  # no table chose among the files
+        table = tables.rows(with_unlisted_clips=True)
+    clips = list(dict.fromkeys(item.media["video"] for item in table.items(keys["columns"])))
+    sound = options.get("sound") if "audio" in modalities else False
+    forms = [[LETTERS[letter] for letter in form] for form in media_forms(clips, sound)]
+    return [Item(**dict.fromkeys(form, clip)) for form in forms if modalities >= set(form) for clip in clips]
 
 
 def table_tasks(
@@ -118,7 +161,7 @@ def _tasks(
         roles = replace(roles, keys={**keys, "clips": len(table)})
     tasks = offered_tasks(name, roles, dataset.cached_in)
     if not tasks:
-        raise DataError(f"{table.title}: {_nothing_to_score(table)}")
+        raise NothingToScoreError(f"{table.title}: {_nothing_to_score(table)}")
     if all(task.category in ("a2v", "v2a") for task in tasks):
         table.warn(f"only a2v and v2a retrieval can run: {_nothing_to_score(table)}")
     for role in known_roles():

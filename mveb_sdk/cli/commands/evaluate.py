@@ -25,7 +25,7 @@ def _option(panel: str, text: str, *names: str) -> Any:
 
 
 def command(
-    model: Annotated[list[str], _option(_MODEL, "A name, Hub id, folder or file.py:Name. Repeatable.")],
+    model: Annotated[list[str], _option(_MODEL, "A name, path or server. Repeatable.")],
     benchmark: Annotated[list[str] | None, _option(_TASKS, "Such as MVEB or starter.")] = None,
     task: Annotated[list[str] | None, _option(_TASKS, "A task's name, or a task file.")] = None,
     data: Annotated[list[Path] | None, _option(_TASKS, "A folder of clips.")] = None,
@@ -97,6 +97,8 @@ def command(
         audio_seconds=audio_seconds, outputs=outputs, control=control, dimensions=dimensions,
         precision=precision,
     )  # fmt: skip
+    if sound is None and data and all(each.casefold().endswith(".parquet") for each in model):
+        sound = _sound_in_files(model, data)
     folders = reading.tasks_of_folders(
         data or [], column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
         name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
@@ -129,6 +131,14 @@ def command(
     if is_leader:
         show_runs(runs, tasks, as_json)
         raise typer.Exit(int(any(run.failed for run in runs)))
+
+
+def _sound_in_files(files: list[str], folders: list[Path]) -> bool | None:
+    """Their clips need not be there to be asked. Of several folders, only some may have sound."""
+    from mveb_sdk.models.lookup import get_model
+
+    has_sound = any("audio" in get_model(file).spec.modalities for file in files)
+    return None if has_sound and len(folders) > 1 else has_sound
 
 
 def _split(values: str | None) -> list[str]:

@@ -1,0 +1,88 @@
+"""`mveb-sdk embed`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli.output import JsonFlag, print_json, say
+from mveb_sdk.encoders import DType, ProtocolName
+from mveb_sdk.errors import UsageError
+
+_WHAT, _MODEL, _SPEED = "What to embed", "Model", "Speed"
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel)
+
+
+def command(
+    model: Annotated[str, _option(_MODEL, "A name, Hub id, folder, file.py:Name or server.")],
+    data: Annotated[list[Path] | None, _option(_WHAT, "A folder of clips. It needs no labels.")] = None,
+    benchmark: Annotated[list[str] | None, _option(_WHAT, "Such as starter.")] = None,
+    task: Annotated[list[str] | None, _option(_WHAT, "A task's name, or a task file.")] = None,
+    text: Annotated[list[str] | None, _option(_WHAT, "A search query.")] = None,
+    output: Annotated[Path, typer.Option(help="The Parquet file.")] = Path("vectors.parquet"),
+    column: reading.ColumnOption = None,
+    metadata: reading.MetadataOption = None,
+    header: reading.HeaderOption = None,
+    template: reading.TemplateOption = None,
+    answers: reading.AnswersOption = None,
+    sound: reading.SoundOption = None,
+    name: reading.NameOption = None,
+    group_pattern: reading.GroupPatternOption = None,
+    exclude_clips: reading.ExcludeOption = None,
+    allow_path: reading.AllowPathOption = None,
+    checkpoint: Annotated[str | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
+    trust_remote_code: Annotated[
+        bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
+    ] = False,
+    protocol: Annotated[ProtocolName, _option(_MODEL, "paper is what published results used.")] = "v1",
+    frames: Annotated[int | None, _option(_MODEL, "Default: the model's count.")] = None,
+    audio_seconds: Annotated[float | None, _option(_MODEL, "The most sound that a clip gives.")] = None,
+    outputs: Annotated[str | None, _option(_MODEL, "One named output. Default: the main one.")] = None,
+    display_aspect: Annotated[
+        bool, _option(_MODEL, "Stretch non-square pixels.", "--display-aspect")
+    ] = False,
+    decoder: Annotated[str, _option(_MODEL, "pyav, decord, or a plugin's.")] = "pyav",
+    dtype: Annotated[DType | None, _option(_MODEL, "Default: the model's.")] = None,
+    skip_bad: Annotated[bool, _option(_WHAT, "Leave bad files out.", "--skip-bad")] = False,
+    device: Annotated[str | None, _option(_SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
+    batch_size: Annotated[int | None, _option(_SPEED, "Default: the model's.")] = None,
+    workers: Annotated[int | None, _option(_SPEED, "Decoding processes. Default: one a core.")] = None,
+    decode_timeout: Annotated[float | None, _option(_SPEED, "Seconds a file may take to decode.")] = None,
+    cache: Annotated[bool, _option(_SPEED, "Store vectors and reuse them.")] = True,
+    cache_dir: Annotated[Path | None, _option(_SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
+    cache_limit_gb: Annotated[float | None, _option(_SPEED, "The most that stored vectors take.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a model's vectors to Parquet, for an index or for `evaluate --model FILE`."""
+    from mveb_sdk.runner.export import export_vectors
+    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
+
+    if not (data or benchmark or task or text):
+        raise UsageError("Say what to embed: --data, --benchmark, --task or --text.")
+    how = reading.folder_keywords(
+        column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
+        name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
+    )  # fmt: skip
+    if how and not data:
+        raise UsageError(f"The option for {min(how)} describes a folder, so it needs --data.")
+    logging.getLogger("mveb_sdk").setLevel("INFO")
+    export = export_vectors(
+        model, data or [], output, tasks=[*(benchmark or ()), *(task or ())], texts=text or (), frames=frames,
+        reading=how, checkpoint=checkpoint, trust_remote_code=trust_remote_code, protocol=protocol,
+        display_aspect=display_aspect, decoder=decoder, dtype=dtype, skip_bad=skip_bad, device=device,
+        batch_size=batch_size, workers=workers, decode_timeout=decode_timeout, cache=cache,
+        cache_dir=cache_dir, cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
+        progress=True, outputs=outputs or (), audio_seconds=() if audio_seconds is None else audio_seconds,
+    )  # fmt: skip
+    if export.bad_files:
+        say("\n  ".join([f"Bad files ({len(export.bad_files)}; left out):", *export.bad_files]), "yellow")
+    say(f"Inputs encoded: {export.encoded}. From the cache: {export.reused}.")
+    say(f"Vectors: {export.rows}, in {export.path}")
+    if as_json:
+        counts = {key: getattr(export, key) for key in ("rows", "encoded", "reused", "bad_files")}
+        print_json({"model": export.spec.name, "file": str(export.path), **counts})

@@ -1,0 +1,264 @@
+"""A model's vectors for folders and tasks, written to Parquet."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.cache import CachedEmbedder
+from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
+from mveb_sdk.embedders.local import LocalEmbedder
+from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.recorded import RecordingInspector
+from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.embedders.routing import RoutingEmbedder
+from mveb_sdk.embedders.store import Store
+from mveb_sdk.embedders.to_file import VectorWriter
+from mveb_sdk.encoders import Context, Encoder, ModelSpec
+from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
+from mveb_sdk.families.lookup import get_family
+from mveb_sdk.families.problem import Problem
+from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.file_facts import FactStore
+from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.models.file_digests import digests_kept_in
+from mveb_sdk.models.live import borrowed
+from mveb_sdk.models.lookup import Model
+from mveb_sdk.runner.devices import as_current_device, check_devices
+from mveb_sdk.runner.evaluate import Tasks, resolve_tasks
+from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
+from mveb_sdk.tasks.folder import NothingToScoreError, folder_clips, folder_tasks
+from mveb_sdk.tasks.task import Task
+
+_VECTORS_AT_ONCE = 2048
+_OPTIONS = frozenset({
+    "checkpoint", "protocol", "display_aspect", "decoder", "device", "dtype", "batch_size", "workers",
+    "decode_timeout", "skip_bad", "cache", "cache_dir", "cache_limit_gb", "fingerprint", "trust_remote_code",
+    "progress", "outputs", "audio_seconds",
+})  # fmt: skip
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Export:
+    path: Path
+    spec: ModelSpec
+    rows: int = 0
+    encoded: int = 0
+    reused: int = 0
+    """How many vectors came from the cache."""
+    bad_files: list[str] = field(default_factory=list)
+    """Those that `skip_bad` left out: one message a file."""
+
+
+def export_vectors(
+    model: str | Encoder, data: str | Path | Sequence[str | Path], path: str | Path, *, tasks: Tasks = (),
+    texts: Sequence[str] = (), frames: int | None = None, reading: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Export:  # fmt: skip
+    """Write a vector for each clip of the folders `data`, and for all that their tasks ask of the model.
+
+    Args:
+        model: As for `evaluate`.
+        data: Any number of folders. They need no labels.
+        path: The Parquet file.
+        tasks: Further tasks, benchmarks or task files.
+        texts: Further texts, which are embedded as search queries.
+        frames: Replaces the model's frame count.
+        reading: Keywords of `folder_tasks`.
+        options: Those of `evaluate` that concern the model, decoding and the cache.
+    """
+    if unfit := options.keys() - _OPTIONS:
+        raise UsageError(f"`{min(unfit)}` does not apply to an export, which takes {sorted(_OPTIONS)}.")
+    settings = Settings(**options)  # type: ignore[arg-type]
+    variants = build_variants([model], [] if frames is None else [frames], settings)
+    variant, models = _with_output(variants, settings.outputs), models_of(variants)
+    if isinstance(variant.model.model, Model):
+        variant.model.model.check_loadable(settings.trust_remote_code)
+    check_devices([settings.device] if settings.device else [])
+    decoder, progress = get_decoder(settings.decoder), Progress(settings.progress)
+    export = Export(Path(path).expanduser(), variant.model.spec)
+    with ExitStack() as undo:
+        writer = undo.enter_context(closing(VectorWriter(export.path)))
+        undo.enter_context(as_current_device(settings.device))
+        call = undo.enter_context(borrowed(live_encoders(variants), False))
+        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
+        facts = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
+        local = LocalEmbedder(
+            models, decoder, workers, progress, settings.device, settings.trust_remote_code, call=call
+        )
+        router = RoutingEmbedder(
+            local, local, Inspector(workers, facts, progress.bar), settings.skip_bad, undo
+        )
+        cached = models if settings.cache and variant.model.identity else {}
+        store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
+        undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
+        embedder, inspector = (
+            CachedEmbedder(router, store, cached, progress),
+            RecordingInspector(router.inspector),
+        )
+
+        wanted = _Wanted(
+            variant, RequestBuilder(decoder, store, {}, progress, router.recorded_digest), settings
+        )
+        wanted.add_texts([texts] if isinstance(texts, str) else texts)
+        for folder in [data] if isinstance(data, str | Path) else data:
+            wanted.add_folder(folder, reading or {}, inspector)
+        wanted.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)
+        requests = wanted.checked(embedder)
+        with progress.bar("Embedding", len(requests)) as bar:
+            for part in _parts(requests):
+                writer.write(
+                    _embedded(part, embedder, wanted.leave_out, export), export.spec, inspector.cells
+                )
+                bar.advance(len(part))
+        writer.finish(_described(variant, settings))
+    export.rows, export.bad_files = writer.rows, list(dict.fromkeys(wanted.bad.values()))
+    return export
+
+
+def _with_output(variants: Sequence[Variant], outputs: Sequence[str]) -> Variant:
+    if variants[1:] or outputs[1:]:
+        raise UsageError("A file holds one vector for an input, so give one output and one length of sound.")
+    spec = variants[0].model.spec
+    if outputs and outputs[0] not in spec.outputs:
+        raise unknown_name("output", outputs[0], spec.outputs)
+    return replace(variants[0], output=outputs[0] if outputs else spec.main_output)
+
+
+class _Wanted:
+    """What gets a row."""
+
+    def __init__(self, variant: Variant, builder: RequestBuilder, settings: Settings) -> None:
+        self._variant, self._builder, self._settings = variant, builder, settings
+        self._spec = variant.model.spec
+        self._problems: list[tuple[Task, Problem]] = []
+        self._clips: list[Item] = []
+        self._texts: list[Item] = []
+        self.bad: dict[tuple[str, str], str] = {}
+
+    def add_texts(self, texts: Sequence[str]) -> None:
+        if texts and "text" not in self._spec.modalities:
+            raise UsageError(f"{self._spec.name} takes no text.")
+        self._texts += [Item(text=text) for text in texts]
+
+    def add_folder(self, folder: str | Path, reading: Mapping[str, Any], inspector: Inspector) -> None:
+        clips = folder_clips(folder, self._spec.modalities, inspector, **reading)
+        self._clips += clips
+        count = len(self._problems)
+        with suppress(NothingToScoreError):
+            self.add_tasks(folder_tasks(folder, **reading), inspector, is_asked_for=False)
+        if not clips and count == len(self._problems):
+            raise UsageError(f"{self._spec.name} takes none of the media in {folder}.")
+
+    def add_tasks(self, tasks: Iterable[Task], inspector: Inspector, is_asked_for: bool) -> None:
+        for task in tasks:
+            if reason := task.skip_reason(self._spec):
+                logger.log(logging.WARNING if is_asked_for else logging.DEBUG, "%s: %s.", task.name, reason)
+                continue
+            try:
+                problems = task.load(self._settings.protocol, self._settings.cache_dir, inspector).problems
+                for problem in problems:
+                    problem.sides()
+            except DataError as error:
+                if is_asked_for:
+                    raise
+                logger.warning("Nothing is embedded for %s, which cannot be scored: %s", task.name, error)
+            else:
+                self._problems += [(task, problem) for problem in problems]
+
+    def checked(self, embedder: Embedder) -> list[Request]:
+        """Leaving a bad file out can bring others into a task's draw."""
+        while faults := list(embedder.check(_distinct(requests := self._requests()))):
+            self.leave_out(faults)
+        return requests
+
+    def leave_out(self, faults: Sequence[Failure | BadFile]) -> None:
+        for fault in faults:
+            if isinstance(fault, Failure):
+                raise ModelError(fault.message)
+            self.bad[fault.modality, content_id(fault.source)] = fault.message
+        if self.bad and not self._settings.skip_bad:
+            messages = dict.fromkeys(self.bad.values())
+            heading = f"Bad files ({len(messages)}; mend them, or leave them out with --skip-bad):"
+            raise MediaError("\n  ".join([heading, *messages]))
+
+    def _is_bad(self, item: Item) -> bool:
+        hashed = self._builder.hashed
+        return any((name, content_id(hashed.get(s, s))) in self.bad for name, s in item.media.items())
+
+    def _requests(self) -> list[Request]:
+        """Copies share a key, and each gets a row. A clip that no task asks for is a search's document."""
+        rows: dict[tuple[Key, Item], Request] = {}
+        for task, problem in self._problems:
+            with suppress(DataError):  # too little is left without the bad files
+                for side, items in (problem.without(self._is_bad) if self.bad else problem).sides().items():
+                    context = task.context(side, self._settings.protocol)
+                    rows |= {(r.key, r.item): r for r in self._of(items, context)}
+        covered = {item for _, item in rows}
+        instruction = get_family("retrieval").default_instruction(self._settings.protocol)
+        documents = Context("document", instruction, "", "retrieval", frozenset({"text"}))
+        rows |= {(r.key, r.item): r for r in self._of(self._clips, documents) if r.item not in covered}
+        queries = Context("query", instruction, "", "retrieval", frozenset({"video"}))
+        rows |= {(r.key, r.item): r for r in self._of(self._texts, queries)}
+        return list(rows.values())
+
+    def _of(self, items: Sequence[Item], context: Context) -> Iterator[Request]:
+        good = [item for item in items if not self._is_bad(item)] if self.bad else items
+        variant = self._variant
+        rows = self._builder.requests(variant.model, variant.sampling, good, context, output=variant.output)
+        return (request for row in rows for request in row)
+
+
+def _distinct(requests: Sequence[Request]) -> list[Request]:
+    return list({request.key: request for request in requests}.values())
+
+
+def _parts(requests: Sequence[Request]) -> Iterator[list[Request]]:
+    """A clip's requests stay together, so that it is decoded once."""
+    part: list[Request] = []
+    for group in group_by_clip(requests):
+        part += group
+        if len(part) >= _VECTORS_AT_ONCE:
+            yield part
+            part = []
+    yield part
+
+
+def _embedded(
+    requests: Sequence[Request], embedder: Embedder,
+    leave_out: Callable[[Sequence[Failure | BadFile]], None], export: Export,
+) -> list[tuple[Request, Embedding]]:  # fmt: skip
+    embeddings: dict[Key, Embedding] = {}
+    faults: list[BadFile] = []
+    for outcome in embedder.embed(_distinct(requests)):
+        if isinstance(outcome, Failure):
+            raise ModelError(outcome.message)
+        if isinstance(outcome, BadFile):
+            faults.append(outcome)
+            continue
+        embeddings |= outcome.embeddings
+        export.reused += len(outcome.embeddings) * outcome.is_from_cache
+        export.encoded += len(outcome.embeddings) * (not outcome.is_from_cache)
+    leave_out(faults)
+    bad = {key for fault in faults for key in fault.keys}
+    return [(request, embeddings[request.key]) for request in requests if request.key not in bad]
+
+
+def _described(variant: Variant, settings: Settings) -> dict[str, Any]:
+    model = variant.model
+    return {
+        "spec": model.spec.replace(sampling=variant.sampling, sampling_paper=None).model_dump(),
+        "weights": model.weights,
+        "fingerprint": model.fingerprint,
+        "output": variant.output,
+        "protocol": settings.protocol,
+        "experiment": dict(variant.experiment),
+        "versions": model.versions,
+    }
