@@ -9,7 +9,16 @@ import numpy as np
 
 from mveb_sdk.data.cells import tidy
 from mveb_sdk.data.faults import MAX_LISTED
-from mveb_sdk.embedders.embedder import BadFile, DecodeFacts, Embedded, Embedding, Failure, Outcome, Request
+from mveb_sdk.embedders.embedder import (
+    BadFile,
+    DecodeFacts,
+    Embedded,
+    Embedding,
+    Failure,
+    Key,
+    Outcome,
+    Request,
+)
 from mveb_sdk.embedders.file_names import BETWEEN_FILES, FileNames, folder_and_name
 from mveb_sdk.encoders import MODALITIES, Modality
 from mveb_sdk.encoders.dispatch import Matrix
@@ -82,7 +91,7 @@ class FileEmbedder:
                 by_row.setdefault(found[0], []).append(request)
         try:
             for vectors in self.table.vectors(by_row):
-                embeddings = {}
+                embeddings: dict[Key, Embedding] = {}
                 for row, vector in vectors.items():
                     if vector.size and np.isfinite(vector).all():
                         embedding = self._embedding(row, vector)

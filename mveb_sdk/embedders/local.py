@@ -91,7 +91,7 @@ class LocalEmbedder:
     def _has_room_to_load(self, name: str) -> bool:
         """Leaves the model loaded or its error noted, unless other models are in the way."""
         try:
-            if name not in self._loaded and name not in self._load_errors:
+            if not (name in self._loaded or name in self._load_errors or self.models[name].external):
                 with self.progress.phase("loading models"):
                     self._load(name)
         except ModelError as error:
