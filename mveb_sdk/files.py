@@ -19,6 +19,10 @@ def data_cache(cache_dir: Path) -> Path:
     return cache_dir / "mveb-data-cache"
 
 
+def chance_cache(cache_dir: Path) -> Path:
+    return cache_dir / "mveb-chance"
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step. On failure the old file stays whole."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -12,7 +12,7 @@ from mveb_sdk.embedders.model_cache import ModelCache
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import STORE_FILE, Store, connect
 from mveb_sdk.errors import StorageError, unknown_name
-from mveb_sdk.files import data_cache
+from mveb_sdk.files import chance_cache, data_cache
 from mveb_sdk.media.file_facts import FACTS_FILE
 from mveb_sdk.models.identity import ConfiguredModel
 
@@ -96,6 +96,7 @@ def clear_data(folder: Path) -> None:
 
 def clear_vectors(folder: Path) -> None:
     """Removes the files, so it mends corrupt ones too. What is known about media files goes with them."""
+    shutil.rmtree(chance_cache(folder), ignore_errors=True)
     for name in (STORE_FILE, f"{STORE_FILE}-journal", FACTS_FILE, f"{FACTS_FILE}-journal"):
         try:
             (folder / name).unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.metric import numbered
 from mveb_sdk.families.problem import SEED, Problem
-from mveb_sdk.files import write_atomically
+from mveb_sdk.files import chance_cache, write_atomically
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.runner.plan import Job
 from mveb_sdk.runner.settings import Settings
@@ -43,7 +43,7 @@ def chance_of(job: Job, revision: str, settings: Settings) -> _Chance:
         stamp_of(Path(inspect.getfile(type(problems[0]).score))),
     )  # fmt: skip
     key = sha256(json.dumps(facts).encode()).hexdigest()[:32]
-    path = settings.cache_dir / "mveb-chance" / f"{key}.json"
+    path = chance_cache(settings.cache_dir) / f"{key}.json"
     if settings.cache and key not in _known:
         with suppress(OSError, ValueError):
             _known[key] = TypeAdapter(_Chance).validate_json(path.read_bytes())

@@ -103,3 +103,12 @@ def test_the_paths_in_other_programs_files_stay_out_of_the_report(tmp_path, cli)
     store(tmp_path, "/home/ada/model", {"t": 0.5}, experiment={"weights": [r"C:\Users\ada\last.pt"]})
     page = report(cli, tmp_path)
     assert "last.pt" in page and not re.search(r"[/\\]ada", page)
+
+
+def test_a_span_shows_its_own_frames(tmp_path, cli):
+    shades = np.repeat(np.uint8([20, 230]), 24)
+    write_clip(tmp_path / "long.mp4", np.broadcast_to(shades[:, None, None, None], (48, 48, 64, 3)).copy())
+    write_mistake(tmp_path, Item(video=replace(Source.of(tmp_path / "long.mp4"), span=Span(1, 2))))
+    page = report(cli, tmp_path)
+    (strip,) = pictures(page)
+    assert strip[:, :60].min() > 200 and ">long.mp4 [1-2 s]<" in page
