@@ -9,7 +9,7 @@ from benchmarks.harness import in_fresh_process
 NAMES = (
     "reference_tasks", "feed", "overhead", "start_up", "scaling", "retrieval_memory", "hub_memory",
     "leaderboard_speed", "long_sound", "segments", "near_copies", "audit",
-    "training",
+    "training", "layers",
     "vector_files", "server",
 )  # fmt: skip
 

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import PIL.Image
 import torch
 
+from mveb_sdk.adapter_kit.layers import LAST, pooling_each_layer, poolings
 from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
 from mveb_sdk.adapter_kit.user_text import UserText
 from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts, Preprocessor
@@ -68,7 +70,10 @@ def _all_hold(input_ids: torch.Tensor, ids: Sequence[int | None]) -> bool:
 
 
 class LastTokenEncoder(ABC):
-    """The normalised final state of each prompt's last token. Takes the model's output layer off."""
+    """The normalised final state of each prompt's last token. Takes the model's output layer off.
+
+    With a spec from `layers.with_layers`, it also gives each layer's last token and mean.
+    """
 
     def __init__(
         self,
@@ -93,15 +98,21 @@ class LastTokenEncoder(ABC):
         """More of the processor's `videos_kwargs`."""
         return {}
 
-    def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
+    def encode_joint(self, items: Sequence[Parts], context: Context) -> Any:
         # A video is thousands of tokens: alone it fills the device, and needs no square padding mask.
         batches = [[item] for item in items] if items[0].video else [list(items)]
-        states = torch.cat([self._last_states(batch, context) for batch in batches])
-        return torch.nn.functional.normalize(states, dim=-1)
+        pooled = [self._pooled(batch, context) for batch in batches]
+        vectors = {
+            name: torch.nn.functional.normalize(torch.cat([each[name] for each in pooled]), dim=-1)
+            for name in pooled[0]
+        }
+        return vectors if self.spec.outputs else vectors[LAST]
 
-    def _last_states(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
+    def _pooled(self, items: Sequence[Parts], context: Context) -> dict[str, torch.Tensor]:
         prompts = [self.prompt(item, context) for item in items]
         settings = self.video_settings(items[0])
         inputs = model_inputs(self.model, self.processor, self.spec, prompts, items, **settings)
-        states: torch.Tensor = self.model(**inputs, use_cache=False).logits
-        return states[:, -1].to(torch.float32, copy=True)  # a view would keep all of the states alive
+        mask = inputs.get("attention_mask") if self.spec.outputs else None
+        with pooling_each_layer(self.model, mask) if self.spec.outputs else nullcontext({}) as layers:
+            states = self.model(**inputs, use_cache=False).logits
+        return poolings(states, mask) | layers

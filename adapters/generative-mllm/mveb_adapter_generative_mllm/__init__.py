@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mveb_sdk import ALL_CONTEXT, MODALITIES, Candidate, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk.adapter_kit.layers import with_layers, with_layers_of_config
 
 # The 3B model is often listed as Apache, but its repository carries the Qwen research licence.
 _RESEARCH_LICENSE = "https://huggingface.co/Qwen/Qwen2.5-Omni-3B/blob/main/LICENSE"
@@ -10,6 +11,7 @@ _CHECKPOINTS = [
     ("3B", "f75b40e3da2003cdd6e1829b1f420ca70797c34e", 5_537_120_672, 2048, _RESEARCH_LICENSE, "2025-04-30"),
     ("7B", "ae9e1690543ffd5c0221dc27f79834d0294cba00", 10_732_225_440, 3584, "apache-2.0", "2025-03-22"),
 ]
+_LAYERS = {"3B": 36, "7B": 28}
 _OMNI_SAMPLING = Sampling(fps=2, max_frames=64, audio_max_seconds=300)
 _MAX_TEXT_TOKENS = 2048  # leaves room for the frames in the shortest contexts
 
@@ -32,7 +34,9 @@ def mveb_models() -> Iterator[ModelEntry]:
             license=license,
             release_date=release_date,
         )
-        yield ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni")
+        yield ModelEntry(
+            with_layers(spec, _LAYERS[size]), f"{__name__}.qwen_omni:QwenOmni", with_layers_of_config
+        )
 
 
 @hookimpl(trylast=True)
@@ -52,9 +56,10 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
         dtype=candidate.dtype,
         max_tokens=_MAX_TEXT_TOKENS,
     )
+    spec = with_layers_of_config(spec, config)
     if kind in ("qwen2_5_omni", "qwen2_5_omni_thinker"):
         spec = spec.replace(modalities=MODALITIES, sampling=_OMNI_SAMPLING)
-        return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni")
+        return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni", with_layers_of_config)
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     from transformers.models.auto.video_processing_auto import (  # type: ignore[attr-defined]
         VIDEO_PROCESSOR_MAPPING_NAMES,
@@ -62,4 +67,4 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
 
     if kind not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or kind not in VIDEO_PROCESSOR_MAPPING_NAMES:
         return None
-    return ModelEntry(spec, f"{__name__}.video_chat:VideoChat")
+    return ModelEntry(spec, f"{__name__}.video_chat:VideoChat", with_layers_of_config)

@@ -33,6 +33,21 @@ def test_a_folder_is_read_at_the_last_token_and_conforms(save, tmp_path):
     assert_conforms(encoder, dtype="float32")
 
 
+@torch.no_grad()
+def test_layers_and_poolings_are_the_hidden_states_of_transformers(tmp_path):
+    encoder = load_model(str(qwen.save_qwen2_vl(tmp_path)), device="cpu", dtype="float32")
+    items = [Parts(text="a dog"), Parts(text="a cat that sleeps on a warm roof")]
+    tokens = encoder.processor(text=[encoder.prompt(items[0], None)], return_tensors="pt")
+    _, first, final = (
+        states[0] for states in encoder.model(**tokens, output_hidden_states=True).hidden_states
+    )
+    expected = {"layer-1": first[-1], "layer-1-mean": first.mean(0), "mean": final.mean(0), None: final[-1]}
+
+    for output, vector in expected.items():
+        np.testing.assert_allclose(embed(encoder, items, output=output)[0], vector / vector.norm(), atol=1e-5)
+    assert encoder.spec.outputs == ("last", "mean", "layer-1", "layer-2", "layer-1-mean", "layer-2-mean")
+
+
 def test_a_thinker_keeps_its_sound(tmp_path):
     model = get_model(str(qwen.save_thinker(tmp_path)))
     assert "audio" in model.spec.modalities

@@ -6,6 +6,7 @@ from typing import Any
 from mveb_adapter_mllm_embedding import training_data
 from mveb_adapter_mllm_embedding.recognition import entry_for
 from mveb_sdk import ALL_CONTEXT, Candidate, ModelEntry, ModelSpec, Sampling, hookimpl
+from mveb_sdk.adapter_kit.layers import with_layers, with_layers_of_config
 
 _CHECKPOINTS = {  # revision, parameters, dimensions
     "BidirLM/BidirLM-Omni-2.5B-Embedding": ("4d8a7d34095ef8c4ab760744015825b809756dfe", 2_445_009_536, 2048),
@@ -28,7 +29,7 @@ _TWO_A_SECOND = Sampling(fps=2, max_frames=64)
 _THINKER = _TWO_A_SECOND.replace(audio_max_seconds=300)
 
 
-def _entry(name: str, loader: str, **declared: Any) -> ModelEntry:
+def _entry(name: str, loader: str, layers: int = 0, **declared: Any) -> ModelEntry:
     revision, n_parameters, embed_dim = _CHECKPOINTS[name]
     usual: dict[str, Any] = {
         "modalities": _WITHOUT_AUDIO | {"audio"},
@@ -47,6 +48,8 @@ def _entry(name: str, loader: str, **declared: Any) -> ModelEntry:
         embed_dim=embed_dim,
         **usual | declared,
     )
+    if layers:
+        return ModelEntry(with_layers(spec, layers), f"{__name__}.{loader}", with_layers_of_config)
     return ModelEntry(spec, f"{__name__}.{loader}")
 
 
@@ -90,6 +93,7 @@ def mveb_models() -> Iterator[ModelEntry]:
         yield _entry(
             f"LCO-Embedding/LCO-Embedding-Omni-{size}",
             "lco:Lco",
+            layers={"3B": 36, "7B": 28}[size],
             sampling=_THINKER,
             license="mit",
             release_date=release_date,
@@ -140,6 +144,7 @@ def mveb_models() -> Iterator[ModelEntry]:
     yield _entry(
         "VLM2Vec/VLM2Vec-V2.0",
         "vlm2vec:Vlm2Vec",
+        layers=28,
         modalities=_WITHOUT_AUDIO,
         sampling=Sampling(num_frames=8),
         ignores=ALL_CONTEXT - {"task"},

@@ -1,0 +1,49 @@
+"""A language model's layers and poolings as named outputs. Imports no torch, so that listing stays fast."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from mveb_sdk.encoders import ModelSpec
+
+LAST, MEAN = "last", "mean"
+
+
+def with_layers(spec: ModelSpec, count: int) -> ModelSpec:
+    """Declares the outputs of a `LastTokenEncoder`. The final state's last token stays the plain result."""
+    layers = [f"layer-{number}{ending}" for ending in ("", f"-{MEAN}") for number in range(1, count + 1)]
+    return spec.replace(outputs=(LAST, MEAN, *layers), default_output=LAST)
+
+
+def with_layers_of_config(spec: ModelSpec, config: Mapping[str, Any]) -> ModelSpec:
+    """For `spec_for_config`."""
+    for part in ("thinker_config", "text_config"):
+        config = config.get(part) or config
+    return with_layers(spec, config.get("num_hidden_layers") or 0)
+
+
+def poolings(states: Any, mask: Any, layer: int | None = None) -> dict[str, Any]:
+    """Of left-padded states, in float32. `layer` is `None` for the final ones."""
+    import torch
+
+    last, mean = (f"layer-{layer}", f"layer-{layer}-{MEAN}") if layer else (LAST, MEAN)
+    pooled = {last: states[:, -1].to(torch.float32, copy=True)}  # a view would keep all of the states alive
+    if mask is not None and mask.shape == states.shape[:-1]:
+        is_padding = (mask == 0).to(states.device)[..., None]
+        pooled[mean] = states.masked_fill(is_padding, 0).sum(1, dtype=torch.float32) / (~is_padding).sum(1)
+    return pooled
+
+
+@contextmanager
+def pooling_each_layer(model: Any, mask: Any) -> Iterator[dict[str, Any]]:
+    """Fills as the model runs. `output_hidden_states` would hold every layer's tokens: gigabytes a video."""
+    pooled: dict[str, Any] = {}
+
+    def pool(number: int, _layer: Any, _inputs: Any, output: Any) -> None:
+        pooled.update(poolings(output[0] if isinstance(output, tuple) else output, mask, number))
+
+    with ExitStack() as undo:
+        for number, layer in enumerate(getattr(model.get_decoder(), "layers", ()), start=1):
+            undo.enter_context(layer.register_forward_hook(partial(pool, number)))
+        yield pooled
