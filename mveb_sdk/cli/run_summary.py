@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mveb_sdk.cli.output import print_json, print_lines, print_table, say
+from mveb_sdk.cli.side_runs import show_side_runs
 from mveb_sdk.models.lookup import get_model
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
@@ -18,12 +19,14 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
     for issue in dict.fromkeys(i for task in tasks for i in task.known_issues if _ran(task, runs)):
         say(f"Note: {issue}")
     _say_cost(runs)
-    for folder in dict.fromkeys(file.parent for run in runs for file in run.files.values()):
+    starts = [index for index, run in enumerate(runs) if not run.is_side_run]
+    mains = [runs[index] for index in starts]
+    for folder in dict.fromkeys(file.parent for run in mains for file in run.files.values()):
         say(f"Results: {folder}")
     if as_json:
         print_json([_described(run) for run in runs])
         return
-    for run in runs:
+    for run, start, end in zip(mains, starts, [*starts[1:], len(runs)], strict=True):
         settings = ", ".join(f"{name}={value}" for name, value in run.experiment.items())
         is_shared = len({other.spec.revision for other in runs if other.spec.name == run.spec.name}) > 1
         name = f"{run.spec.name} @{run.spec.revision:.12}" if is_shared else run.spec.name
@@ -32,8 +35,10 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         columns = ["Task", "Metric", "Score", *(["Chance"] if has_chance else []), "Note"]
         rows = [_row(run, task) for task in tasks]
         print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
-    if len(runs) > 1:
-        _show_verdicts(runs)
+        if others := runs[start + 1 : end]:
+            show_side_runs(run, others)
+    if len(mains) > 1:
+        _show_verdicts(mains)
 
 
 def _show_verdicts(runs: Sequence[Run]) -> None:

@@ -174,8 +174,10 @@ def score_table(
 ) -> ScoreTable:
     """On `benchmark` and `tasks`, in which `*` matches any text. With neither, on the user's own tasks.
 
-    A training run enters with its best step on these tasks, unless `all_steps`.
+    A training run enters with its best step on these tasks, unless `all_steps`. Controls and like
+    experiments stay out, unless there is nothing else.
     """
+    runs = [run for run in runs if not run.is_side_run] or runs
     own = [run for run in runs if not run.published]
     held = {task for run in runs for task in run.results}
     title, names = _titled(benchmark, [name for task in tasks for name in _matching(task, held)])

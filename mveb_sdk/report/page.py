@@ -32,6 +32,7 @@ from mveb_sdk.ranking.titles import metric_title, task_titles
 from mveb_sdk.ranking.verdicts import Verdict, verdicts
 from mveb_sdk.report import analysis_tables, leaderboard_tables, verdict_text
 from mveb_sdk.report.curves import curve_table, curve_title
+from mveb_sdk.report.experiments import experiment_views
 from mveb_sdk.report.heat_maps import HeatMap, heat_maps
 from mveb_sdk.report.listing import Listing
 from mveb_sdk.report.mistakes import MistakeFinder
@@ -116,7 +117,7 @@ def write_report(
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         sections=sections,
         curves=_curves(runs, everything),
-        analyses=_analyses(everything, tables),
+        analyses=[*_experiments(tables, runs), *_analyses(everything, tables)],
         own_runs=own,
         links=Links(own),
         tracks=tracks(own),
@@ -174,6 +175,11 @@ def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
         each = {curve_title(curve): StepCurves([curve]) for curve in found.curves}
         return [_Panel(title, inline_svg(one), [curve_table(one)]) for title, one in each.items()]
     return []
+
+
+def _experiments(tables: Sequence[ScoreTable], runs: Sequence[StoredRun]) -> list[_Panel]:
+    views = (view for table in tables for view in experiment_views(table, runs))
+    return [_Panel(listing.title, chart and inline_svg(chart), [listing]) for listing, chart in views]
 
 
 def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Panel]:

@@ -22,11 +22,12 @@ from mveb_sdk.ranking.directions import DirectionCorrelation
 from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.report.charts import Chart, draw_chart
 from mveb_sdk.report.curves import draw_curves
 from mveb_sdk.report.listing import size
 from mveb_sdk.report.plot_labels import name_points, thin_ticks
 
-Plotted = AudioGain | DirectionCorrelation | FrameCurves | Pareto | StepCurves
+Plotted = AudioGain | Chart | DirectionCorrelation | FrameCurves | Pareto | StepCurves
 
 # report.css turns these two into the page's own colours, so that the plots follow dark mode.
 _INK, _RULE = "#1f2430", "#d9dde5"
@@ -77,6 +78,8 @@ def _rendered(result: Plotted, **options: Any) -> bytes:
                 _draw_audio_gain(figure, figure.add_subplot(), result)
             case DirectionCorrelation():
                 _draw_directions(figure.add_subplot(), result)
+            case Chart():
+                draw_chart(figure, result, _colour, _short)
             case FrameCurves():
                 _draw_frames(figure, result)
             case StepCurves():

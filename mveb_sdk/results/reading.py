@@ -87,6 +87,10 @@ class StoredRun:
         return [result.record for result in self.results.values() if result.record]
 
     @property
+    def is_side_run(self) -> bool:
+        return any(record.is_side_run for record in self.records)
+
+    @property
     def weights(self) -> frozenset[str]:
         """Empty if unknown. A run that was read has at most one."""
         return frozenset(record.weights for record in self.records if record.weights)

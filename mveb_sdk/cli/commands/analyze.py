@@ -17,6 +17,7 @@ class Analysis(StrEnum):
     audio = "audio"
     contamination = "contamination"
     directions = "directions"
+    experiments = "experiments"
     frames = "frames"
     paradigms = "paradigms"
     pareto = "pareto"
@@ -51,6 +52,7 @@ def command(
     audio          what sound adds, by grounding, paradigm, model and task
     contamination  overlap of the tasks with declared training data
     directions     how alike the retrieval directions rank models
+    experiments    layers, smaller vectors, controls and templates
     frames         score against frames, after `evaluate --frames`
     paradigms      scores by paradigm and inputs
     pareto         the frontier of score against size or time
@@ -82,6 +84,13 @@ def command(
             tables = [contamination_table(table("MVEB"))]
         case Analysis.directions:
             tables = [views.direction_table(result := direction_correlation(table(POOL)))]
+        case Analysis.experiments:
+            from mveb_sdk.report.experiments import experiment_views
+
+            runs = shared.read_runs(folders, published, refresh, exclude)
+            if not (shown := experiment_views(score_table(runs, benchmark, task or ()), runs)):
+                raise UsageError("No experiment stands beside a main run. Try `evaluate --control shuffled`.")
+            tables, result = [view.listing for view in shown], shown[0].chart
         case Analysis.frames:
             tables = [views.frame_table(result := frame_curves(table(POOL)))]
         case Analysis.paradigms if benchmark or task:
