@@ -11,12 +11,17 @@ from mveb_sdk import Parts, embed, evaluate_many, load_model, read_video, table_
 
 NAME = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 TARGET = 1.1
+_PIXELS_IN_A_TOKEN = 64
 
 
-def measure(classes: int = 4, timed_clips: int = 3, output: Path | None = None) -> dict[str, Any]:
-    """One frame a clip. Loading the model is left out of both sides."""
+def measure(
+    classes: int = 4, timed_clips: int = 4, side: int = 256, output: Path | None = None
+) -> dict[str, Any]:
+    """One frame a clip, of `side` pixels where the model has 512. Loading the model is left out."""
     encoder: Any = load_model(NAME, device="cpu", dtype="float32")
     encoder.spec = encoder.spec.replace(sampling=encoder.spec.sampling.replace(num_frames=1))
+    encoder.processor.video_processor.max_image_size = {"longest_edge": side}
+    encoder.processor.image_seq_len = (side // _PIXELS_IN_A_TOKEN) ** 2
     single = copy(encoder)
     single.spec = encoder.spec.replace(outputs=(), default_output=None)
     with (KINETICS / "metadata.csv").open() as file:
