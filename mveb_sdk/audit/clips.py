@@ -30,7 +30,8 @@ class ListedClip:
     @property
     def name(self) -> str:
         """Never an absolute path."""
-        return self.source.name if self.is_in_second_folder else self.source.name.partition("/")[2]
+        lies_elsewhere = self.is_in_second_folder or Path(self.file_name).is_absolute()
+        return self.source.name if lies_elsewhere else self.source.name.partition("/")[2]
 
 
 def listed_clips(

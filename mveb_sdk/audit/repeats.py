@@ -116,10 +116,12 @@ def _findings(stretches: Sequence[_Stretch], meetings: Sequence[_Meeting]) -> li
 
     findings = [Finding("copy", own, excluded(own)) for own in copies.values() if len(own) > 1]
     for meeting in overlaps.values():
-        bests = (copies[roots[stretch.clips[0]]][0] for stretch in (meeting.one, meeting.other))
-        pair, shared = zip(
-            *sorted(zip(bests, meeting.shared, strict=True), key=lambda p: ranks[p[0]]), strict=True
-        )
-        findings.append(Finding("overlap", pair, excluded(pair), shared))
+        shared = {}
+        for stretch, span in zip((meeting.one, meeting.other), meeting.shared, strict=True):
+            best = copies[roots[stretch.clips[0]]][0]  # it stands for its copies
+            later = (best.source.span.start if best.source.span else 0) - stretch.span.start
+            shared[best] = Span(span.start + later, span.end + later)
+        pair = sorted(shared, key=ranks.__getitem__)
+        findings.append(Finding("overlap", pair, excluded(pair), [shared[clip] for clip in pair]))
     findings = [each for each in findings if not all(clip.is_in_second_folder for clip in each.clips)]
     return sorted(findings, key=lambda each: (each.kind, not each.across, [clip.name for clip in each.clips]))
