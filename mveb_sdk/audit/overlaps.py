@@ -15,7 +15,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from mveb_sdk.audit.reel import Reel
 from mveb_sdk.media.fingerprints import CELLS, SIDE
 from mveb_sdk.media.likeness import frames_agree
-from mveb_sdk.media.neighbours import Points, nearest
+from mveb_sdk.media.neighbours import Numbers, Points, nearest
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.media.survey import Question, Survey
 
@@ -108,12 +108,13 @@ def _match(one: _Video, other: _Video) -> tuple[Span, float] | None:
 def _likely_shifts(one: Points, other: Points) -> Iterator[float]:
     """Those at which the difference varies least, beside how much the two vary themselves."""
     first, second = (ticks.astype(np.float64) - one.mean(0) for ticks in (one, other))
-    shifts = np.arange(1 - len(first), len(second))
-    starts, ends = np.maximum(0, -shifts), np.minimum(len(first), len(second) - shifts)
+    shifts: Numbers = np.arange(1 - len(first), len(second), dtype=np.intp)
+    starts: Numbers = np.maximum(0, -shifts)
+    ends: Numbers = np.minimum(len(first), len(second) - shifts)
     counts, size = ends - starts, next_fast_len(len(shifts), real=True)
     products = irfft((rfft(first, size, 0).conj() * rfft(second, size, 0)).sum(1), size)[shifts]
     sums, spread = [], np.zeros(len(shifts))
-    for ticks, shift in ((first, 0), (second, shifts)):
+    for ticks, shift in ((first, 0 * shifts), (second, shifts)):
         running = np.pad(np.column_stack([ticks, (ticks**2).sum(1)]).cumsum(0), ((1, 0), (0, 0)))
         within = running[ends + shift] - running[starts + shift]
         sums.append(within[:, :-1])

@@ -46,7 +46,8 @@ def read_reel(source: Source) -> Reel:
             parts.append(thumbnails_of(_without_bars(np.stack(some))))
         if not parts:
             raise media.nothing_decoded(stream)
-    return Reel(np.array(times, np.float32), np.diff(np.vstack(parts), axis=0, prepend=np.uint8(0)))
+    steps = np.diff(np.vstack(parts), axis=0, prepend=np.uint8(0))
+    return Reel(np.array(times, np.float32), np.asarray(steps, np.uint8))
 
 
 def _without_bars(frames: Levels) -> Levels:

@@ -53,8 +53,8 @@ class Shrinker:
 def thumbnails_of(frames: Levels) -> Levels:
     """From (frames, 3, side, side), with a side that is a multiple of `SIDE`."""
     count, step = len(frames), frames.shape[-1] // SIDE
-    cells = frames.reshape(count, 3, SIDE, step, -1).sum(3, np.uint16)
-    cells = sum(cells[..., column::step] for column in range(step)) / np.float32(step**2)
+    bands = frames.reshape(count, 3, SIDE, step, -1).sum(3, np.uint16)
+    cells = np.asarray(sum(bands[..., column::step] for column in range(step))) / np.float32(step**2)
     colour = cells[:, 1:].reshape(count, 2, SIDE // 2, 2, SIDE // 2, 2).mean((3, 5))
     return np.hstack([cells[:, 0].reshape(count, -1), colour.reshape(count, -1)]).round().astype(np.uint8)
 
@@ -115,7 +115,8 @@ def _counted_seconds(source: Source) -> float:
 
 
 def read_trace(source: Source) -> Trace:
-    times, frames, digest = [], [], hashlib.sha256()
+    times: list[float] = []
+    frames, digest = [], hashlib.sha256()
     with open_media(source, trust_header=True) as media:
         stream, shrink = media.video(), Shrinker(_STILL_SIDE)
         length = _stated_seconds(stream) or _counted_seconds(source)
@@ -128,7 +129,7 @@ def read_trace(source: Source) -> Trace:
             raise media.nothing_decoded(stream)
     stacked = np.stack(frames)
     still, unrest = (
-        each(stacked[:, 0], 0, np.float32).round().astype(np.uint8) for each in (np.mean, np.std)
+        np.asarray(each(stacked[:, 0], 0, np.float32).round(), np.uint8) for each in (np.mean, np.std)
     )
     return Trace(np.array(times, np.float32), thumbnails_of(stacked), still, unrest, digest.hexdigest())
 
@@ -158,8 +159,8 @@ def _traced_frames(
 
 def _add_pixels(digest: "hashlib._Hash", frame: av.VideoFrame) -> None:
     for plane in frame.reformat(format="yuv420p", threads=1).planes:
-        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
-        digest.update(np.ascontiguousarray(rows[:, : plane.width]))
+        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+        digest.update(np.ascontiguousarray(rows[:, : plane.width]).data)
 
 
 def read_sound(source: Source) -> Sound:

@@ -118,4 +118,4 @@ def same_sound(one: Sound, other: Sound) -> bool:
 
 def _unit(values: ArrayLike) -> Points:
     vector = np.asarray(values, np.float32)
-    return vector / np.float32(max(1e-9, np.linalg.norm(vector)))
+    return np.asarray(vector / max(1e-9, float(np.linalg.norm(vector))), np.float32)
