@@ -32,7 +32,7 @@ class Finding:
 
     def described(self) -> dict[str, Any]:
         """As JSON values."""
-        clips = [
+        clips: list[dict[str, Any]] = [
             {
                 "file": clip.name, "span": clip.source.span, "split": clip.split, "label": clip.label,
                 "second_folder": clip.is_in_second_folder, "excluded": clip in self.excluded,

@@ -106,7 +106,7 @@ def label_task(
         class_texts=texts,
     )
     own = {field.name: getattr(pattern, field.name) for field in fields(Task)}
-    return _LabelTask(**own | {"name": f"{pattern.suite}.label-check"}, problem=problem)
+    return replace(_LabelTask(**own, problem=problem), name=f"{pattern.suite}.label-check")
 
 
 def label_findings(result: TaskResult, clips: Sequence[ListedClip]) -> list[Finding]:

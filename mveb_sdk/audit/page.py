@@ -34,8 +34,8 @@ class _Figure:
 
 
 def _figures(finding: Finding) -> list[_Figure]:
-    spans, excluded = finding.shared or [None] * len(finding.clips), set(finding.excluded)
-    return [_Figure(clip, span, clip in excluded) for clip, span in zip(finding.clips, spans, strict=True)]
+    spans, excluded = dict(zip(finding.clips, finding.shared, strict=False)), set(finding.excluded)
+    return [_Figure(clip, spans.get(clip), clip in excluded) for clip in finding.clips]
 
 
 def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: bool) -> str:

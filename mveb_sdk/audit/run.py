@@ -64,7 +64,7 @@ def audit(
         clips = listed_clips(root, inspector, settings.cache_dir, **about_clips)
         others = listed_clips(second, inspector, settings.cache_dir, is_second_folder=True) if second else []
         findings, unsearched = find_repeats([*clips, *others], inspector)
-        outcome = Audit(printable(root.name), clips, findings, second and printable(second.name))
+        outcome = Audit(printable(root.name), clips, findings, printable(second.name) if second else None)
         if names := list(dict.fromkeys(clip.name for clip in unsearched)):
             outcome.notes.append(
                 f"Files that are no readable video, so that their frames were not compared: {len(names):,} "
