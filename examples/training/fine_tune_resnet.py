@@ -27,6 +27,7 @@ from mveb_sdk import (
     Sampling,
     folder_tasks,
     read_video,
+    table_tasks,
 )
 from mveb_sdk.training.lightning import MvebLightningCallback
 
@@ -83,14 +84,10 @@ pictures = TensorDataset(torch.from_numpy(np.concatenate([c.frames for c in clip
 seed_everything(0)
 model = Frames(len(classes))
 # Clustering takes every clip of a table, so it gets one without those that are trained on.
-Path("out").mkdir(exist_ok=True)
-with (held_out := Path("out/held-out.csv").absolute()).open("w", encoding="utf-8", newline="") as file:
-    others = [(row["file_name"], row["label"]) for row in table if row["split"] != "train"]
-    csv.writer(file).writerows([("file_name", "label"), *others])
+others = [{"file_name": row["file_name"], "label": row["label"]} for row in table if row["split"] != "train"]
+held_out = table_tasks(others, root=folder, name="held-out", sound=False)
 tasks = [task for task in folder_tasks(folder, sound=False) if task.family == "classification"]
-tasks += [
-    task for task in folder_tasks(folder, metadata=held_out, sound=False) if task.family == "clustering"
-]
+tasks += [task for task in held_out if task.family == "clustering"]
 evaluator = Evaluator(tasks, output="out/resnet")
 evaluator(model, step=0)
 best = ModelCheckpoint("out/resnet-checkpoints", monitor="mveb/mean", mode="max", every_n_train_steps=EVERY)
