@@ -172,7 +172,7 @@ def _require_inside(source: Source) -> None:
 
     if source.span and source.span.start >= (duration := duration_of(source) or 0):
         raise MediaError(
-            f"{source}: the file ends at {duration:.10g} s. Correct the span, which is in seconds."
+            f"{source}: the file ends at {duration:g} s. Correct the span, which is in seconds."
         )
 
 

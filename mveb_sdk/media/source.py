@@ -19,7 +19,7 @@ class Span(NamedTuple):
     end: float
 
     def __str__(self) -> str:
-        return f"{self.start:.10g}-{self.end:.10g} s"
+        return f"{round(self.start, 3):.10g}-{round(self.end, 3):.10g} s"
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,7 +90,7 @@ class VideoSpans:
         if not (frames := self._timeline.frames_in(span)):
             raise MediaError(
                 f"{name}: no frame starts in this span; the video has {len(self._timeline.starts):,} frames "
-                f"in {self.duration():.10g} s. Correct its start and end, which are in seconds."
+                f"in {self.duration():g} s. Correct its start and end, which are in seconds."
             )
         return frames, Selection(name, samplings, choose(name, samplings, self._timeline.cut(frames)))
 

@@ -25,14 +25,15 @@ def test_segments_give_the_predictions_of_the_separate_clips(shared, tmp_path):
         for split in {row["split"] for row in group}:  # a file cannot be in both
             rows, name = [row for row in group if row["split"] == split], f"{width}-{split}.mp4"
             for row, span in zip(rows, join([row["path"] for row in rows], joined / name), strict=True):
-                (separate / row["path"].name).symlink_to(row["path"])
+                own = f"{name}-{len(clips):03}.mp4"  # sorts as the segment does, so the same rows are drawn
+                (separate / own).symlink_to(row["path"])
                 segments.append((name, *(f"{seconds:.3f}" for seconds in span), row["label"], split))
-                clips.append((row["path"].name, row["label"], split))
+                clips.append((own, row["label"], split))
 
     def predictions(folder, header, rows):
         run = evaluate(Toy(), tasks_of(folder, header, rows, "zero_shot", "classification"), workers=0)
         scored = [result.entries[0].scored for result in run.results.values()]
-        return [[(row.expected, row.predicted, row.score) for row in own.predictions] for own in scored]
+        return [[(row.expected, row.predicted, row.score) for row in each.predictions] for each in scored]
 
     ours = predictions(joined, "file_name,start,end,label,split", segments)
     assert sorted(map(len, ours)) == [48, 120]
