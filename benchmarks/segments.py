@@ -38,20 +38,21 @@ def _bare_decode(video: Path) -> float:
 
 def _run(video: Path, starts: Sequence[float]) -> float:
     """All of a cold run, in this process: measuring, hashing, checking, decoding and scoring."""
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, TemporaryDirectory() as cache:
         Path(scratch, "video.mp4").symlink_to(video)
         rows = [f"video.mp4,{at:.1f},{at + SEGMENT_SECONDS:.1f},{n % 2}x" for n, at in enumerate(starts)]
         Path(scratch, "metadata.csv").write_text("\n".join(["file_name,start,end,label", *rows]))
         started = time.process_time()
         tasks = [task for task in folder_tasks(scratch, sound=False) if task.family == "clustering"]
-        run = evaluate(Free(), tasks, workers=0, cache_dir=Path(scratch, "cache"))
+        run = evaluate(Free(), tasks, workers=0, cache_dir=Path(cache))
         assert run.encoded == {"video": len(starts)}
         return time.process_time() - started
 
 
 def _segments(minutes: int, count: int) -> tuple[float, int]:
     _run(long_video(1, HEIGHT), [0, 10, 20, 30])  # for what is imported on first use
-    seconds = _run(long_video(minutes, HEIGHT), [60 * minutes * n / count for n in range(count)])
+    apart = (60 * minutes - SEGMENT_SECONDS) / (count - 1)
+    seconds = _run(long_video(minutes, HEIGHT), [apart * n for n in range(count)])
     return seconds, peak_bytes()
 
 
