@@ -10,7 +10,7 @@ NAMES = (
     "reference_tasks", "feed", "overhead", "start_up", "scaling", "retrieval_memory", "hub_memory",
     "leaderboard_speed", "long_sound", "segments", "near_copies", "audit",
     "training", "layers",
-    "vector_files", "server",
+    "vector_files", "server", "main_process",
 )  # fmt: skip
 
 if __name__ == "__main__":

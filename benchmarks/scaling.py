@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.footage import footage
 from benchmarks.harness import imports_done, in_fresh_process, peak_bytes, timed
-from mveb_sdk import ModelSpec, Sampling, evaluate, folder_tasks
+from mveb_sdk import ModelSpec, Sampling, Task, evaluate, folder_tasks
 
 CLIPS = 1000
 DIMENSIONS = 2048
@@ -26,16 +26,19 @@ class Noise:
     encode_text = encode_video
 
 
+def distinct_copies(clip: Path, count: int, folder: Path) -> list[Task]:
+    """A zero-shot task on them."""
+    video = clip.read_bytes()
+    for number in range(count):
+        path = folder / f"class {number % 10}" / f"{number}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(video + (12).to_bytes(4) + b"free" + number.to_bytes(4))  # so that all differ
+    return [task for task in folder_tasks(folder, sound=False) if task.family == "zero_shot"]
+
+
 def _run(clips: int, dimensions: int) -> dict[str, float]:
-    video = (footage(4, 64, 1) / "0.mp4").read_bytes()
     with tempfile.TemporaryDirectory() as scratch, imports_done():
-        for number in range(clips):
-            path = Path(scratch, "clips", f"class {number % 10}", f"{number}.mp4")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(video + (12).to_bytes(4) + b"free" + number.to_bytes(4))  # so that all differ
-        tasks = [
-            task for task in folder_tasks(Path(scratch, "clips"), sound=False) if task.family == "zero_shot"
-        ]
+        tasks = distinct_copies(footage(4, 64, 1) / "0.mp4", clips, Path(scratch, "clips"))
         seconds, run = timed(
             evaluate, Noise(dimensions), tasks, output=scratch, cache_dir=scratch, fingerprint="noise"
         )

@@ -23,7 +23,7 @@ class Item:
 
     @property
     def media(self) -> dict[Modality, Source]:
-        return {name: getattr(self, name) for name in self.modalities if name != "text"}
+        return {name: source for name in MODALITIES if name != "text" and (source := getattr(self, name))}
 
     def __str__(self) -> str:
         names = dict.fromkeys(str(source) for source in self.media.values())

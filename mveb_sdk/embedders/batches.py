@@ -23,6 +23,10 @@ _BYTES_IN_A_BATCH = 1 << 30
 logger = logging.getLogger(__name__)
 
 
+class CrowdedError(Exception):
+    """Not even one input fits beside the other models."""
+
+
 def is_out_of_memory(error: BaseException | None) -> bool:
     if error is None:
         return False
@@ -82,6 +86,7 @@ class BatchEncoder:
         self._free_bytes = limit_bytes
         self._widths: dict[tuple[InputKind, str | None], int] = {}
         self._in_flight: Iterator[Outcome] = iter(())
+        self.shares_memory = False
 
     def add(self, item: ModelInput, is_last: bool) -> Iterator[Outcome]:
         """`is_last` says that no more of its kind will come before `finish`."""
@@ -137,6 +142,8 @@ class BatchEncoder:
         yield from self._retry(batch, reason, ran_out)
 
     def _retry(self, batch: list[ModelInput], reason: str, ran_out: bool) -> Iterator[Outcome]:
+        if len(batch) == 1 and ran_out and self.shares_memory:
+            raise CrowdedError(self._name)
         if len(batch) == 1:
             yield self._failure(batch, f"{self._name} raised {reason}")
             return

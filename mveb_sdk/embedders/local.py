@@ -1,5 +1,6 @@
 """The embedder that runs encoders in this process, behind the feed."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -10,9 +11,9 @@ from typing import Any
 
 import cloudpickle
 
-from mveb_sdk.embedders.batches import BatchEncoder, is_out_of_memory, release_memory
+from mveb_sdk.embedders.batches import BatchEncoder, CrowdedError, is_out_of_memory, release_memory
 from mveb_sdk.embedders.decoding import check_track
-from mveb_sdk.embedders.embedder import BadFile, Failure, Outcome, Request, group_by_clip
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Failure, Key, Outcome, Request, group_by_clip
 from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
 from mveb_sdk.embedders.preprocessing import difference, packed, trial
 from mveb_sdk.embedders.progress import Progress
@@ -21,12 +22,13 @@ from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.hashing import file_id
-from mveb_sdk.media.workers import Workers, submit_ahead
+from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.models.live import Call
 
 Track = tuple[Modality, str]
 _BYTES_WAITING = 512 << 20
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -48,6 +50,7 @@ class LocalEmbedder:
         self._preprocessors: dict[str, bytes] = {}
         self._load_errors: dict[str, str] = {}
         self._trials: dict[str, list[Any]] = {}
+        self._takes_turns = False
 
     def check(self, requests: Sequence[Request]) -> Iterator[BadFile]:
         """Opens each track in a worker."""
@@ -57,22 +60,33 @@ class LocalEmbedder:
                 if (track := (modality, file_id(source))) not in self.readable:
                     unchecked.setdefault(track, []).append(request)
 
-        def submit(track: Track) -> Future[None]:
-            source = unchecked[track][0].item.media[track[0]]
-            return self.workers.submit(source, check_track, track[0], source)
-
+        sources = {track: own[0].item.media[track[0]] for track, own in unchecked.items()}
+        faults = self.workers.each(check_track, ((s, (track[0], s)) for track, s in sources.items()))
         with self.progress.bar("Checking files", len(unchecked)) as bar:
-            for track, call in submit_ahead(unchecked, submit):
-                try:
-                    call.result()
-                    self.readable.add(track)
-                except MediaError as error:
+            for track, fault in zip(unchecked, faults, strict=True):
+                if fault:
                     for request in unchecked[track]:
-                        yield BadFile([request.key], track[0], request.item.media[track[0]], str(error))
+                        yield BadFile([request.key], track[0], request.item.media[track[0]], str(fault))
+                else:
+                    self.readable.add(track)
                 bar.advance(1)
 
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         """All models that fit in memory together take one pass over the media."""
+        answered: set[Key] = set()
+        try:
+            for outcome in self._embed_in_turns(requests):
+                answered.update(outcome.embeddings if isinstance(outcome, Embedded) else outcome.keys)
+                yield outcome
+            return
+        except CrowdedError as error:
+            logger.warning("%s has no room to run beside the other models, so they take turns.", str(error))
+        # Outside the handler, whose traceback would keep the models alive.
+        self._takes_turns, self._loaded = True, {}
+        release_memory()
+        yield from self._embed_in_turns([r for r in requests if any(w.key not in answered for w in r.wanted)])
+
+    def _embed_in_turns(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         turn: list[Request] = []
         names = dict.fromkeys(request.kind.model for request in requests)
         for name in sorted(names, key=lambda name: name not in self._loaded):
@@ -92,6 +106,8 @@ class LocalEmbedder:
         """Leaves the model loaded or its error noted, unless other models are in the way."""
         try:
             if not (name in self._loaded or name in self._load_errors or self.models[name].external):
+                if self._loaded and self._takes_turns:
+                    return False
                 with self.progress.phase("loading models"):
                     self._load(name)
         except ModelError as error:
@@ -150,6 +166,8 @@ class LocalEmbedder:
         groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)
         clips, decoder = (group for group in groups if group[0].clip), cloudpickle.dumps(self.decoder)
         batch_size = max(self.models[name].batch_size for name in self._loaded)
+        for encoder in self._loaded.values():
+            encoder.shares_memory = len(self._loaded) > 1
         trials = self._start_trials(requests)
         feed = Feed(clips, self._preprocessors, decoder, self.workers, self.inputs, batch_size)
         # Texts go first, while the workers decode the first clips.

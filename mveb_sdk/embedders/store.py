@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ STORE_FORMAT = 2
 STORE_FILE = "vectors.sqlite"
 _BUSY_SECONDS = 120
 _KEYS_PER_QUERY = 500
+_SECONDS_BETWEEN_COMMITS = 0.25
 _BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
@@ -87,12 +89,15 @@ class Store:
         self._limit_bytes = limit_gb * 1e9
         self._database: sqlite3.Connection | None = None
         self._can_write = True
+        self._unsaved: list[Sequence[Any]] = []
+        self._committed = -inf
         if self._path:
             with self._surviving_faults():
                 self._database = connect(self._path)
 
     def close(self) -> None:
         if self._database:
+            self._commit_vectors()
             self._database.close()
 
     def reserve(self, keys: Sequence[Key]) -> set[Key]:
@@ -111,14 +116,23 @@ class Store:
         }
 
     def save(self, model: str, embeddings: Mapping[Key, Embedding]) -> None:
-        rows, now = [], time.time()
+        """Quick batches share a commit, which costs more than they do."""
+        rows, now = self._unsaved, time.time()
         for key, new in embeddings.items():
             dtype, notes, data = new.vector.dtype.str, _to_notes(new.facts), new.vector.tobytes()
             cost = (new.device, new.model_seconds, new.feed_seconds)
             rows.append((key, model, now, _checksum(key, dtype, notes, data), dtype, notes, *cost, data))
-        self._write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        if time.monotonic() - self._committed >= _SECONDS_BETWEEN_COMMITS:
+            self._commit_vectors()
+
+    def _commit_vectors(self) -> None:
+        rows, self._unsaved = self._unsaved, []
+        if rows:
+            self._write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._committed = time.monotonic()
 
     def forget(self, keys: Sequence[Key]) -> None:
+        self._commit_vectors()
         self._write("DELETE FROM vectors WHERE key = ?", [(key,) for key in keys])
 
     def editions(self, model: str) -> list[Edition]:
@@ -145,6 +159,7 @@ class Store:
     def _rows(self, table: str, columns: str, keys: Sequence[Key | str], by: str = "key") -> Iterator[Any]:
         if not self._database:
             return
+        self._commit_vectors()
         with self._surviving_faults():
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]

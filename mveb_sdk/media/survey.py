@@ -11,7 +11,7 @@ from mveb_sdk.errors import MediaError
 from mveb_sdk.media.file_facts import FactStore, fact_key
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.workers import Workers, submit_ahead
+from mveb_sdk.media.workers import Workers
 
 _FILES_WORTH_A_BAR = 100
 _FACTS_PER_SAVE = 500
@@ -86,17 +86,17 @@ class Survey:
 
     def _read(self, question: Question, files: list[Source], keys: dict[Source, bytes]) -> None:
         unsaved: dict[bytes, bytes] = {}
-        calls = submit_ahead(files, lambda file: self._workers.submit(file, _answer, question.reader, file))
+        facts = self._workers.each(_answer, ((file, (question.reader, file)) for file in files))
         try:
             with self.bar(question.label, len(files)) as bar:
-                for file, call in calls:
-                    try:
-                        self._known[keys[file]] = fact = call.result()
-                        if self._key(question.name, file) == keys[file]:
-                            unsaved[keys[file]] = fact
-                    except MediaError:  # the runner reports unreadable files
+                for file, fact in zip(files, facts, strict=True):
+                    if isinstance(fact, MediaError):  # the runner reports unreadable files
                         self._known[keys[file]] = b""
                         self._mishaps.add(keys[file])
+                    else:
+                        self._known[keys[file]] = fact
+                        if self._key(question.name, file) == keys[file]:
+                            unsaved[keys[file]] = fact
                     if len(unsaved) >= _FACTS_PER_SAVE:
                         self._store.save(unsaved)
                         unsaved.clear()

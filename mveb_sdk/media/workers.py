@@ -2,7 +2,7 @@
 
 They are started as programs of their own: a fork is unsafe after CUDA or PyAV has started, and
 multiprocessing would import the user's `__main__` again. Each runs one call at a time, so a hang or
-a crash has exactly one file to blame.
+a crash has exactly one file to blame. Small files share a call, and are tried one by one if it is lost.
 """
 
 import os
@@ -10,10 +10,12 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from math import inf
 from typing import Any, Self, TypeVar
 
 from mveb_sdk.errors import MediaError, MvebError
@@ -23,6 +25,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CALLS_AHEAD = 256
+_FILES_IN_A_CALL, _BYTES_IN_A_CALL = 16, 2 << 20
+_SECONDS_BETWEEN_LOOKS = 0.1
 _BASE_TIMEOUT_SECONDS = 120
 _TIMEOUT_SECONDS_PER_MB = 5
 _DECODING_ENVIRONMENT = {
@@ -40,13 +44,40 @@ def submit_ahead(items: Iterable[T], submit: Callable[[T], Future[R]]) -> Iterat
     yield from ahead
 
 
+_Call = tuple[Source, tuple[Any, ...]]
+
+
+def _bundles(calls: Iterable[_Call]) -> Iterator[list[_Call]]:
+    bundle: list[_Call] = []
+    size = 0
+    for call in calls:
+        size += (own := call[0].length())
+        if bundle and (len(bundle) == _FILES_IN_A_CALL or size > _BYTES_IN_A_CALL):
+            yield bundle
+            bundle, size = [], own
+        bundle.append(call)
+    if bundle:
+        yield bundle
+
+
+def _result_or_fault(function: Callable[..., T], *arguments: Any) -> T | MediaError:
+    try:
+        return function(*arguments)
+    except MediaError as error:
+        return error
+
+
+def _run_bundle(function: Callable[..., T], bundle: Sequence[_Call]) -> list[T | MediaError]:
+    return [_result_or_fault(function, *arguments) for _, arguments in bundle]
+
+
 class WorkerLostError(MvebError):
     """A worker crashed, or was ended for taking too long."""
 
 
 class Worker:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self.timed_out = False
+        self.timed_out, self._deadline = False, inf
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mveb_sdk.media.worker", str(os.getpid())],
             stdin=subprocess.PIPE,
@@ -61,11 +92,10 @@ class Worker:
 
             with suppress(OSError):  # only a speed-up, and the kernel rations it
                 fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, 1 << 20)
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
-        alarm = threading.Timer(timeout or threading.TIMEOUT_MAX, self._time_out)
-        alarm.daemon = True
-        alarm.start()
+        self._deadline = time.monotonic() + (timeout or inf)
         try:
             pickle.dump((function, arguments), self._requests, protocol=5)
             self._requests.flush()
@@ -77,14 +107,18 @@ class Worker:
                 raise WorkerLostError(f"did not finish within {timeout:g} s") from None
             raise WorkerLostError(f"crashed (exit status {self._process.returncode})") from None
         finally:
-            alarm.cancel()
+            self._deadline = inf
         if error:
             raise error
         return result
 
-    def _time_out(self) -> None:
-        self.timed_out = True
-        self._process.kill()
+    def _watch(self) -> None:
+        """One thread for all calls: starting a timer costs more than a small file does."""
+        while self._process.returncode is None:
+            if time.monotonic() > self._deadline:
+                self.timed_out = True
+                self._process.kill()
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def end(self) -> None:
         self._process.kill()
@@ -113,8 +147,7 @@ class Workers:
     def submit(self, source: Source, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """`source` sets the time limit. A hang or a crash is a `MediaError` that names it."""
         if self.count:
-            self._threads = self._threads or ThreadPoolExecutor(self.count, "mveb-feed")
-            return self._threads.submit(self._call, source, function, arguments)
+            return self._pool().submit(self._call, source, function, arguments)
         done: Future[T] = Future()
         try:
             done.set_result(function(*arguments))
@@ -122,14 +155,40 @@ class Workers:
             done.set_exception(error)
         return done
 
+    def each(self, function: Callable[..., T], calls: Iterable[_Call]) -> Iterator[T | MediaError]:
+        """In order, for each source and its arguments. For quick calls with small answers."""
+        if not self.count:
+            yield from (_result_or_fault(function, *arguments) for _, arguments in calls)
+            return
+        for _, call in submit_ahead(
+            _bundles(calls), lambda b: self._pool().submit(self._call_all, function, b)
+        ):
+            yield from call.result()
+
+    def _pool(self) -> ThreadPoolExecutor:
+        self._threads = self._threads or ThreadPoolExecutor(self.count, "mveb-feed")
+        return self._threads
+
+    def _call_all(self, function: Callable[..., T], bundle: Sequence[_Call]) -> list[T | MediaError]:
+        if len(bundle) > 1:
+            try:
+                timeout = self._timeout or _BASE_TIMEOUT_SECONDS
+                return self._own_worker().call(_run_bundle, function, bundle, timeout=timeout)
+            except WorkerLostError:
+                self._forget_own_worker()
+        return [_result_or_fault(self._call, source, function, arguments) for source, arguments in bundle]
+
+    def _forget_own_worker(self) -> None:
+        with self._lock:
+            del self._by_thread[threading.get_ident()]
+
     def _call(self, source: Source, function: Callable[..., T], arguments: Any, retry: bool = True) -> T:
         timeout = self._timeout or _BASE_TIMEOUT_SECONDS + _TIMEOUT_SECONDS_PER_MB * (source.length() >> 20)
         worker = self._own_worker()
         try:
             return worker.call(function, *arguments, timeout=timeout)
         except WorkerLostError as error:
-            with self._lock:
-                del self._by_thread[threading.get_ident()]
+            self._forget_own_worker()
             if worker.timed_out:
                 remedy = "Re-encode the file, or raise --decode-timeout."
             elif retry:  # a single crash may have had an outside cause

@@ -153,15 +153,22 @@ def test_a_declared_modality_needs_its_method(toy_clips):
         evaluate(Toy(modalities={"video", "text", "image"}), retrieval(toy_clips))
 
 
-def test_models_that_do_not_fit_together_take_turns(toy_clips, plugins):
+@pytest.mark.parametrize("fails_to", ["load", "run"])
+def test_models_that_do_not_fit_together_take_turns(toy_clips, plugins, fails_to):
     import weakref
 
     alive = weakref.WeakSet()
 
+    class Big(Toy):
+        def encode_video(self, clips, context):
+            if len(alive) > 1:
+                raise torch.OutOfMemoryError("CUDA")
+            return super().encode_video(clips, context)
+
     def load(spec, options):
-        if alive:
+        if alive and fails_to == "load":
             raise torch.OutOfMemoryError("CUDA")
-        alive.add(model := Toy(spec))
+        alive.add(model := Big(spec))
         return model
 
     class Plugin:

@@ -72,7 +72,7 @@ def test_kill_at_random_moments_loses_only_the_batch_in_flight(start, toy_trace,
     draw, kills = random.Random(0), 3
     for _ in range(kills):
         target = len(toy_trace("video")) + draw.randint(3, 6)
-        process = start("--batch-size", 2, "--device", "cpu", TOY_SECONDS="0.1")
+        process = start("--batch-size", 2, "--device", "cpu", TOY_SECONDS="0.25")
         wait_until(lambda: len(toy_trace("video")) >= target)  # noqa: B023
         time.sleep(draw.uniform(0, 0.15))
         workers = process.children()

@@ -1,0 +1,59 @@
+"""What a run costs for each clip besides decoding it and the model."""
+
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from benchmarks.footage import footage
+from benchmarks.harness import imports_done, timed
+from benchmarks.scaling import Noise, distinct_copies
+from mveb_sdk import Clip, Preprocessor, evaluate
+from mveb_sdk.runner.settings import Settings
+
+
+class ToModelSize(Preprocessor):
+    def video(self, clip: Clip) -> Clip:
+        return replace(clip, frames=np.full((8, 224, 224, 3), clip.frames[0, 0, 0, 0], np.uint8))
+
+
+def _decode(paths: list[Path]) -> None:
+    for path in paths:
+        with av.open(str(path)) as container:
+            frames = list(container.decode(video=0))
+            for nth in range(8):
+                frames[nth * (len(frames) - 1) // 7].to_ndarray(format="rgb24")
+
+
+def _run(folder: Path, tasks: Any, model: Noise) -> tuple[float, float]:
+    """Seconds on the clock, and of this process's CPU in all its threads."""
+    with imports_done(), tempfile.TemporaryDirectory(dir=folder) as scratch:
+        before = time.process_time()
+        seconds, _ = timed(evaluate, model, tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
+        return seconds, time.process_time() - before
+
+
+def measure(clips: int = 6000) -> dict[str, Any]:
+    cores = Settings().worker_count
+    with tempfile.TemporaryDirectory() as scratch:
+        tasks = distinct_copies(footage(4, 64, 1) / "0.mp4", clips, Path(scratch, "clips"))
+        paths = list(Path(scratch).rglob("*.mp4"))
+        with ProcessPoolExecutor(cores, get_context("spawn")) as pool:
+            list(pool.map(_decode, [paths[:20]] * cores))
+            bare, _ = timed(lambda: list(pool.map(_decode, [paths[nth::cores] for nth in range(cores)])))
+        seconds, _ = _run(Path(scratch), tasks, Noise(512))
+        large = Noise(512)
+        large.preprocessor = ToModelSize()
+        _, cpu_seconds = _run(Path(scratch), tasks, large)
+    return {
+        "bare_decode_seconds": bare,
+        "seconds": seconds,
+        "ratio": seconds / bare,
+        "clips_per_main_process_second": clips / cpu_seconds,
+    }
