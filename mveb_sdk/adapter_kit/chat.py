@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import PIL.Image
@@ -113,6 +113,7 @@ class LastTokenEncoder(ABC):
         settings = self.video_settings(items[0])
         inputs = model_inputs(self.model, self.processor, self.spec, prompts, items, **settings)
         mask = inputs.get("attention_mask") if self.spec.outputs else None
-        with pooling_each_layer(self.model, mask) if self.spec.outputs else nullcontext({}) as layers:
+        with ExitStack() as undo:
+            layers = undo.enter_context(pooling_each_layer(self.model, mask)) if self.spec.outputs else {}
             states = self.model(**inputs, use_cache=False).logits
         return poolings(states, mask) | layers

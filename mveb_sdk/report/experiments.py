@@ -122,7 +122,8 @@ def _times(alike: Sequence[Sweep]) -> View:
     rows = [_scores(sweep, sweep.main.run) | {"seconds": sweep.encoding_seconds()} for sweep in alike]
     columns = [_MODEL, Heading("seconds", "Encoding time", duration), *_score_columns(first)]
     notes = [_note(first), "At full size. The time is the sum over the tasks, as if each had run alone."]
-    series = [Series(row["label"], [(row["seconds"], _scale(first).factor * row["mean"])]) for row in rows]
+    factor = _scale(first).factor
+    series = [Series(s.main.label, [(s.encoding_seconds(), factor * s.mean(s.main.run))]) for s in alike]
     return View(
         Listing("encoding_time", "Score against encoding time", columns, rows, notes),
         Chart("Encoding time in seconds", _measure(first.tasks), series, "points"),

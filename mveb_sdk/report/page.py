@@ -179,7 +179,9 @@ def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
 
 def _experiments(tables: Sequence[ScoreTable], runs: Sequence[StoredRun]) -> list[_Panel]:
     views = (view for table in tables for view in experiment_views(table, runs))
-    return [_Panel(listing.title, chart and inline_svg(chart), [listing]) for listing, chart in views]
+    return [
+        _Panel(listing.title, inline_svg(chart) if chart else None, [listing]) for listing, chart in views
+    ]
 
 
 def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Panel]:
