@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from mveb_sdk import Parts, TasksFailedError, UsageError, embed, evaluate, evaluate_many
+from mveb_sdk import Evaluator, Parts, TasksFailedError, UsageError, embed, evaluate, evaluate_many
 from mveb_sdk.testing import check_model
 from support.toy import SPEC, Toy, retrieval
 
@@ -123,3 +123,9 @@ def test_wrong_declarations_and_names_are_explained(toy_clips):
         evaluate(Toy(outputs=OUTPUTS), task, workers=0)
     with pytest.raises(TasksFailedError, match="name them in the spec's `outputs`"):
         evaluate(Layered(outputs=()), task, workers=0)
+
+
+def test_an_evaluator_names_the_further_outputs(toy_clips):
+    metrics = Evaluator([retrieval(toy_clips)], workers=0)(Layered())
+    assert metrics["mveb/t2v"] == evaluate(OneView("layer-1"), retrieval(toy_clips), workers=0).scores["t2v"]
+    assert {"mveb/t2v/output_layer-2", "mveb/t2v/output_last"} <= metrics.keys()
