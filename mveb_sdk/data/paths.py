@@ -121,9 +121,9 @@ class Locator:
                 path /= part if exact_case else self._entry(path, part)
             path = path if os.path.lexists(path) else self._with_extension(path)
         shown = printable(posixpath.join(name, *path.parts[len(path.parts) - len(parts) :]))
-        return Source(
-            path, shown, is_outside=not Path(os.path.realpath(path)).is_relative_to(self._real_root)
-        )
+        linked_frames = filter(Path.is_symlink, path.glob("*") if Source(path, shown).is_folder else ())
+        real = [Path(os.path.realpath(each)) for each in (path, *linked_frames)]
+        return Source(path, shown, is_outside=not all(each.is_relative_to(self._real_root) for each in real))
 
     def _with_extension(self, path: Path) -> Path:
         """For an id in place of a file name. A video outranks its sound track and its thumbnail."""

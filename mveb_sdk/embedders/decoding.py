@@ -171,9 +171,7 @@ def _require_inside(source: Source) -> None:
     from mveb_sdk.media.probe import duration_of
 
     if source.span and source.span.start >= (duration := duration_of(source) or 0):
-        raise MediaError(
-            f"{source}: the file ends at {duration:g} s. Correct the span, which is in seconds."
-        )
+        raise MediaError(f"{source}: the file ends at {duration:g} s. Correct the span, which is in seconds.")
 
 
 def _facts(values: NDArray[Any], modality: Modality, damage: str | None = None) -> DecodeFacts:

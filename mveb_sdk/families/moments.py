@@ -27,7 +27,10 @@ from mveb_sdk.families.roles import Offer, Roles
 from mveb_sdk.families.tables import TaskTables
 from mveb_sdk.media.source import Source, Span
 
-_METRICS = ("r1_at_0_5", "r1_at_0_3", "r1_at_0_7", "mean_iou", "map", "map_at_0_5", "map_at_0_75")
+_METRICS = {
+    "r1_at_0_5": "R1@0.5", "r1_at_0_3": "R1@0.3", "r1_at_0_7": "R1@0.7", "mean_iou": "Mean IoU",
+    "map": "mAP", "map_at_0_5": "mAP@0.5", "map_at_0_75": "mAP@0.75",
+}  # fmt: skip
 _POINTS_KEPT = 240
 """Of each query's curve, for the report."""
 
@@ -161,7 +164,7 @@ class Moments(Family[MomentDefinition]):
     name = "moments"
     title = "Moments"
     definition = MomentDefinition
-    metrics = tuple(map(Metric, _METRICS))
+    metrics = tuple(Metric(name, title=title) for name, title in _METRICS.items())
     instruction = RankingFamily.instruction
     has_roles = True
     columns = ("caption",)

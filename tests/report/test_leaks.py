@@ -13,6 +13,7 @@ import pytest
 
 from mveb_sdk import evaluate
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.paths import Locator
 from mveb_sdk.families.problem import Prediction, Scored
 from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.source import Source, Span
@@ -63,6 +64,14 @@ def test_a_file_outside_the_folder_is_shown_only_when_asked(tmp_path, cli, clip,
     assert (pictures(page), str(tmp_path) in page) == ([], False)
     assert "outside the data folder" in page
     assert len(pictures(report(cli, tmp_path, "--show-outside"))) == 1
+
+
+def test_a_folder_of_frames_is_outside_if_a_frame_links_out_of_the_data(tmp_path):
+    for name, target in (("own", "data/a.png"), ("foreign", "private.png")):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        (tmp_path / "data" / name / "1.png").symlink_to(tmp_path / target)
+    locator = Locator(tmp_path / "data", "data")
+    assert [locator.source(name).is_outside for name in ("own", "foreign")] == [False, True]
 
 
 def test_a_clip_that_an_older_file_replaced_gets_no_frames(own_run, tmp_path, cli):

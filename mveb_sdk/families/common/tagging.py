@@ -123,7 +123,7 @@ def _reweighted_map(rows: Sequence[Prediction]) -> Statistic:
 
 
 METRICS = (
-    Metric("map", statistic=_reweighted_map),
+    Metric("map", statistic=_reweighted_map, title="mAP"),
     Metric("lrap", statistic=None),
     Metric("f1", statistic=None),
 )
