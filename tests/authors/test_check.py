@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 """The ways to run the checks: the call, the assertion, the pytest parametrisation and the command."""
 
 import json
@@ -40,7 +42,9 @@ def register(plugins):
         class Plugin:
             @hookimpl
             def mveb_models(self):
-                yield ModelEntry(toy(**spec).spec, lambda _, options: loads.append(options) or toy(**spec))
+                yield ModelEntry(
+                    toy(**spec).spec, lambda _, options: loads.append(replace(options)) or toy(**spec)
+                )
 
         plugins.add(Plugin(), "mveb-adapter-toy")
         return loads
