@@ -109,7 +109,7 @@ def folder_clips(
         table = tables.rows(with_unlisted_clips=True)
     clips = list(dict.fromkeys(item.media["video"] for item in table.items(keys["columns"])))
     sound = options.get("sound") if "audio" in modalities else False
-    forms = [[LETTERS[letter] for letter in form] for form in media_forms(clips, sound)]
+    forms: list[Any] = [[LETTERS[letter] for letter in form] for form in media_forms(clips, sound)]
     return [Item(**dict.fromkeys(form, clip)) for form in forms if modalities >= set(form) for clip in clips]
 
 
