@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 """The ways to run the checks: the call, the assertion, the pytest parametrisation and the command."""
 
 import json
 import subprocess
 import sys
 import wave
+from dataclasses import replace
 
 import numpy as np
 import pytest
