@@ -16,6 +16,10 @@ class DataError(MvebError):
     """A task's data is missing, malformed or ambiguous."""
 
 
+class HubUnreachableError(DataError):
+    """Other data sets would fare no better."""
+
+
 class MediaError(DataError):
     """A media file cannot be read. The message starts with the file's name."""
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from mveb_sdk.cli.output import print_json, print_lines, print_table, say
 from mveb_sdk.cli.side_runs import show_side_runs
-from mveb_sdk.models.lookup import get_model
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
 
@@ -112,39 +111,3 @@ def _say_cost(runs: Sequence[Run]) -> None:
     named = [longest, *(phase for phase in others if phase[1] > _SECONDS_WORTH_NAMING)]
     limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
     say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")
-
-
-def show_dry_run(models: Sequence[str], tasks: Sequence[Task], as_json: bool) -> None:
-    specs = {name: get_model(name).spec for name in models}
-    plans = {name: [(task, task.skip_reason(spec)) for task in tasks] for name, spec in specs.items()}
-    if as_json:
-        print_json(
-            [
-                {
-                    "model": name,
-                    "name": t.name,
-                    "skipped": skip,
-                    "clips": t.clips,
-                    "video_seconds": t.video_seconds,
-                }
-                for name, plan in plans.items()
-                for t, skip in plan
-            ]
-        )
-        return
-    for name, plan in plans.items():
-        rows = [
-            [
-                t.name,
-                t.clips,
-                t.video_seconds and f"{t.video_seconds / 3600:.1f}",
-                f"skipped: {skip}" if skip else "",
-            ]
-            for t, skip in plan
-        ]
-        running = [task for task, skip in plan if not skip]
-        clips, seconds = sum(t.clips or 0 for t in running), sum(t.video_seconds or 0 for t in running)
-        rows.append(
-            [f"{len(running)} of {len(plan)} tasks", clips, f"{seconds / 3600:.1f}" if seconds else None, ""]
-        )
-        print_table(["Task", "Clips", "Hours", "Note"], rows, name)

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from mveb_sdk.data.card import TABLE_SUFFIXES, Config
 from mveb_sdk.data.cells import tidy_cell
 from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.paths import suffix
+from mveb_sdk.data.pieces import Piece, Reach
 from mveb_sdk.data.table import Column, Place, Table, Usage
 from mveb_sdk.data.text_tables import Reading, read_text_table
 from mveb_sdk.errors import DataError
@@ -25,6 +26,9 @@ class Dataset(ABC):
         """`None` for local data."""
         self.folder: tuple[Path, bool] | None = None
         """Where local data lies, and whether all of that folder is meant."""
+        self.reach: Reach = "media"
+        self.absent: dict[Source, tuple[Piece, int]] = {}
+        """The media that was beyond its reach, each with its piece and its row in that."""
 
     @property
     @abstractmethod
@@ -40,6 +44,13 @@ class Dataset(ABC):
     @abstractmethod
     def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
         """The media files that cells name."""
+
+    def open(self, file: str) -> BinaryIO:
+        """For reading parts of it."""
+        return self.fetch([file])[0].open("rb")
+
+    def is_remote(self, file: str) -> bool:
+        return False
 
     def metadata(self, name: str, reading: Reading) -> Table:
         raise DataError(f"{self.name} is on the Hub, so name its table as `config`, not as `metadata`.")
@@ -67,7 +78,7 @@ class Dataset(ABC):
         if suffix(files[0]) == ".parquet":
             from mveb_sdk.data.parquet import ParquetFiles
 
-            stored = ParquetFiles(title, files, self.fetch, self.cache, self.stamp(files))
+            stored = ParquetFiles(title, files, self, can_wait=reading.as_written)
             columns = [
                 c if reading.as_written else replace(c, read=partial(_tidied, c)) for c in stored.columns()
             ]

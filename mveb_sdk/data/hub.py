@@ -8,21 +8,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 from urllib.parse import unquote
 
-from huggingface_hub import constants, errors, get_cached_repo_tree, hf_hub_download, snapshot_download
+from huggingface_hub import (
+    constants,
+    errors,
+    get_cached_repo_tree,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils.tqdm import tqdm
 
 from mveb_sdk.data.card import CARD_FILES, Config, read_card, resolve_configs
+from mveb_sdk.data.clip_store import hub_cache
 from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.pieces import PARALLEL_DOWNLOADS, Needs, NotFetchedError, Piece, Reach
+from mveb_sdk.data.remote_file import RemoteFile, patiently
 from mveb_sdk.data.stored import recall, remember
 from mveb_sdk.data.table import Place
-from mveb_sdk.errors import DataError, StorageError
-from mveb_sdk.files import data_cache
+from mveb_sdk.errors import DataError, HubUnreachableError, StorageError
 from mveb_sdk.media.source import Source
 
-_PARALLEL_DOWNLOADS = 8
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
@@ -32,13 +41,17 @@ class _NoBar(tqdm):
 
 
 class HubDataset(Dataset):
-    def __init__(self, name: str, revision: str, cache_dir: Path) -> None:
+    def __init__(self, name: str, revision: str, cache_dir: Path, reach: Reach = "media") -> None:
         self.name, self._revision = name, revision
-        folder = data_cache(cache_dir) / name.replace("/", "--")
+        folder = hub_cache(name, cache_dir)
         is_commit = re.fullmatch("[0-9a-f]{40}", revision)
-        contents = (recall(folder / revision / "contents.json") if is_commit else None) or self._list(folder)
+        contents = recall(folder / revision / "contents.json") if is_commit else None
+        if not contents and is_commit and reach == "cache":
+            raise NotFetchedError(name)
+        contents = contents or self._list(folder, revision)
         super().__init__(name, folder / contents["commit"], contents["commit"])
-        self._files, self._card = contents["files"], contents["card"]
+        self._files, self._card, self._sizes = contents["files"], contents["card"], contents.get("sizes")
+        self.reach = reach
 
     @cached_property
     def configs(self) -> Mapping[str, Config]:
@@ -50,38 +63,74 @@ class HubDataset(Dataset):
             remember(path, configs={name: asdict(config) for name, config in configs.items()})
         return configs
 
-    def _list(self, folder: Path) -> dict[str, Any]:
+    def _list(self, folder: Path, revision: str) -> dict[str, Any]:
         with self._explained():
             # Also resolves a branch, and leaves the list of all files in the Hub's cache.
-            snapshot = Path(
-                snapshot_download(
-                    self.name,
-                    repo_type="dataset",
-                    revision=self._revision,
-                    allow_patterns=list(CARD_FILES),
-                    tqdm_class=_NoBar,
-                )
+            download = partial(
+                snapshot_download,
+                self.name,
+                repo_type="dataset",
+                revision=revision,
+                allow_patterns=list(CARD_FILES),
+                tqdm_class=_NoBar,
             )
+            snapshot = Path(patiently(download))
             tree = get_cached_repo_tree(self.name, repo_type="dataset", revision=snapshot.name)
         return remember(
             folder / snapshot.name / "contents.json",
             commit=snapshot.name,
             files=sorted(file.path for file in tree),
+            sizes={file.path: file.size for file in tree},
             card=read_card(snapshot, self.name),
         )
 
     def fetch(self, files: Sequence[str]) -> list[Path]:
-        distinct = list(dict.fromkeys(files))
-        download = partial(hf_hub_download, self.name, repo_type="dataset", revision=self.commit)
-        with self._explained(), ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            paths = dict(zip(distinct, pool.map(download, distinct), strict=True))
-        return [Path(paths[name]).absolute() for name in files]
+        """Whole, into the Hub's cache."""
+        paths = {name: self._cached(name) for name in files}
+        missing = [name for name, path in paths.items() if not path]
+        if missing and self.reach == "cache":
+            raise NotFetchedError(self.name)
+        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+            fetched = dict(zip(missing, pool.map(self._download, missing), strict=True))
+        return [paths[name] or fetched[name] for name in files]
+
+    def open(self, file: str) -> BinaryIO:
+        if path := self._cached(file):
+            return path.open("rb")
+        if self.reach == "cache":
+            raise NotFetchedError(self.name)
+        url = hf_hub_url(self.name, file, repo_type="dataset", revision=self.commit)
+        return cast(BinaryIO, RemoteFile(url, self._size(file), self._explained))
+
+    def is_remote(self, file: str) -> bool:
+        return not self._cached(file)
+
+    def _cached(self, file: str) -> Path | None:
+        found = try_to_load_from_cache(self.name, file, repo_type="dataset", revision=self.commit)
+        return Path(found).absolute() if isinstance(found, str) else None
+
+    def _download(self, file: str) -> Path:
+        download = partial(
+            hf_hub_download, self.name, file, repo_type="dataset", revision=self.commit, tqdm_class=_NoBar
+        )
+        with self._explained():
+            return Path(patiently(download)).absolute()
+
+    def _size(self, file: str) -> int:
+        self._sizes = self._sizes or self._list(self.cache.parent, self.cache.name)["sizes"]
+        return int(self._sizes[file])
+
+    def _piece(self, file: str) -> Piece:
+        size, folder = self._size(file), Path(constants.HF_HUB_CACHE)
+        return Piece(str(self.cache / file), size, size, 1, lambda *_: self._download(file), folder=folder)
 
     def stamp(self, files: Sequence[str]) -> Any:
         return files
 
     def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
         files = [self._file(reference, place.folder) for reference, place in names]
+        if self.reach != "media" and (missing := list(filter(self.is_remote, files))):
+            raise NotFetchedError(self.name, Needs.whole(map(self._piece, missing)))
         return [
             Source(path, f"{self.name}/{file}") for file, path in zip(files, self.fetch(files), strict=True)
         ]
@@ -110,12 +159,12 @@ class HubDataset(Dataset):
         try:
             yield
         except Exception as error:  # the HTTP and Xet clients raise unrelated types of their own
-            raise DataError(self._remedy(error)) from error
+            cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+            kind = DataError if isinstance(cause, errors.HfHubHTTPError) else HubUnreachableError
+            raise kind(self._remedy(cause or error)) from error
 
     def _remedy(self, error: BaseException) -> str:
         page = f"{constants.ENDPOINT}/datasets/{self.name}"
-        if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
-            error = error.__cause__
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if isinstance(error, errors.GatedRepoError):
             return f"{self.name} is gated. Accept its terms at {page}, then {_LOG_IN}."

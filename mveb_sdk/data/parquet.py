@@ -1,50 +1,61 @@
-"""Parquet columns, copied once into the cache: values as JSON, embedded media as one pack file each.
+"""A split's Parquet columns, copied into the cache as they are needed: values as JSON, media as files.
 
-A pack is a column's distinct media files end to end, so that the feed can open any of them as a byte
-range. Parquet itself gives no access to a single row.
+Parquet gives the feed no access to a single row. Each row group of a media column has an index of the
+rows that were ever fetched. It outlives their media, as it holds the hashes by which vectors are found.
 """
 
 import hashlib
-import io
 import json
-import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 from filelock import FileLock
 
-from mveb_sdk.data.objects import declared_classes
+from mveb_sdk.data.clip_store import ClipStore
+from mveb_sdk.data.parquet_file import ParquetFile
+from mveb_sdk.data.pieces import PARALLEL_DOWNLOADS, Needs, NotFetchedError, Piece, Reach
 from mveb_sdk.data.stored import recall, remember
 from mveb_sdk.data.table import Column, Place
 from mveb_sdk.errors import DataError, StorageError
 from mveb_sdk.media.source import Source
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+T = TypeVar("T")
+R = TypeVar("R")
 
-_READ_BUFFER = 1 << 20
+
+class Origin(Protocol):
+    cache: Path
+    reach: Reach
+    absent: dict[Source, tuple[Piece, int]]
+
+    def stamp(self, files: Sequence[str]) -> Any: ...
+    def open(self, file: str) -> BinaryIO: ...
+    def is_remote(self, file: str) -> bool: ...
+
+
+class _Group(NamedTuple):
+    file: ParquetFile
+    number: int
+    first_row: int
+    rows: int
+    media: dict[str, list[Any]]
 
 
 class ParquetFiles:
-    """The files of one split. `stamp` changes whenever they do. What is cached is not fetched."""
+    """With `can_wait`, media beyond the origin's reach is noted in its `absent`, and the load goes on."""
 
-    def __init__(
-        self,
-        title: str,
-        files: Sequence[str],
-        fetch: Callable[[Sequence[str]], list[Path]],
-        cache: Path,
-        stamp: Any,
-    ) -> None:
-        self._title, self._files, self._fetch = title, files, fetch
-        self._folder = (cache / _key(stamp)).absolute()
+    def __init__(self, title: str, files: Sequence[str], origin: Origin, can_wait: bool) -> None:
+        self._title, self._origin, self._can_wait = title, origin, can_wait
+        self._files = [ParquetFile(title, name, origin.open) for name in files]
+        self._folder = (origin.cache / _key(origin.stamp(files))).absolute()
+        self._clips = ClipStore(origin.cache)
         self._facts = recall(self._folder / "split.json") or self._outline()
         self._media_names = self._facts["media_names"]
+        self._read: dict[str, Sequence[Any]] = {}
         folders = [
             posixpath.dirname(name)
             for name, rows in zip(files, self._facts["rows"], strict=True)
@@ -65,127 +76,128 @@ class ParquetFiles:
             for name in self._facts["names"]
         ]
 
-    def _cells(self, name: str) -> Sequence[Any]:
-        index = self._folder / f"{_key(name)}.json"
-        if name not in self._media_names:
-            values: list[Any] = (recall(index) or remember(index, cells=list(self._stream(name))))["cells"]
-            return values
-        pack = index.with_suffix(".pack")
-        cells = (_whole(index, pack) or self._pack(name, index, pack))["cells"]
-        return [
-            Source(pack, f"{self.places[row]}, {name}", *cell) if isinstance(cell, list) else cell
-            for row, cell in enumerate(cells)
-        ]
-
     def _outline(self) -> dict[str, Any]:
-        schemas, rows = [], []
-        for name, path in zip(self._files, self._fetch(self._files), strict=True):
-            with self._opened(name, path) as file:
-                schemas.append(file.schema_arrow)
-                rows.append(file.metadata.num_rows)
-            if set(schemas[-1].names) != set(schemas[0].names):
+        outlines = _in_parallel(ParquetFile.outline, self._files)
+        for file, outline in zip(self._files, outlines, strict=True):
+            if set(outline["names"]) != set(outlines[0]["names"]):
                 raise DataError(
-                    f"{self._title}: {name} and {self._files[0]} have different columns. Name the one to "
-                    "read as `config`, or in the card's `data_files`."
+                    f"{self._title}: {file.name} and {self._files[0].name} have different columns. Name the "
+                    "one to read as `config`, or in the card's `data_files`."
                 )
         return remember(
             self._folder / "split.json",
-            rows=rows,
-            names=schemas[0].names,
-            media_names=sorted(
-                {field.name for schema in schemas for field in schema if _is_media(field.type)}
-            ),
-            class_names=declared_classes(schemas[0].metadata),
+            rows=[sum(group["rows"] for group in outline["groups"]) for outline in outlines],
+            groups=[outline["groups"] for outline in outlines],
+            names=outlines[0]["names"],
+            media_names=sorted({name for outline in outlines for name in outline["media_names"]}),
+            class_names=outlines[0]["class_names"],
         )
 
-    def _pack(self, name: str, index: Path, pack: Path) -> dict[str, Any]:
-        draft = pack.with_suffix(".tmp")
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        by_file, groups, first_row = self._facts.get("groups") or self._outline()["groups"], [], 0
+        for file, own in zip(self._files, by_file, strict=True):
+            for number, group in enumerate(own):
+                groups.append(_Group(file, number, first_row, group["rows"], group["media"]))
+                first_row += group["rows"]
+        return [group for group in groups if group.rows]
+
+    def _cells(self, name: str) -> Sequence[Any]:
+        index = self._folder / f"{_key(name)}.json"
+        if name not in self._media_names:
+            values: list[Any] = (recall(index) or remember(index, cells=self._values(name)))["cells"]
+            return values
+        if name not in self._read:
+            self._read[name] = self._packed(name, index) or self._media(name)
+        return self._read[name]
+
+    def _values(self, name: str) -> list[Any]:
+        parts = _in_parallel(lambda group: group.file.values(name, group.number), self._groups)
+        return [value for part in parts for value in part]
+
+    def _packed(self, name: str, index: Path) -> list[Any]:
+        """A cache may hold a whole column as one pack: its distinct files end to end."""
+        content, pack = recall(index), index.with_suffix(".pack")
+        if not (content and pack.is_file() and pack.stat().st_size == content["size"]):
+            return []
+        return [
+            Source(pack, f"{self.places[row]}, {name}", *cell) if isinstance(cell, list) else cell
+            for row, cell in enumerate(content["cells"])
+        ]
+
+    def _media(self, name: str) -> list[Any]:
+        cells, absent = self._stored(name)
+        if self._origin.reach != "media" and self._can_wait:
+            self._origin.absent |= absent
+        elif absent:
+            needs = Needs()
+            for piece, row in absent.values():
+                needs.add({piece: [row]})
+            if self._origin.reach != "media":
+                raise NotFetchedError(self._title, needs)
+            needs.fetch()
+            cells, _ = self._stored(name)
+        return cells
+
+    def _stored(self, name: str) -> tuple[list[Any], dict[Source, tuple[Piece, int]]]:
+        """Absent media gets a source that cannot be read, with its hash where that is known."""
+        cells, absent = [], {}
+        for group in self._groups:
+            index = self._folder / _key(name) / f"{group.first_row}.json"
+            known, piece = _indexed(index), self._piece(name, group, index)
+            for row in range(group.rows):
+                cell = known.get(str(row), [0, None])
+                if isinstance(cell, list):
+                    (size, digest), place = cell, self.places[group.first_row + row]
+                    path = self._clips.find(digest, size, self._origin.reach != "media") if digest else None
+                    stand_in = self._clips.folder(True) / (digest or "absent")
+                    cell = Source(path or stand_in, f"{place}, {name}", 0, size, digest)
+                    if not path:
+                        absent[cell] = piece, row
+                cells.append(cell)
+        return cells, absent
+
+    def _piece(self, name: str, group: _Group, index: Path) -> Piece:
+        stored, unpacked, has_pages = group.media.get(name, (0, 0, False))
+        download = stored if self._origin.is_remote(group.file.name) else 0
+        fetch = partial(self._fetch, name, group, index)
+        return Piece(str(index), download, unpacked, group.rows, fetch, has_pages)
+
+    def _fetch(self, name: str, group: _Group, index: Path, rows: Set[int], is_temporary: bool) -> None:
         try:
-            with FileLock(pack.with_suffix(".lock")):
-                if made_meanwhile := _whole(index, pack):
-                    return made_meanwhile
-                try:
-                    cells = _write_pack(self._stream(name), draft)
-                    draft.replace(pack)
-                finally:
-                    draft.unlink(missing_ok=True)
-                return remember(index, cells=cells, size=pack.stat().st_size)
+            with FileLock(index.with_suffix(".lock")):
+                known = _indexed(index)  # another run may have fetched them meanwhile
+                if not (rows := {row for row in rows if not self._has(known, row, is_temporary)}):
+                    return
+                for row, cell in group.file.media(name, group.number, rows):
+                    is_embedded = isinstance(cell, bytes)
+                    known[str(row)] = (
+                        [len(cell), self._clips.add(cell, is_temporary)] if is_embedded else cell
+                    )
+                if not all(str(row) in known for row in rows):
+                    raise DataError(f"{self._title}: {group.file.name} has fewer rows than it states.")
+                remember(index, cells=known)
         except OSError as error:
             raise StorageError(
-                f"Cannot write {pack}: {error.strerror}. Make room there, or give another --cache-dir."
+                f"Cannot write {index}: {error.strerror}. Make room there, or give another --cache-dir."
             ) from error
 
-    def _stream(self, name: str) -> Iterator[Any]:
-        rows_at_once = 1 if name in self._media_names else 4096
-        for file_name, path in zip(self._files, self._fetch(self._files), strict=True):
-            with self._opened(file_name, path) as file:
-                for batch in file.iter_batches(rows_at_once, columns=[name], use_threads=False):
-                    yield from batch.column(name).to_pylist()
+    def _has(self, known: dict[str, Any], row: int, is_temporary: bool) -> bool:
+        cell = known.get(str(row))
+        if isinstance(cell, list):
+            return bool(self._clips.find(cell[1], cell[0], is_temporary))
+        return str(row) in known
 
-    @contextmanager
-    def _opened(self, name: str, path: Path) -> "Iterator[pq.ParquetFile]":
-        import pyarrow as pa
-        import pyarrow.parquet as pq
 
-        try:
-            # With these two settings pyarrow holds one page at a time, not a whole row group.
-            with pq.ParquetFile(path, pre_buffer=False, buffer_size=_READ_BUFFER) as file:
-                yield file
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(
-                f"{self._title}: {name} is no readable Parquet ({error}). Save it again or, if it was "
-                f"downloaded, delete {path.resolve()} to fetch it again."
-            ) from None
-        finally:
-            pa.default_memory_pool().release_unused()
+def _indexed(index: Path) -> dict[str, Any]:
+    """By row: [size, digest], or a path or `None` where nothing is embedded."""
+    return dict((recall(index) or {}).get("cells", {}))
+
+
+def _in_parallel(function: Callable[[T], R], values: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+        return list(pool.map(function, values))
 
 
 def _key(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
-
-
-def _whole(index: Path, pack: Path) -> dict[str, Any] | None:
-    content = recall(index)
-    return content if content and pack.is_file() and pack.stat().st_size == content["size"] else None
-
-
-def _is_media(kind: "pa.DataType") -> bool:
-    import pyarrow as pa
-
-    if pa.types.is_struct(kind):
-        return not {"bytes", "array"}.isdisjoint(kind.names)
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def _write_pack(cells: Iterator[Any], path: Path) -> list[Any]:
-    """Each cell becomes [offset, size, digest], or stays a path or `None` where nothing is embedded."""
-    offsets: dict[str, int] = {}
-    index: list[Any] = []
-    with path.open("wb") as pack:
-        for cell in cells:
-            content = _content(cell)
-            if not isinstance(content, bytes):
-                index.append(content)
-                continue
-            digest = hashlib.sha256(content).hexdigest()
-            if digest not in offsets:
-                offsets[digest] = pack.tell()
-                pack.write(content)
-            index.append([offsets[digest], len(content), digest])
-        pack.flush()
-        os.fsync(pack.fileno())
-    return index
-
-
-def _content(cell: Any) -> Any:
-    if not isinstance(cell, dict):
-        return cell
-    if cell.get("array") is None:
-        return cell.get("bytes") or cell.get("path")
-    import numpy as np
-    from scipy.io import wavfile
-
-    # Audio that was uploaded decoded, with its channels first.
-    wav = io.BytesIO()
-    wavfile.write(wav, cell["sampling_rate"], np.asarray(cell["array"], dtype=np.float32).T)
-    return wav.getvalue()

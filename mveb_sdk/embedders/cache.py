@@ -34,6 +34,13 @@ class CachedEmbedder:
             held |= cache.expect([request for request in requests if request.kind.model == name])
         return self.inner.check([request for request in requests if request.key not in held])
 
+    def holds(self, requests: Sequence[Request]) -> bool:
+        """All their vectors, so that their media is not needed."""
+        held: set[Key] = set()
+        for name, cache in self._caches.items():
+            held |= cache.held_without_test([request for request in requests if request.kind.model == name])
+        return all(request.key in held for request in requests)
+
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         for name, cache in sorted(self._caches.items()):
             if keys := [request.key for request in requests if request.kind.model == name]:

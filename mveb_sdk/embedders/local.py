@@ -102,6 +102,15 @@ class LocalEmbedder:
                 turn += own
         yield from self._encode(turn)
 
+    def load(self, names: Sequence[str]) -> dict[str, str]:
+        """Before they are needed. Gives the errors of those that do not load."""
+        for name in names:
+            if not self._has_room_to_load(name):
+                self._loaded = {}
+                release_memory()
+                self._has_room_to_load(name)
+        return dict(self._load_errors)
+
     def _has_room_to_load(self, name: str) -> bool:
         """Leaves the model loaded or its error noted, unless other models are in the way."""
         try:

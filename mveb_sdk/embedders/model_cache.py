@@ -28,15 +28,21 @@ class ModelCache:
         self._expected: list[Request] = []
         self._edition: Edition | None = None
         self._saved: Footprint | None = None
+        self._has_passed = False
         self._vouched: set[Key] = set()
         """The keys whose vectors of format 1 hold."""
         self._fresh: dict[Key, Embedding] = {}
         self._failed: set[Key] = set()
 
     def expect(self, requests: Sequence[Request]) -> set[Key]:
-        """Told all that the run will ask. Returns the keys that will probably be found."""
+        """Told all that the run will ask, or its next stage. Returns the keys that will probably be found."""
+        if self._edition in self._editions and not self._has_passed:
+            self._edition = None  # these requests may allow the test
         self._expected = list(requests)
         return max(({r.key for r in self._held(each)} for each in self._current), key=len, default=set())
+
+    def held_without_test(self, requests: Sequence[Request]) -> set[Key]:
+        return set() if self._is_live else self.expect(requests)
 
     def _held(self, edition: Edition) -> list[Request]:
         wanted = {edition.key(r.key): r for r in self._expected if not r.is_cancelled}
@@ -50,7 +56,7 @@ class ModelCache:
         model, wanted = self._model, sum(not request.is_cancelled for request in self._expected)
         held = {edition.salt: self._held(edition) for edition in self._current}
         whole = next((each for each in self._current if len(held[each.salt]) == wanted), None)
-        if whole and not self._is_live:
+        if whole and not (self._is_live or model.recorder):
             self._edition, model.footprint, self._saved = whole, whole.footprint, whole.footprint
             return
         held |= {each.salt: self._held(each) for each in self._editions if each.salt not in held}
@@ -61,7 +67,7 @@ class ModelCache:
         for edition in likely_first:
             verdict = self._holds(edition, held[edition.salt], embedder)
             if verdict or (verdict is None and edition in self._current):
-                self._edition, model.footprint = edition, edition.footprint
+                self._edition, model.footprint, self._has_passed = edition, edition.footprint, bool(verdict)
                 break
             if verdict is False and not self._failed:  # a failure may pass, so it condemns nothing
                 logger.warning(

@@ -2,17 +2,14 @@
 
 import logging
 import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Unpack
 
-from mveb_sdk.data.table import Usage
-from mveb_sdk.data.unused import summary_of_use
 from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.feed import InputCache
@@ -35,11 +32,13 @@ from mveb_sdk.models.lookup import Model
 from mveb_sdk.models.state import state_digest
 from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.done import adopt_earlier_result
+from mveb_sdk.runner.downloads import Downloads
 from mveb_sdk.runner.experiments import with_experiments
+from mveb_sdk.runner.loading import Loader
 from mveb_sdk.runner.origin import refuse_other_data
-from mveb_sdk.runner.plan import Job, Plan, reason_for
+from mveb_sdk.runner.plan import Plan
 from mveb_sdk.runner.run import Run, TasksFailedError
-from mveb_sdk.runner.scoring import score_and_write
+from mveb_sdk.runner.scorer import Scorer
 from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
 from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
 from mveb_sdk.tasks.task import Task, TaskData
@@ -131,7 +130,7 @@ def evaluate_variants(
 def _run_rank(
     variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
 ) -> list[Run]:
-    """Load, plan and check all tasks; then embed, score and write them one by one."""
+    """Plan and check the tasks at hand. Embed, score and write them while the others' data is fetched."""
     models, decoder, progress = (
         models_of(variants),
         get_decoder(settings.decoder),
@@ -163,32 +162,34 @@ def _run_rank(
         cached = {name: model for name, model in models.items() if settings.cache and model.identity}
         store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
         undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
-        embedder = CachedEmbedder(OnePassEmbedder(embedder), store, cached, progress)
+        cache = CachedEmbedder(OnePassEmbedder(embedder), store, cached, progress)
 
         runs = {variant: variant.new_run() for variant in variants}
         builder = RequestBuilder(decoder, store, kept.digests, progress, router.recorded_digest)
-        plan = Plan(embedder, builder, settings, progress)
-        with progress.phase("loading data"), progress.bar("Loading tasks", len(tasks)) as bar:
-            usages: list[Usage] = []
-            for task in tasks:
-                plan.add(_load(task, runs, settings, inspector, kept, usages))
-                bar.advance(1)
-            for line in summary_of_use(usages):
-                logger.warning("%s", line)
-            del usages
+        plan = Plan(cache, builder, settings, progress)
+        loader = Loader(runs, settings, inspector, progress, kept.data)
+        jobs, stages = loader.at_hand(tasks, lambda jobs: cache.holds(plan.requests_of(jobs)))
+        plan.add(jobs)
+        del jobs  # each job's data goes once it is scored
         refuse_other_data(plan.jobs, builder.hashed, settings)
-        if settings.checkpoint and settings.step is not None:
-            for job in [
-                job for job in plan.jobs if adopt_earlier_result(job, builder.hashed, store, settings)
-            ]:
-                plan.remove(job)
+        _adopt_earlier_results(plan, builder, store, settings)
         plan.check()
+        loader.give_up(stages, local.load(loader.waiting_models(stages)))
+        refuse_other_data(loader.annotate(stages), builder.hashed, settings)
+        downloads = undo.enter_context(Downloads(stages, settings, progress))
         for model in models.values() if settings.output else ():
             if not isinstance(model.model, Model):
                 model.state = state_digest(model.model, call)
-        for job in undo.enter_context(closing(plan.finished_jobs())):
-            with progress.phase("scoring"):
-                score_and_write(job, plan.embeddings, builder.hashed, decoder, settings)
+        # A live encoder's calls change global state, such as the warning filters, and so does scoring.
+        overlaps = bool(workers.count) and not live_encoders(variants)
+        scorer = undo.enter_context(Scorer(builder, decoder, settings, progress, overlaps))
+        _work_off(plan, scorer)
+        for stage in downloads:
+            plan.add(loader.arrived(stage))
+            _adopt_earlier_results(plan, builder, store, settings)
+            plan.check()
+            _work_off(plan, scorer)
+        scorer.wait()
 
         for run in runs.values():
             run.seconds, run.bad_files = dict(progress.seconds), plan.bad_files
@@ -199,37 +200,16 @@ def _run_rank(
         return list(runs.values())
 
 
-def _load(
-    task: Task,
-    runs: dict[Variant, Run],
-    settings: Settings,
-    inspector: Inspector,
-    kept: KeptBetweenRuns,
-    usages: list[Usage],
-) -> list[Job]:
-    """A job for each variant that can run the task. The other runs are told why not."""
-    for variant, run in runs.items():
-        if reason := variant.skip_reason(task):
-            run.skipped[task.name] = reason
-    if not (able := {variant: run for variant, run in runs.items() if task.name not in run.skipped}):
-        return []
-    started, loaded = time.perf_counter(), {} if kept.data is None else kept.data
-    try:
-        if task.name not in loaded:
-            data = task.load(settings.protocol, settings.cache_dir, inspector)
-            usages.append(data.usage)
-            data = replace(data, usage=Usage())
-            if settings.limit:
-                data = replace(
-                    data, problems=[p.limited(settings.limit, settings.seed) for p in data.problems]
-                )
-            loaded[task.name] = data
-    except Exception as error:
-        for run in able.values():
-            run.failed[task.name] = reason_for(error)
-        return []
-    seconds = time.perf_counter() - started
-    return [Job(variant, run, task, loaded[task.name], seconds) for variant, run in able.items()]
+def _adopt_earlier_results(plan: Plan, builder: RequestBuilder, store: Store, settings: Settings) -> None:
+    if settings.checkpoint and settings.step is not None:
+        for job in [job for job in plan.jobs if adopt_earlier_result(job, builder.hashed, store, settings)]:
+            plan.remove(job)
+
+
+def _work_off(plan: Plan, scorer: Scorer) -> None:
+    with closing(plan.finished_jobs()) as jobs:
+        for job in jobs:
+            scorer.score(job, plan.embeddings)
 
 
 def _refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> None:
@@ -245,6 +225,8 @@ def _refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: 
             model.check_loadable(settings.trust_remote_code)
     if settings.devices and (settings.device or settings.distributed):
         raise UsageError("--devices starts its own ranks, so it goes with neither --device nor torchrun.")
+    if settings.disk_budget_gb and settings.distributed:
+        raise UsageError("--disk-budget-gb is for one machine. Use --devices instead of torchrun.")
     check_devices([settings.device] if settings.device else settings.devices)
 
 

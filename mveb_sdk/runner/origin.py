@@ -50,7 +50,8 @@ def data_places(job: Job, hashed: Mapping[Source, Source], settings: Settings) -
 
 def refuse_other_data(jobs: Iterable[Job], hashed: Mapping[Source, Source], settings: Settings) -> None:
     """Before any encoding is spent."""
-    for job in {job.task.name: job for job in jobs if job.problems}.values() if settings.output else ():
+    known = {job.task.name: job for job in jobs if job.problems or job.data.revision}
+    for job in known.values() if settings.output else ():
         data_places(job, hashed, settings)
         if settings.output and not job.data.revision:
             for path in results_without_place(settings.output, job.task.name):

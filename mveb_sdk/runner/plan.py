@@ -91,6 +91,21 @@ class Plan:
             self._jobs.append(job)
             self._draw(job)
 
+    def requests_of(self, jobs: Iterable[Job]) -> list[Request]:
+        """What they would ask, without adding them."""
+        rows = (
+            row
+            for job in jobs
+            for problem in job.data.problems
+            for name, items in problem.sides().items()
+            for row in self._rows(job, name, items)
+        )
+        return [request for row in rows for request in row]
+
+    def _rows(self, job: Job, side: str, items: Sequence[Item]) -> list[tuple[Request, ...]]:
+        context = job.task.context(side, self._settings.protocol)
+        return job.variant.requests(self._builder, items, context)
+
     def check(self) -> None:
         """Find the bad files before a model loads. Leaving one out can bring others into a draw."""
         with self._progress.phase("checking files"):
@@ -146,8 +161,7 @@ class Plan:
             for problem in job.data.problems if problems is None else problems:
                 sides = {}
                 for name, items in problem.sides().items():
-                    context = job.task.context(name, self._settings.protocol)
-                    rows = job.variant.requests(self._builder, items, context)
+                    rows = self._rows(job, name, items)
                     sides[name] = Side(items, [tuple(request.key for request in row) for row in rows])
                     requests |= {request.key: request for row in rows for request in row}
                     if bad := self._bad_names(items) if problems else None:

@@ -44,11 +44,14 @@ class Run:
         return {name: result.main_score for name, result in self.results.items()}
 
     @property
-    def limited_by(self) -> Literal["model", "feed"] | None:
+    def limited_by(self) -> Literal["model", "feed", "download"] | None:
         """`None` if no model ran."""
         model, waiting = self.seconds.get("model", 0), self.seconds.get("waiting for the feed", 0)
         if not model:
             return None
+        downloading = self.seconds.get("waiting for downloads", 0)
+        if downloading > _FEED_SHARE_THAT_LIMITS * (model + waiting + downloading):
+            return "download"
         return "feed" if waiting > _FEED_SHARE_THAT_LIMITS * (model + waiting) else "model"
 
 

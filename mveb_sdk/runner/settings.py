@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     cache: bool
     cache_dir: str | Path | None
     cache_limit_gb: float
+    disk_budget_gb: float | None
     fingerprint: str | None
     step: int | None
     trust_remote_code: bool
@@ -78,6 +79,7 @@ class Settings(Schema):
     cache: bool = True
     cache_dir: Path = Field(default_factory=default_cache_dir)
     cache_limit_gb: PositiveFloat = DEFAULT_CACHE_GB
+    disk_budget_gb: PositiveFloat | None = None
     fingerprint: str | None = Field(default=None, min_length=1)
     step: NonNegativeInt | None = None
     trust_remote_code: bool = False
@@ -99,6 +101,10 @@ class Settings(Schema):
         return bool(
             self.outputs or self.control or self.dimensions or self.precision or self.audio_seconds[1:]
         )
+
+    @property
+    def disk_budget_bytes(self) -> float:
+        return (self.disk_budget_gb or float("inf")) * 1e9
 
     @property
     def worker_count(self) -> int:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.local import LocalDataset
+from mveb_sdk.data.pieces import Piece, Reach
 from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Usage
 from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
@@ -19,6 +20,7 @@ from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.families.tables import TaskTables
 from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
 
 
@@ -29,6 +31,8 @@ class TaskData:
     revision: str | None = None
     """The pinned data revision. `None` for local data, whose revision is a hash of its content."""
     usage: Usage = field(default_factory=Usage, compare=False, repr=False)
+    absent: Mapping[Source, tuple[Piece, int]] = field(default_factory=dict, compare=False, repr=False)
+    """The media that was beyond the load's reach."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,19 @@ class Task:
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
-    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: Inspector | None = None) -> TaskData:
+    def load(
+        self,
+        protocol: ProtocolName,
+        cache_dir: Path,
+        inspector: Inspector | None = None,
+        reach: Reach = "media",
+    ) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
         if inspector is None:
             with Workers(1) as workers:
-                return self.load(protocol, cache_dir, Inspector(workers))
+                return self.load(protocol, cache_dir, Inspector(workers), reach)
         definition, family = self.definitions[protocol], get_family(self.family)
-        dataset = self._dataset(definition, Path(cache_dir))
+        dataset = self._dataset(definition, Path(cache_dir), reach)
         split = "test" if definition.split == ALL else definition.split
         usage = Usage(folder=dataset.folder)
         templates = self.templates if hasattr(definition, "template") else ()
@@ -79,7 +89,7 @@ class Task:
             for own in [_with_template(definition, each) for each in templates] or [definition]
             for name in self.subsets
         ]
-        return TaskData(problems, dataset.commit, usage)
+        return TaskData(problems, dataset.commit, usage, dataset.absent)
 
     def with_template(self, template: str, data: TaskData) -> tuple["Task", TaskData]:
         """As if it had been given this one of its templates alone."""
@@ -91,13 +101,13 @@ class Task:
         task = replace(self, definitions=definitions, settings=settings, templates={})
         return task, replace(data, problems=data.problems[first : first + count])
 
-    def _dataset(self, definition: Definition, cache_dir: Path) -> Dataset:
+    def _dataset(self, definition: Definition, cache_dir: Path, reach: Reach) -> Dataset:
         if self.open_dataset:
             return self.open_dataset(cache_dir)
         if definition.hub_location:
             from mveb_sdk.data.hub import HubDataset
 
-            return HubDataset(*definition.hub_location, cache_dir)
+            return HubDataset(*definition.hub_location, cache_dir, reach)
         path = self.folder / Path(definition.dataset.replace("\\", "/")).expanduser()
         if not path.exists():
             raise DataError(

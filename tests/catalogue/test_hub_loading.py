@@ -17,7 +17,7 @@ from huggingface_hub import constants, snapshot_download
 from scipy.io import wavfile
 
 from mveb_sdk import DataError, get_tasks
-from mveb_sdk.data import parquet
+from mveb_sdk.data import parquet_file
 from mveb_sdk.errors import StorageError
 from support import hub_media
 from support.hub import COMMIT
@@ -66,11 +66,11 @@ def videos(data):
 EXPECTED = [hub_media.video(number) for number in CLIPS]
 
 
-def test_only_the_needed_split_is_fetched_and_only_the_needed_column_is_packed(hub, load, tmp_path):
+def test_only_the_needed_split_is_fetched_and_only_the_needed_column_is_stored(hub, load, tmp_path):
     configs = {"default": {"train": rows(), "test": rows()}, "other": {"test": rows()}}
     write_repo(hub.folder("me/pets"), configs)
     data = load()
-    assert sorted(hub.downloads) == [
+    assert sorted(set(hub.downloads)) == [
         "me/pets/README.md",
         "me/pets/data/test-00000-of-00002.parquet",
         "me/pets/data/test-00001-of-00002.parquet",
@@ -79,8 +79,10 @@ def test_only_the_needed_split_is_fetched_and_only_the_needed_column_is_packed(h
     assert (data.revision, problem.class_names, problem.labels) == (COMMIT, ["cat", "dog"], [0, 1] * 3)
     assert videos(data) == EXPECTED
     assert [item.video.digest for item in problem.items] == [hashlib.sha256(v).hexdigest() for v in EXPECTED]
-    (pack,) = (tmp_path / "cache").rglob("*.pack")
-    assert pack.stat().st_size == sum(map(len, set(EXPECTED)))
+    assert sorted(path.read_bytes() for path in (tmp_path / "cache").rglob("media/*")) == sorted(
+        set(EXPECTED)
+    )
+    assert not list(Path(constants.HF_HUB_CACHE).rglob("*.parquet"))
 
 
 def test_a_warm_load_needs_neither_the_hub_nor_its_cache(pets, load):
@@ -151,6 +153,33 @@ def test_an_unreachable_hub(hub, load, monkeypatch):
             load()
 
 
+@pytest.mark.parametrize("mishap", [503, 429, "cut"])
+def test_a_passing_fault_in_any_request_for_a_shard_is_overcome(pets, load, monkeypatch, mishap):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    pets.mishaps = [mishap, None] * 6
+    assert (videos(load()), pets.mishaps) == (EXPECTED, [])
+
+
+def test_a_503_on_a_whole_file_is_overcome(hub, load, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    expected = write_clips(hub.folder("me/pets"), ["test/cat/1.mp4", "test/dog/1.mp4"])
+    hub.mishaps = [503, 503]
+    assert (videos(load()), hub.mishaps) == (expected, [])
+
+
+def test_a_lasting_503_is_reported(pets, load, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    pets.mishaps = [503] * 100
+    with pytest.raises(DataError, match=r"Cannot fetch me/pets .*503"):
+        load()
+
+
+def test_a_mirror_that_ignores_ranges_never_gives_other_bytes(pets, load):
+    pets.serves_ranges = False
+    with pytest.raises(DataError, match="does not serve parts of files"):
+        load()
+
+
 def test_a_damaged_shard_is_named(pets, load):
     shard = pets.folder("me/pets") / "data" / "test-00001-of-00002.parquet"
     shard.write_bytes(shard.read_bytes()[:-20])
@@ -158,7 +187,7 @@ def test_a_damaged_shard_is_named(pets, load):
         load()
 
 
-@pytest.mark.parametrize("pattern", ["*.pack", "*.json"])
+@pytest.mark.parametrize("pattern", ["media/*", "*.json"])
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:30])])
 def test_a_damaged_cache_is_made_again(pets, load, tmp_path, pattern, harm):
     load()
@@ -192,33 +221,33 @@ def test_a_newer_cache_is_refused(pets, load, tmp_path):
         load()
 
 
-def test_an_interrupted_pack_leaves_nothing_behind(pets, load, tmp_path, monkeypatch):
+def test_an_interrupted_load_resumes(pets, load, tmp_path, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(parquet, "_content", interrupt)
+        patch.setattr(parquet_file, "_content", interrupt)
         load()
-    assert not [path for path in (tmp_path / "cache").rglob("*") if path.suffix in (".pack", ".tmp")]
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.suffix == ".tmp"]
     assert videos(load()) == EXPECTED
 
 
-def test_runs_that_start_together_write_one_pack(pets, load, monkeypatch):
-    written, write = [], parquet._write_pack
-    monkeypatch.setattr(parquet, "_write_pack", lambda *arguments: written.append(1) or write(*arguments))
+def test_runs_that_start_together_fetch_each_clip_once(pets, load, monkeypatch):
+    read, unwrap = [], parquet_file._content
+    monkeypatch.setattr(parquet_file, "_content", lambda cell: read.append(1) or unwrap(cell))
     with ThreadPoolExecutor(4) as pool:
         loads = [pool.submit(load) for _ in range(4)]
     assert [videos(each.result()) for each in loads] == [EXPECTED] * 4
-    assert len(written) == 1
+    assert len(read) == len(CLIPS)
 
 
 def test_a_row_group_is_not_read_whole(hub, load, monkeypatch):
     noise = np.random.default_rng(0)
     table = pa.table({"video": [noise.bytes(200_000) for _ in range(200)], "label": [0, 1] * 100})
     pq.write_table(table, hub.folder("me/pets") / "test.parquet", write_batch_size=1)
-    held, unwrap = [], parquet._content
+    held, unwrap = [], parquet_file._content
     monkeypatch.setattr(
-        parquet, "_content", lambda cell: held.append(pa.total_allocated_bytes()) or unwrap(cell)
+        parquet_file, "_content", lambda cell: held.append(pa.total_allocated_bytes()) or unwrap(cell)
     )
     before = pa.total_allocated_bytes()
     assert videos(load()) == table["video"].to_pylist()

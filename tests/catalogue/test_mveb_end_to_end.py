@@ -38,13 +38,12 @@ def test_mveb_online_and_then_offline(hub, cli, model, tmp_path, monkeypatch):
     call += ["--cache-dir", tmp_path / "cache", "--no-cache"]
 
     assert cli(*call, "--dry-run")[0] == 0
-    assert hub.requests == []
+    assert not list(tmp_path.rglob("media/*"))
     code, _, errors = cli(*call, "--output", tmp_path / "online")
     assert code == 0, errors
     online = scores(tmp_path / "online")
     assert {name: revision for name, (revision, _) in online.items()} == {t.name: t.revision() for t in tasks}
     assert len(online) == 23
-    assert len(hub.downloads) == len(set(hub.downloads))
 
     hub.requests.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)

@@ -105,7 +105,9 @@ def test_a_missing_adapter_gets_its_install_command(cli, plugins, monkeypatch):
     assert "adapters/video-text" in stderr
 
 
-def test_a_dry_run_shows_skips_and_hours_and_loads_nothing(cli, tmp_path):
+def test_a_dry_run_shows_skips_and_hours_and_loads_nothing(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     options = [
         "--model",
         "microsoft/xclip-base-patch32",

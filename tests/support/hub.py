@@ -6,8 +6,9 @@ Its replies are those that `huggingface_hub` and `datasets` parse; both are run 
 import hashlib
 import json
 import re
-import shutil
+import sys
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -40,6 +41,22 @@ class StandInHub(ThreadingHTTPServer):
         self.requests, self.downloads = [], []
         self.names_errors = True
         """Mirrors do not."""
+        self.bytes_per_second, self.sent_bytes, self.serves_ranges = float("inf"), 0, True
+        self.mishaps = []
+        """What happens to the next downloads of large files: an HTTP status, "cut", or `None` for nothing."""
+        self._line, self._line_is_free_at = threading.Lock(), 0.0
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client may leave once it has enough
+            super().handle_error(request, client_address)
+
+    def wait_for_the_line(self, size):
+        """All connections share one bandwidth."""
+        with self._line:
+            start = max(self._line_is_free_at, time.monotonic())
+            self._line_is_free_at = done = start + size / self.bytes_per_second
+            self.sent_bytes += size
+        time.sleep(max(0, done - time.monotonic()))
 
     def folder(self, name, commit=COMMIT):
         """Where to write the files of a new revision."""
@@ -162,11 +179,29 @@ class _Handler(BaseHTTPRequestHandler):
         return self._head(302, 0, headers)
 
     def _send_file(self, repo, name, path, headers):
-        self._head(200, path.stat().st_size, headers)
+        server, size = self.server, path.stat().st_size
+        mishap = (
+            server.mishaps.pop(0) if server.mishaps and self.command == "GET" and _is_large(path) else None
+        )
+        if isinstance(mishap, int):
+            return self._head(mishap, 0, {})
+        start, end = 0, size
+        if asked := server.serves_ranges and re.fullmatch(
+            r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")
+        ):
+            start, end = int(asked[1]), min(size, int(asked[2] or size) + 1)
+            headers = headers | {"Content-Range": f"bytes {start}-{end - 1}/{size}"}
+        self._head(206 if asked else 200, end - start, headers)
+        if mishap == "cut":
+            end, self.close_connection = (start + end) // 2, True
         if self.command == "GET":
-            self.server.downloads.append(f"{repo}/{name}")
+            server.downloads.append(f"{repo}/{name}")
             with path.open("rb") as file:
-                shutil.copyfileobj(file, self.wfile, 1 << 20)
+                file.seek(start)
+                while block := file.read(min(1 << 17, end - file.tell())):
+                    server.wait_for_the_line(len(block))
+                    self.wfile.write(block)
+        return None
 
     def _json(self, content):
         body = json.dumps(content).encode()

@@ -76,17 +76,19 @@ def command(
     cache: Annotated[bool, _option(_SPEED, "Store vectors and reuse them.")] = True,
     cache_dir: Annotated[Path | None, _option(_SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
     cache_limit_gb: Annotated[float | None, _option(_SPEED, "The most that stored vectors take.")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would run; download nothing.")
-    ] = False,
+    disk_budget_gb: Annotated[
+        float | None, _option(_SPEED, "The most that fetched media takes; it is dropped after its tasks.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run; fetch no media.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
-    from mveb_sdk.cli.run_summary import show_dry_run, show_runs
+    from mveb_sdk.cli.dry_run import show_dry_run
+    from mveb_sdk.cli.run_summary import show_runs
     from mveb_sdk.runner.evaluate import evaluate_many
     from mveb_sdk.runner.run import TasksFailedError
-    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
+    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB, Settings
 
     # A shell expands `--checkpoint out/checkpoint-*` to further words.
     if stray := [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]:
@@ -105,7 +107,10 @@ def command(
     )  # fmt: skip
     tasks = _selected(benchmark or [], task or [], folders, only or [])
     if dry_run:
-        show_dry_run(model, tasks, as_json)
+        reads = Settings.model_validate(
+            {"protocol": protocol, "limit": limit, "skip_bad": skip_bad, "cache_dir": cache_dir}
+        )
+        show_dry_run(model, tasks, reads, as_json)
         return
     is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
     is_leader = not is_torchrun or os.environ["RANK"] == "0"
@@ -123,6 +128,7 @@ def command(
                 distributed=is_torchrun, dtype=dtype, batch_size=batch_size, workers=workers,
                 decode_timeout=decode_timeout, limit=limit, skip_bad=skip_bad, cache=cache,
                 cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
+                disk_budget_gb=disk_budget_gb,
                 cache_dir=cache_dir, trust_remote_code=trust_remote_code, progress=True, **sweeps,
             )  # fmt: skip
         except TasksFailedError as error:
