@@ -8,6 +8,7 @@ from benchmarks.harness import in_fresh_process
 
 NAMES = (
     "reference_tasks", "feed", "overhead", "start_up", "scaling", "retrieval_memory", "hub_memory",
+    "hub_overlap",
     "leaderboard_speed", "long_sound", "segments", "near_copies", "audit",
     "training", "layers",
     "vector_files", "server", "main_process",

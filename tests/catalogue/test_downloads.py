@@ -20,6 +20,7 @@ from mveb_sdk.errors import StorageError
 from support import hub_media
 from support.hub import COMMIT
 from support.hub_media import SensitiveEncoder
+from support.hub_repos import write_card
 
 CLIP_BYTES, ROWS = 100_000, 10
 DATA_SET_BYTES = CLIP_BYTES * ROWS
@@ -40,6 +41,7 @@ def write_split(hub, name, numbers, **options):
     }
     options = {"row_group_size": 2, "write_batch_size": 1, **options}
     pq.write_table(pa.table(columns), hub.folder(f"me/{name}") / "test.parquet", **options)
+    write_card(hub.folder(f"me/{name}"), "test.parquet")
 
 
 def task_file(folder, names):
@@ -176,7 +178,7 @@ def test_a_budget_drops_neither_the_hubs_files_nor_what_was_downloaded(hub, task
     get_tasks(tasks)[1].load("v1", tmp_path / "cache")
     hub.downloads.clear()
     run(tasks, disk_budget_gb=1)
-    assert set(hub.downloads) == {"me/c/test.parquet"}
+    assert set(hub.downloads) == {"me/c/README.md", "me/c/test.parquet"}
     assert (theirs.is_file(), media_bytes(tmp_path / "cache")) == (True, DATA_SET_BYTES)
 
 
@@ -216,6 +218,7 @@ def test_a_limit_fetches_little_and_scores_the_same_rows(hub, run, tmp_path):
 def test_a_bad_clip_is_left_out_of_downloaded_data(hub, run, tmp_path):
     table = pa.table({"video": [b"no video", *map(padded, range(11))], "label": [0, 1] * 6})
     pq.write_table(table, hub.folder("me/a") / "test.parquet", row_group_size=2)
+    write_card(hub.folder("me/a"), "test.parquet")
     finished = run(task_file(tmp_path, "a"), skip_bad=True)
     assert (len(finished.scores), len(finished.bad_files)) == (2, 1)
 

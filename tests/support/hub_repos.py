@@ -43,6 +43,12 @@ def as_dataset(columns):
     return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint="test")
 
 
+def write_card(folder, test_files):
+    """Without one, `datasets` takes far longer to work out the splits."""
+    configs = [{"config_name": "default", "data_files": [{"split": "test", "path": test_files}]}]
+    DatasetCard(f"---\n{DatasetCardData(configs=configs)}\n---\n").save(folder / "README.md")
+
+
 def write_repo(folder, configs, shards=2):
     """`configs` maps config name to split name to columns."""
     files, infos = {}, {}
