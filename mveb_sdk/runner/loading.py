@@ -125,7 +125,7 @@ class Loader:
 
     def waiting_models(self, stages: Iterable[Stage]) -> list[str]:
         variants = (variant for stage in stages for task in stage.tasks for variant in self._able(task))
-        return list(dict.fromkeys(variant.model.spec.name for variant in variants))
+        return list(dict.fromkeys(v.model.spec.name for v in variants if not v.model.external))
 
     def give_up(self, stages: Iterable[Stage], reasons: Mapping[str, str]) -> None:
         """For the models that `reasons` names."""
