@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.pieces import Needs, NotFetchedError, Reach
@@ -40,8 +41,9 @@ class Outline:
 
 
 def outline_of(task: Task, settings: Settings, inspector: Inspector, reach: Reach) -> Outline:
+    load = partial(task.load_within, reach) if task.revision(settings.protocol) else task.load
     try:
-        data = task.load(settings.protocol, settings.cache_dir, inspector, reach)
+        data = load(settings.protocol, settings.cache_dir, inspector)
     except NotFetchedError as error:
         return Outline(None, error.needs)
     if settings.limit:

@@ -64,17 +64,17 @@ class Task:
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
-    def load(
-        self,
-        protocol: ProtocolName,
-        cache_dir: Path,
-        inspector: Inspector | None = None,
-        reach: Reach = "media",
-    ) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: Inspector | None = None) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
         if inspector is None:
             with Workers(1) as workers:
-                return self.load(protocol, cache_dir, Inspector(workers), reach)
+                return self.load(protocol, cache_dir, Inspector(workers))
+        return self.load_within("media", protocol, cache_dir, inspector)
+
+    def load_within(
+        self, reach: Reach, protocol: ProtocolName, cache_dir: Path, inspector: Inspector
+    ) -> TaskData:
+        """Fetches no more than `reach` from the Hub. Raises `NotFetchedError` if that is too little."""
         definition, family = self.definitions[protocol], get_family(self.family)
         dataset = self._dataset(definition, Path(cache_dir), reach)
         split = "test" if definition.split == ALL else definition.split
