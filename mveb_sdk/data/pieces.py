@@ -13,6 +13,13 @@ Reach = Literal["cache", "annotations", "media"]
 """How much a load may fetch from the Hub."""
 
 
+def parallel_pieces() -> int:
+    """Each holds several copies of a clip, so a small machine fetches fewer at once."""
+    from joblib import cpu_count
+
+    return min(PARALLEL_DOWNLOADS, max(2, int(cpu_count())))
+
+
 @dataclass(frozen=True)
 class Piece:
     """One column of one row group, or one media file."""
@@ -55,7 +62,7 @@ class Needs:
         return piece.disk_bytes * len(self.rows[piece]) // piece.rows
 
     def fetch(self, is_temporary: bool = False) -> None:
-        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+        with ThreadPoolExecutor(parallel_pieces()) as pool:
             list(pool.map(lambda piece: piece.fetch(self.rows[piece], is_temporary), self.rows))
 
 

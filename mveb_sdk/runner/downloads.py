@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from mveb_sdk.data.clip_store import ClipStore
-from mveb_sdk.data.pieces import PARALLEL_DOWNLOADS, Piece
+from mveb_sdk.data.pieces import Piece, parallel_pieces
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.runner.loading import Stage
@@ -69,7 +69,7 @@ class Downloads:
         self._bar = self._undo.enter_context(self._progress.bar("Fetching, MB", total // 10**6))
         self._fetched_bytes = 0
         # All start now: what a thread reads that starts during a model's call counts as the model's.
-        for _ in range(min(PARALLEL_DOWNLOADS, len(self._queue))):
+        for _ in range(min(parallel_pieces(), len(self._queue))):
             (thread := threading.Thread(target=self._work, name="mveb-download", daemon=True)).start()
             self._undo.callback(thread.join)
         return self
