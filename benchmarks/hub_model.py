@@ -1,8 +1,10 @@
 """A model that waits as a GPU would, for this package and for mteb."""
 
+import shutil
 import time
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ FRAMES, BATCH_SIZE = 8, 4
 
 def video_vectors(clips: Sequence[Any], seconds_a_clip: float) -> Any:
     time.sleep(seconds_a_clip * len(clips))
-    return np.stack([frames[:, ::32, ::32].mean(axis=(1, 2)).ravel() for frames in clips])
+    return np.stack([frames[:, ::32, ::32].mean(axis=(1, 2)).ravel() / 255 for frames in clips])
 
 
 def text_vectors(texts: Sequence[str]) -> Any:
@@ -41,7 +43,7 @@ class WaitingEncoder:
         return text_vectors(texts)
 
 
-def seconds_of_mteb(tasks: Sequence[str], seconds_a_clip: float) -> float:
+def seconds_of_mteb(tasks: Sequence[str], seconds_a_clip: float, caches: Path) -> float:
     """With its own loaders and its defaults, from an empty cache."""
     import datasets
     import mteb
@@ -68,11 +70,17 @@ def seconds_of_mteb(tasks: Sequence[str], seconds_a_clip: float) -> float:
             sampled = [FramesCollator.resample_video(video, num_frames=FRAMES)[0] for video in batch["video"]]
             return video_vectors([frames.permute(0, 2, 3, 1).numpy() for frames in sampled], seconds_a_clip)
 
-    import torchcodec  # noqa: F401 (imports are left out of both times)
-
     datasets.config.USE_PARQUET_EXPORT = False  # a service beside the Hub
     datasets.disable_progress_bars()
-    own, started = [mteb.get_task(name) for name in tasks], time.perf_counter()
-    options = {"batch_size": BATCH_SIZE, "show_progress_bar": False}
-    mteb.evaluate(Twin(), own, cache=None, co2_tracker=False, show_progress_bar=False, encode_kwargs=options)
-    return time.perf_counter() - started
+
+    def run(names: Sequence[str]) -> float:
+        own, options = list(map(mteb.get_task, names)), {"batch_size": BATCH_SIZE, "show_progress_bar": False}
+        started = time.perf_counter()
+        mteb.evaluate(
+            Twin(), own, cache=None, co2_tracker=False, show_progress_bar=False, encode_kwargs=options
+        )
+        return time.perf_counter() - started
+
+    run(tasks[:1])  # what mteb imports on first use
+    shutil.rmtree(caches)
+    return run(tasks)

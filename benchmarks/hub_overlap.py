@@ -108,7 +108,7 @@ def measure() -> dict[str, Any]:
             figures[slowest] = {"seconds": round(seconds, 1), "alone": round(alone, 1)}
             figures[slowest] |= {"times_alone": round(seconds / alone, 2), "phases": phases}
         shutil.rmtree(scratch / "home")
-        theirs = in_fresh_process(seconds_of_mteb, list(CLIPS), wait)  # under the last, equal shares
+        theirs = in_fresh_process(seconds_of_mteb, list(CLIPS), wait, scratch / "home")  # at equal shares
         figures["equal"] |= {"mteb": round(theirs, 1), "times_mteb": round(theirs / seconds, 2)}
 
         (large,) = get_tasks(LARGE_TASK)
