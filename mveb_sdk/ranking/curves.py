@@ -85,5 +85,6 @@ def _curve(
     points = {}
     for step, estimate in scores.items():
         lead = scores[best].lead_over(estimate, comparisons=max(1, len(scores) - 1))
-        points[step] = StepPoint(step, estimate.score, estimate.interval(), lead and bool(lead.low <= 0))
+        is_within_noise = None if lead is None else bool(lead.low <= 0)
+        points[step] = StepPoint(step, estimate.score, estimate.interval(), is_within_noise)
     return StepCurve(label, task, metric, scores[best].scale, list(points.values()), points[best], notes)

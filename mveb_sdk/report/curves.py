@@ -2,6 +2,7 @@
 
 from textwrap import fill
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -69,14 +70,15 @@ def draw_curves(figure: Figure, result: StepCurves, line: str, mark: str) -> Non
     width, height = figure.get_size_inches()
     figure.set_size_inches(width * (1 + 2 * columns) / 3, height * rows)
     is_one_run = len({curve.label for curve in result.curves}) == 1
-    handles = {}
+    handles: dict[str, Artist] = {}
     for index, curve in enumerate(result.curves, start=1):
         _draw_curve(axes := figure.add_subplot(rows, columns, index), curve, line, mark)
         if count > 1:
             axes.set_title(fill((curve.task or "Mean") if is_one_run else curve_title(curve), 40), size=10)
-        handles |= {handle.get_label(): handle for handle in axes.get_legend_handles_labels()[0]}
+        handles |= {str(handle.get_label()): handle for handle in axes.get_legend_handles_labels()[0]}
     figure.legend(
-        handles=list(handles.values()),
+        list(handles.values()),
+        list(handles),
         loc="outside lower center",
         ncols=4,
         columnspacing=1.2,
@@ -88,7 +90,8 @@ def _draw_curve(axes: Axes, curve: StepCurve, line: str, mark: str) -> None:
     factor = curve.scale.factor
     axes.plot([p.step for p in curve.points], [factor * p.score for p in curve.points], color=line)
     if known := [(p.step, factor * i.low, factor * i.high) for p in curve.points if (i := p.interval)]:
-        axes.fill_between(*zip(*known, strict=True), color=line, alpha=0.15, lw=0, label="95% interval")
+        steps, lows, highs = zip(*known, strict=True)
+        axes.fill_between(steps, lows, highs, color=line, alpha=0.15, lw=0, label="95% interval")
     others = [point for point in curve.points if point is not curve.best]
     for label, points, marker, size, colour in (
         ("Best", [curve.best], "*", 14, mark),

@@ -110,7 +110,8 @@ def folder_clips(
     clips = list(dict.fromkeys(item.media["video"] for item in table.items(keys["columns"])))
     sound = options.get("sound") if "audio" in modalities else False
     forms: list[Any] = [[LETTERS[letter] for letter in form] for form in media_forms(clips, sound)]
-    return [Item(**dict.fromkeys(form, clip)) for form in forms if modalities >= set(form) for clip in clips]
+    parts: list[Any] = [dict.fromkeys(form, c) for form in forms if modalities >= set(form) for c in clips]
+    return [Item(**each) for each in parts]
 
 
 def table_tasks(

@@ -113,7 +113,7 @@ class Evaluator:
             self._history.add(model, settings.step, self._scores(runs), is_writer)
 
     def _scores(self, runs: Sequence[Run]) -> dict[str, float]:
-        first, scores = runs[0], {}
+        first, scores = runs[0], dict[str, float]()
         for run in runs:
             own = run.scores
             if (basis := _basis(run)) and self._history.agrees(first.spec.name, basis):

@@ -24,6 +24,7 @@ def command(
     """Show by how much run B differs from run A on each task, how sure that is, and which settings differ."""
     from mveb_sdk.ranking.compare import compare
 
+    pair: tuple[int, int] | None
     match (steps or "").replace(",", " ").split():
         case [first, second] if first.isdecimal() and second.isdecimal():
             pair = int(first), int(second)
