@@ -90,8 +90,8 @@ def _draw_curve(axes: Axes, curve: StepCurve, line: str, mark: str) -> None:
     factor = curve.scale.factor
     axes.plot([p.step for p in curve.points], [factor * p.score for p in curve.points], color=line)
     if known := [(p.step, factor * i.low, factor * i.high) for p in curve.points if (i := p.interval)]:
-        steps, lows, highs = zip(*known, strict=True)
-        axes.fill_between(steps, lows, highs, color=line, alpha=0.15, lw=0, label="95% interval")
+        at, lows, highs = zip(*known, strict=True)
+        axes.fill_between(at, lows, highs, color=line, alpha=0.15, lw=0, label="95% interval")
     others = [point for point in curve.points if point is not curve.best]
     for label, points, marker, size, colour in (
         ("Best", [curve.best], "*", 14, mark),
