@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mveb_sdk.errors import DataError
-from mveb_sdk.files import data_cache
+from mveb_sdk.files import chance_cache, data_cache
 from mveb_sdk.media.source import Source
 
 _SYSTEM_FILES = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
@@ -49,11 +49,13 @@ def files_under(directory: Path, above: frozenset[Path] = frozenset()) -> Iterat
     found = entries(directory)
     if above and not found:
         yield ""
-    has_output = {entry.name for entry in found} >= _OUTPUT
+    ours = {data_cache(directory).name, chance_cache(directory).name}
+    if {entry.name for entry in found} >= _OUTPUT:
+        ours |= {*_OUTPUT, "history"}
     for entry in found:
         if not entry.is_dir():
             yield entry.name
-        elif entry.name != data_cache(directory).name and not (has_output and entry.name in _OUTPUT):
+        elif entry.name not in ours:
             yield from (f"{entry.name}/{name}" for name in files_under(Path(entry), above | {real}))
 
 

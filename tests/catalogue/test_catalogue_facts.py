@@ -33,43 +33,50 @@ def recipe_of(definition):
             step["on"] = step.pop("key")
     first, second = definition.input_columns, definition.output_columns
     rows = {"config": definition.config}
-    linked = [
-        [
-            part.model_dump(exclude_none=True) | {"columns": definition.side_columns(side, part.columns)}
-            for part in parts
-        ]
-        for side, parts in enumerate((definition.queries, definition.documents))
-    ]
-    recipe = {
-        "labelled_rows": rows | {"input": first, "label": definition.label},
-        "pair_rows": rows | {"left": first, "right": second, "label": definition.label},
-        "aligned_rows": rows | {"query": first, "document": second},
-        "choice_rows": rows
-        | {"query": first, "candidates": definition.candidates, "answer": definition.answer},
-        "retrieval_tables": {
-            "configs": dict(definition.configs or ()) or "discover",
-            "config_prefix": definition.config_prefix,
-            "query": first,
-            "document": second,
-        },
-        "linked_tables": {
-            "queries": linked[0],
-            "documents": linked[1],
-            "links": definition.links and definition.links.model_dump(mode="json"),
-        },
-    }[definition.shape]
+    match definition.shape:
+        case "labelled_rows":
+            recipe = rows | {"input": first, "label": definition.label}
+        case "pair_rows":
+            recipe = rows | {"left": first, "right": second, "label": definition.label}
+        case "aligned_rows":
+            recipe = rows | {"query": first, "document": second}
+        case "choice_rows":
+            recipe = rows | {"query": first, "candidates": definition.candidates, "answer": definition.answer}
+        case "retrieval_tables":
+            configs = dict(definition.configs or ()) or "discover"
+            recipe = {
+                "configs": configs,
+                "config_prefix": definition.config_prefix,
+                "query": first,
+                "document": second,
+            }
+        case _:
+            queries, documents = (
+                [
+                    part.model_dump(exclude_none=True)
+                    | {"columns": definition.side_columns(side, part.columns)}
+                    for part in parts
+                ]
+                for side, parts in enumerate((definition.queries, definition.documents))
+            )
+            recipe = {
+                "queries": queries,
+                "documents": documents,
+                "links": definition.links.model_dump(mode="json"),
+            }
     dataset = dict(zip(("id", "revision"), definition.hub_location, strict=True))
     return {"dataset": dataset, "shape": definition.shape, "recipe": recipe | {"steps": steps}}
 
 
 def test_descriptions(pairs):
     for task, record in pairs:
-        for key in ("family", "task_type", "category", "main_score", "prompt", "languages", "superseded_by"):
+        for key in ("family", "task_type", "category", "main_score", "languages", "superseded_by"):
             assert getattr(task, key) == record[key], (task.name, key)
+        assert task.definition.prompt == record["prompt"]
         assert task.modalities == set(record["modalities"])
         assert [list(task.domains), list(task.adapted_from)] == [record["domains"], record["adapted_from"]]
         assert {name: list(codes) for name, codes in task.subsets.items()} == record["subsets"]
-        assert (task.license or "not specified") == record["license"]
+        assert (task.definition.license or "not specified") == record["license"]
         assert (task.audio_partner and vars(task.audio_partner)) == record["audio_partner"]
         assert (task.grounding and {"source": task.source, **dict(task.grounding)}) == record["grounding"]
         assert task.version == 1 + len(record["adapted_from"])
@@ -89,14 +96,15 @@ def test_scoring_parameters(pairs):
         definition, params = task.definitions["v1"], record["params"]
         assert [definition.split] == record["eval_splits"]
         assert definition.train_split == ("train" if record["train_split"] == "train" else None)
-        assert definition.samples_per_label == params.get("samples_per_label", 8)
-        assert list(definition.k_values) == params.get("k_values", list(definition.k_values))
-        assert definition.ignore_identical_ids == params.get("ignore_identical_ids", False)
-        events = definition.events and ["evve", *dict(definition.events).values()]
+        assert getattr(definition, "samples_per_label", 8) == params.get("samples_per_label", 8)
+        if "k_values" in params:
+            assert list(definition.k_values) == params["k_values"]
+        assert getattr(definition, "ignore_identical_ids", False) == params.get("ignore_identical_ids", False)
+        events = getattr(definition, "events", None) and ["evve", *dict(definition.events).values()]
         assert events == (list(params.get("extra_metric", {}).values()) or None)
         if record["paper_variant"] and (wording := record["label_template"]):
             paper = task.definitions["paper"]
-            assert paper.template == wording["template"]
+            assert paper.texts(["x"]) == [wording["template"].format(label="x")]
             assert paper.underscores_to_spaces == wording["underscores_to_spaces"]
             assert paper.class_texts == wording.get("overrides", {})
 

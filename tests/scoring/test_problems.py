@@ -213,9 +213,8 @@ def test_only_fitting_imports_scikit_learn():
 import sys
 from support import problems
 for kind, (problem, _, main_score) in problems.one_of_each_kind().items():
-    vectors = problems.random_vectors(problem)
     if kind not in ("cross-validation", "held-out", "clustering"):
-        problem.score(vectors, "cosine", main_score)
+        problem.score(problems.random_vectors(problem), "cosine", main_score)
 print(*sorted({"sklearn", "scipy", "torch"} & sys.modules.keys()))
 """
     tests = problems.__file__.rpartition("support")[0]

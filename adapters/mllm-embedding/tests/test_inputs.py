@@ -98,7 +98,7 @@ def test_resizing_in_the_feed_gives_the_processors_pixels(size):
 
 
 @settings(max_examples=15)
-@given(st.floats(0.03, 3))
+@given(st.floats(0.03, 2))
 def test_less_padding_gives_the_same_spectrogram(seconds):
     extract = transformers.WhisperFeatureExtractor(feature_size=128, chunk_length=2)
     sound = sample_sound(0, 16000, seconds)
@@ -109,3 +109,7 @@ def test_less_padding_gives_the_same_spectrogram(seconds):
 
     shorter = spectrogram(max_length=spectrogram_samples([sound], Sampling(audio_max_seconds=2)))
     np.testing.assert_allclose(shorter, spectrogram(), atol=1e-5)
+
+
+def test_a_sound_that_a_sweep_lets_past_the_cap_is_not_cut():
+    assert spectrogram_samples([sample_sound(0, 16000, 3)], Sampling(audio_max_seconds=2)) == 48000
