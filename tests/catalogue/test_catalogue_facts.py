@@ -104,7 +104,7 @@ def test_scoring_parameters(pairs):
         assert events == (list(params.get("extra_metric", {}).values()) or None)
         if record["paper_variant"] and (wording := record["label_template"]):
             paper = task.definitions["paper"]
-            assert paper.texts(["x"]) == [wording["template"].format(label="x")]
+            assert paper.texts(["x", *paper.class_texts])[0] == wording["template"].format(label="x")
             assert paper.underscores_to_spaces == wording["underscores_to_spaces"]
             assert paper.class_texts == wording.get("overrides", {})
 

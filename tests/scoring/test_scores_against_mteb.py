@@ -33,7 +33,8 @@ def assert_same_scores(problem, vector_of, main_score, similarity="cosine", unsp
     theirs = reference_scores(problem, vector_of, similarity, main_score)
     assert ours[main_score] == pytest.approx(theirs["main_score"], abs=1e-9)
     theirs = {k: v for k, v in theirs.items() if not k.startswith(UNSPECIFIED) and k not in unspecified}
-    assert flat(dict(ours)) == pytest.approx(flat(theirs), abs=1e-9, nan_ok=True)
+    ours = {k: v for k, v in ours.items() if not k.startswith(("ari", "b_cubed"))}  # mteb has neither
+    assert flat(ours) == pytest.approx(flat(theirs), abs=1e-9, nan_ok=True)
 
 
 def noisy_classes(items, labels, generator, dtype=np.float32):

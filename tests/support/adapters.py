@@ -20,7 +20,7 @@ TEXTS = ("A dog runs on the beach.", "two people cook", "Someone plays a slow so
 ROLES = (Context(), Context(role="query"), Context(role="document"))
 _SECONDS = (2.0, 3.7, 1.3)
 _FRAME_SIZES = ((72, 96), (90, 50), (61, 123))
-_TASK_OF_FAMILY = {
+TASK_OF_FAMILY = {
     "classification": "AVEDatasetClassification",
     "zero_shot": "AVEDatasetVideoZeroShot",
     "clustering": "AVEDatasetAudioVideoClustering",
@@ -248,7 +248,7 @@ def _row(item):
 def _task_metadata(modalities, context):
     import mteb
 
-    metadata = mteb.get_task(context.task or _TASK_OF_FAMILY[context.family or "retrieval"]).metadata
+    metadata = mteb.get_task(context.task or TASK_OF_FAMILY[context.family or "retrieval"]).metadata
     other = sorted(context.counterpart or modalities)
     changes = {"modalities": other}
     if context.role:

@@ -9,9 +9,9 @@ from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 
 from mveb_sdk import Context, Image, Parts, Sampling, embed
 from mveb_sdk.families.clustering import Clustering
-from mveb_sdk.families.lookup import BUILT_IN
 from mveb_sdk.tasks.catalogue import catalogue
 from support.adapters import (
+    TASK_OF_FAMILY,
     assert_same_vectors,
     mixes,
     reference_vectors,
@@ -127,7 +127,7 @@ def test_vlm2vec_has_the_same_instruction_for_each_task(pair):
             compare(pair("vlm2vec"), sample_items(spec, [modality], count=1), Context(role, task=task))
 
 
-@pytest.mark.parametrize("family", [family.name for family in BUILT_IN])
+@pytest.mark.parametrize("family", TASK_OF_FAMILY)
 def test_jina_picks_the_same_lora_and_prompt(pair, family):
     spec = pair("jina")[0].spec
     for modality in spec.modalities:
