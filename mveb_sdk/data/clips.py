@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mveb_sdk.data.cells import number
 from mveb_sdk.data.faults import quoted, refuse
@@ -11,8 +12,10 @@ from mveb_sdk.data.groups import connected
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Place, Table
 from mveb_sdk.encoders import Modality
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
+
+if TYPE_CHECKING:
+    from mveb_sdk.media.inspector import Inspector
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,10 @@ class Clips:
     listed: Sequence[Item]
     """With only the groups that the table declares, which takes no search for copies."""
     rows: Sequence[Sequence[int]]
-    inspector: Inspector
+    inspector: "Inspector"
 
     @classmethod
-    def of(cls, table: Table, columns: Mapping[Modality, str], inspector: Inspector) -> "Clips":
+    def of(cls, table: Table, columns: Mapping[Modality, str], inspector: "Inspector") -> "Clips":
         items = table.items(columns)
         rows: dict[Hashable, list[int]] = {}
         for row, item in enumerate(items):

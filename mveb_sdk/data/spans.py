@@ -3,14 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mveb_sdk.data.cells import seconds
 from mveb_sdk.data.faults import quoted, refuse, some
 from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.table import Table
 from mveb_sdk.errors import DataError
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source, Span
+
+if TYPE_CHECKING:
+    from mveb_sdk.media.inspector import Inspector
 
 _BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
 _AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"
@@ -69,7 +72,7 @@ def span_headers(
 
 
 def with_spans(
-    table: Table, headers: tuple[str, str], files: Sequence[Source], inspector: Inspector
+    table: Table, headers: tuple[str, str], files: Sequence[Source], inspector: "Inspector"
 ) -> list[Source]:
     """Each row's stretch of its file."""
     starts, ends = (_times(table, header) for header in headers)

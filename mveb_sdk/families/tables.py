@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mveb_sdk.data.card import UNNAMED
 from mveb_sdk.data.cells import as_text
@@ -20,8 +20,10 @@ from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Columns, Definition
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
+
+if TYPE_CHECKING:
+    from mveb_sdk.media.inspector import Inspector
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class TaskTables:
     definition: Definition
     subset: str
     protocol: ProtocolName
-    inspector: Inspector
+    inspector: "Inspector"
     usage: Usage = field(default_factory=Usage)
 
     def rows(self, split: str | None = None, with_unlisted_clips: bool = False) -> Table:

@@ -6,7 +6,6 @@ from importlib.resources import files
 from pathlib import Path
 from shlex import quote
 from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from mveb_sdk.plugins.registry import registry
 
@@ -39,6 +38,8 @@ def install_command(adapter: str) -> str:
         url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}#subdirectory={folder}"
         return f"pip install {quote(url)}"  # older pips refuse `name @ git+file:///...`
     if origin.get("url", "").startswith("file:"):
+        from urllib.request import url2pathname
+
         core = Path(url2pathname(urlparse(origin["url"]).path))
         wheels = sorted(core.parent.glob(f"{adapter.replace('-', '_')}-*.whl"))
         if nearby := [path for path in (core / folder, *wheels) if path.exists()]:

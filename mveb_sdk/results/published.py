@@ -11,8 +11,6 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
-
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.files import default_cache_dir
 from mveb_sdk.results.reading import StoredRun, read_results
@@ -54,6 +52,8 @@ def _cached(url: str, cache_dir: Path, refresh: bool) -> Path:
             fetched = date.fromtimestamp(folder.stat().st_mtime)
             logger.info("Published results as of %s; --refresh fetches them again.", fetched)
             return folder
+        from filelock import FileLock
+
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name("lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             if refresh or not folder.is_dir():

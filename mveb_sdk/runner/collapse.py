@@ -21,10 +21,10 @@ def _spread(count: int, most: int) -> list[int]:
     return list(range(0, count, count // most + 1))
 
 
-def share_alike(vectors: Matrix, contents: Sequence[Hashable]) -> float | None:
+def share_alike(vectors: Sequence[Matrix], contents: Sequence[Hashable]) -> float | None:
     """The share of different inputs that have one and the same vector, if that is nearly all."""
     rows = list({content: row for row, content in enumerate(contents)}.values())
-    some = vectors[[rows[index] for index in _spread(len(rows), _MOST_ROWS)]]
+    some = np.stack([vectors[rows[index]] for index in _spread(len(rows), _MOST_ROWS)])
     middle = np.median(some, axis=0)
     share = float(np.mean(np.abs(some - middle).max(axis=1) <= _SAME_VECTOR * np.abs(middle).max()))
     return share if len(some) > 1 and share >= _NEARLY_ALL else None

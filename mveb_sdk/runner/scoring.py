@@ -139,7 +139,7 @@ def _refuse_collapse(sides: Mapping[str, Side], spec: ModelSpec, vectors: Embedd
                 by_name.setdefault(name, []).append(key)
         for name, own in by_name.items():
             contents = [key if "text" in name else vectors[key].facts.checksums or key for key in own]
-            share = share_alike(_stack([vectors[key].vector[None] for key in own], spec), contents)
+            share = share_alike([vectors[key].vector for key in own], contents)
             if share and (name == "text" or not tells_classes_apart(scored)):
                 raise ModelError(
                     f"{spec.name} returned one and the same vector for {share:.0%} of the different {name} "

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.local import LocalDataset
@@ -19,9 +19,10 @@ from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.families.tables import TaskTables
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.workers import Workers
+
+if TYPE_CHECKING:
+    from mveb_sdk.media.inspector import Inspector
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,18 @@ class Task:
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
-    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: Inspector | None = None) -> TaskData:
+    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector | None" = None) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
         if inspector is None:
+            from mveb_sdk.media.inspector import Inspector
+            from mveb_sdk.media.workers import Workers
+
             with Workers(1) as workers:
                 return self.load(protocol, cache_dir, Inspector(workers))
         return self.load_within("media", protocol, cache_dir, inspector)
 
     def load_within(
-        self, reach: Reach, protocol: ProtocolName, cache_dir: Path, inspector: Inspector
+        self, reach: Reach, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector"
     ) -> TaskData:
         """Fetches no more than `reach` from the Hub. Raises `NotFetchedError` if that is too little."""
         definition, family = self.definitions[protocol], get_family(self.family)

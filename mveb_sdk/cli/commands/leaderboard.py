@@ -38,10 +38,8 @@ def command(
 ) -> None:
     """Rank models on a benchmark or, without one, on the tasks in the folders."""
     from mveb_sdk.ranking.leaderboard import leaderboard
-    from mveb_sdk.ranking.verdicts import verdicts
     from mveb_sdk.report.leaderboard_tables import ranking_table, unranked_table
     from mveb_sdk.report.task_tables import by_task_table, task_scores_table
-    from mveb_sdk.report.verdict_text import verdict_lines, verdict_table
 
     table = shared.read_table(
         folders, benchmark, task, published, refresh, exclude, all_steps=all_steps, metric=metric
@@ -49,6 +47,9 @@ def command(
     if per_task + by_task + verdict + only_unranked > 1:
         raise UsageError("--per-task, --by-task, --verdict and --unranked each choose the table. Give one.")
     if verdict:
+        from mveb_sdk.ranking.verdicts import verdicts
+        from mveb_sdk.report.verdict_text import verdict_lines, verdict_table
+
         if not (found := verdicts(table, seed=seed)):
             raise UsageError("A verdict needs a ranked result on your own data, and there is none here.")
         if form is shared.Format.table and not as_json:
