@@ -16,7 +16,7 @@ def example(tmp_path, monkeypatch):
     folder = Path(__file__).parents[2] / "examples" / "training"
     monkeypatch.syspath_prepend(folder)
     monkeypatch.chdir(tmp_path)
-    return lambda name: runpy.run_path(str(folder / name))
+    return lambda name, **options: runpy.run_path(str(folder / name), **options)
 
 
 @pytest.mark.exhaustive
@@ -66,7 +66,7 @@ def test_each_due_step_is_evaluated_once(evaluator):
 def test_real_weights_reloaded_get_their_recorded_score(example, shared, monkeypatch):
     monkeypatch.setattr("sys.argv", ["", str(shared / "data" / "kinetics400-mini")])
 
-    names = example("fine_tune_resnet.py")
+    names = example("fine_tune_resnet.py", run_name="__main__")
 
     means = [row["mveb/mean"] for row in names["evaluator"].history]
     assert names["reloaded"] == float(names["best"].best_model_score) == max(means[1:])
