@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import TYPE_CHECKING
 
-from mveb_sdk.data.cells import seconds
+from mveb_sdk.data.cells import seconds, whole_number
 from mveb_sdk.data.faults import quoted, refuse, some
 from mveb_sdk.data.headers import column_key
 from mveb_sdk.data.table import Table
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
 _AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"
 _MILLISECONDS, _FRAMES = "ms|msecs?|millis|milliseconds?", "frames?|idx|index|num|number|samples?"
+_FRAMES_IN_A_SECOND = 24
 _WHOLE_FILES = (
     "To take whole files, pass `--column start= --column end=`, or set both to '' in the task's file."
 )
@@ -95,9 +97,26 @@ def with_spans(
         clipped += end > duration + 1e-3
         sources.append(replace(file, span=Span(start, min(end, duration))))
     refuse(faults)
+    reach = max((end / durations.get(file, end) for file, end in zip(files, ends, strict=True)), default=1)
+    if reach < 0.9 and _may_count_frames(table, headers):
+        raise DataError(
+            f"{table.title}: {quoted(headers[0])} and {quoted(headers[1])} may count frames or seconds. They "
+            f"are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. If "
+            f"they "
+            "are seconds, head them `start_s` and `end_s`. Otherwise divide them by the frame rate."
+        )
     if clipped:
         table.warn(f"{clipped} spans end a little after their file does, and are cut to it.")
     return sources
+
+
+def _may_count_frames(table: Table, headers: tuple[str, str]) -> bool:
+    """No unit is stated, and read as frames most spans would last a second or more."""
+    if any(re.search(r"time|sec|milli|(?<!pos)s\d?$", column_key(header)) for header in headers):
+        return False
+    starts, ends = ([whole_number(text) for text in table.texts(header)] for header in headers)
+    lengths = [b - a for a, b in zip(starts, ends, strict=True) if a is not None and b is not None]
+    return len(lengths) == len(table) and median(lengths) >= _FRAMES_IN_A_SECOND
 
 
 def _leeway(duration: float) -> float:

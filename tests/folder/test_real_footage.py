@@ -59,6 +59,31 @@ def test_an_end_a_little_past_the_files_is_cut_and_counted(takes, caplog):
 
 
 @pytest.mark.parametrize(
+    ("headers", "times", "is_refused"),
+    [
+        (("start", "end"), (0, 30, 60, 90), True),
+        (("start_s", "end_s"), (0, 30, 60, 90), False),
+        (("start", "end"), ("0:00", "0:30", "1:00", "1:30"), False),
+        (("start", "end"), (0, 30, 60, 200), False),
+        (("start", "end"), (0, 10, 20, 30), False),
+    ],
+)
+def test_frame_numbers_that_fit_inside_a_long_file_are_not_taken_for_seconds(
+    tmp_path, headers, times, is_refused
+):
+    for take in range(2):
+        frames = np.concatenate(
+            [colour_frames(colour, 10 * take + n, 70) for n, colour in enumerate(COLOURS)]
+        )
+        write_clip(tmp_path / f"take{take}.mp4", frames, fps=1)
+    folder = segments(tmp_path, headers, times)
+    if is_refused:
+        assert "may count frames or seconds" in failures(folder, sound=False)["zero-shot.v"]
+    else:
+        assert len(spans(folder)) == 6
+
+
+@pytest.mark.parametrize(
     ("headers", "times", "words"),
     [
         (("start", "end"), (0, 1, 1, 3), "row 3: the span 1-1 s is empty"),
