@@ -12,6 +12,7 @@ from mveb_sdk.errors import ModelError
 from mveb_sdk.models.checkpoints import first_changed, is_by_product
 from mveb_sdk.models.file_digests import digest_of_values, file_digests
 from mveb_sdk.models.imports import Imports, locations
+from mveb_sdk.models.module_values import own_changes_ignored, values_as_set
 from mveb_sdk.plugins.reads import Reads, Stamps, at_import, is_library, stamp, watching
 
 # Each build for a processor or GPU has other files, and computes the same.
@@ -45,6 +46,8 @@ def _value(kind: str, subject: str) -> object:
             return sorted(path.name for path in Path(subject).glob("*") if not is_by_product(path))
         case "variable":
             return os.environ.get(subject)
+        case "values":
+            return values_as_set(subject)
         case "location":
             return locations(subject)
         case "stamps":
@@ -106,7 +109,7 @@ class Recorder:
         if self._fault:
             raise ModelError(self._fault)
         before = self._count()
-        with watching(self._reads, closely):
+        with own_changes_ignored(self._own_modules()), watching(self._reads, closely):
             yield
         if closely or self._count() != before:
             self._take_stock()
@@ -126,6 +129,9 @@ class Recorder:
             "Evaluate a copy that training does not write to"
         )
         return ModelError(self._fault)
+
+    def _own_modules(self) -> list[str]:
+        return [module for module in self._imports.files.values() if module]
 
     def _count(self) -> int:
         reads = self._reads
@@ -201,7 +207,8 @@ class Recorder:
                 if not (is_library(path) or _is_incidental(path) or path in sys.path)
             ),
             *(f"variable:{name}" for name in imports.variables - _OF_THE_PROCESS),
-            *(f"location:{module.partition('.')[0]}" for module in imports.files.values() if module),
+            *(f"location:{module.partition('.')[0]}" for module in self._own_modules()),
+            *(f"values:{module}" for module in self._own_modules()),
             *(f"unknown:{root}" for root in self._roots if not locations(root.partition(".")[0])),
             "stamps:" + "\n".join(installed),
         ]

@@ -146,6 +146,36 @@ def test_a_variable_that_picks_the_weights_counts_and_another_costs_one_load(lab
     assert reused == [0, 0, 20]
 
 
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        ("SHIFT", lambda module: setattr(module, "SHIFT", 5)),
+        ("CONFIG['shift']", lambda module: module.CONFIG.update(shift=5)),
+        ("OPTIONS.shift", lambda module: setattr(module.OPTIONS, "shift", 5)),
+        ("Options.shift", lambda module: setattr(module.Options, "shift", 5)),
+        ("shift()", lambda module: setattr(module, "shift", lambda: 5)),
+    ],
+    ids=["global", "dict", "object", "class", "function"],
+)
+def test_a_value_that_a_program_sets_in_the_adapter_counts(lab, toy_trace, read, change):
+    run = lab(
+        in_encode=f"0\n        import lab_values\n        vectors += lab_values.used(lab_values.{read})"
+    )
+    save(
+        "dev/lab_values.py",
+        "SHIFT, CONFIG, CALLS = 0, {'shift': 0}, []\nclass Options: shift = 0\nOPTIONS = Options()\n"
+        "def shift(): return 0\ndef used(value): return CALLS.append(value) or value",
+    )
+    first = run()
+    assert (run(restart=False).reused, len(toy_trace("load"))) == (20, 1)
+    change(sys.modules["lab_values"])
+    changed = run(restart=False)
+    back = run()
+
+    assert (changed.reused, back.reused) == (0, 20)
+    assert weights(first) == weights(back) != weights(changed)
+
+
 def test_a_change_that_nothing_on_disk_shows_is_caught_when_the_model_loads(
     toy_clips, toy_trace, monkeypatch
 ):
