@@ -161,7 +161,7 @@ def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Embeddings) ->
     """The vectors of items that have the same modalities."""
     first = side.items[rows[0]]
     columns = list(zip(*(side.keys[row] for row in rows), strict=True))
-    parts = [_stack([vectors[key].vector[None] for key in keys], spec) for keys in columns]
+    parts = [_stack([vectors[key].vector for key in keys], spec) for keys in columns]
     names = first.modalities if len(parts) > 1 else ["+".join(first.modalities)]
     constant = [_is_constant(part) for part in parts]
     for name, keys, is_constant in zip(names, columns, constant, strict=True):
@@ -179,9 +179,10 @@ def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Embeddings) ->
 
 
 def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:
-    if len(widths := {block.shape[1] for block in blocks}) > 1:
+    """Of vectors or of matrices."""
+    if len(widths := {block.shape[-1] for block in blocks}) > 1:
         raise ModelError(f"{spec.name} returned vectors of several sizes: {sorted(widths)}")
-    return np.concatenate(blocks)
+    return np.concatenate(blocks).reshape(-1, widths.pop())
 
 
 def _is_constant(matrix: Matrix) -> bool:

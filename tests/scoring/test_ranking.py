@@ -42,8 +42,14 @@ def test_graded_metrics():
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("queries_per_chunk", [1, 7, 1000])
-def test_copies_of_a_vector_tie_exactly_and_the_greater_id_wins(similarity, queries_per_chunk, monkeypatch):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_copies_of_a_vector_tie_exactly_and_the_greater_id_wins(
+    similarity, queries_per_chunk, is_large, monkeypatch
+):
     size = 131
+    if is_large:
+        monkeypatch.setattr("mveb_sdk.families.common.similarity._MOST_VALUES_COPIED", 0)
+        monkeypatch.setattr("mveb_sdk.families.common.similarity._VALUES_IN_A_BLOCK", 17 * 509)
     monkeypatch.setattr(trec, "SCORES_PER_CHUNK", queries_per_chunk * size)
     generator = np.random.default_rng(0)
     documents = generator.standard_normal((size, 509))

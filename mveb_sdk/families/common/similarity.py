@@ -1,5 +1,6 @@
 """How alike vectors are, in float32. Greater is more alike, so distances are negated."""
 
+from collections.abc import Iterator
 from hashlib import blake2b
 
 import numpy as np
@@ -14,6 +15,8 @@ Rows = NDArray[np.intp]
 
 # Four times this still fits float32, so no product or squared distance of two vectors overflows.
 _MOST_SQUARED_NORM = 1e37
+_VALUES_IN_A_BLOCK = 1 << 20
+_MOST_VALUES_COPIED = 1 << 24
 
 
 def _squared_norms(vectors: Matrix) -> Matrix:
@@ -60,38 +63,50 @@ class Corpus:
     """Documents to compare queries with.
 
     A matrix product rounds differently from one column to the next, so copies of a vector would not
-    tie. Each distinct vector is therefore scored once, and its copies share that score.
+    tie. Each distinct vector is therefore scored once, and its copies share that score. A large corpus is
+    normalised a block at a time, so that its vectors are never held twice.
     """
 
-    def __init__(self, vectors: Matrix, similarity: Similarity) -> None:
-        self._similarity = similarity
-        vectors = _comparable(vectors, similarity)
+    def __init__(self, vectors: Matrix, similarity: Similarity, order: Rows | None = None) -> None:
+        """`order` gives each document's row of `vectors`."""
+        self._vectors, self._similarity = vectors, similarity
+        order = np.arange(len(vectors)) if order is None else order
         numbers: dict[bytes, int] = {}
         # Adding zero turns -0.0 into 0.0, which is the same value in other bytes.
-        digests = (blake2b((row + 0).tobytes(), digest_size=16).digest() for row in vectors)
+        rows = (row for block in self._blocks(order) for row in block + 0)
+        digests = (blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
         self._copy_of = np.array([numbers.setdefault(digest, len(numbers)) for digest in digests])
-        self._has_copies = len(numbers) < len(vectors)
-        if self._has_copies:
-            vectors = vectors[np.unique(self._copy_of, return_index=True)[1]]
-        # In float32, the expansion of a squared distance cancels to noise between near vectors.
-        self._distinct = vectors if similarity in ("cosine", "dot") else vectors.astype(np.float64)
-        self._squared_norms = _squared_norms(self._distinct)
+        self._distinct = order[np.unique(self._copy_of, return_index=True)[1]]
+        is_small = len(numbers) * vectors.shape[1] <= _MOST_VALUES_COPIED
+        self._prepared = self._prepare(self._distinct) if is_small else None
 
     def __len__(self) -> int:
         return len(self._copy_of)
 
     def scores(self, queries: Matrix, rows: Rows | None = None) -> Scores:
         """One line per query and one column per document, or per document in `rows`."""
-        if rows is None:
-            scores = self._against(queries, slice(None))
-            return scores.take(self._copy_of, axis=1) if self._has_copies else scores
-        wanted, copy_of = np.unique(self._copy_of[rows], return_inverse=True)
-        return self._against(queries, wanted).take(copy_of, axis=1)
+        queries = _comparable(queries, self._similarity)
+        if rows is not None:
+            wanted, copy_of = np.unique(self._copy_of[rows], return_inverse=True)
+            return self._against(queries, self._prepare(self._distinct[wanted])).take(copy_of, axis=1)
+        scores, start = np.empty((len(queries), len(self._distinct)), np.float32), 0
+        for block in self._blocks(self._distinct) if self._prepared is None else [self._prepared]:
+            scores[:, start : start + len(block)] = self._against(queries, block)
+            start += len(block)
+        return scores.take(self._copy_of, axis=1) if start < len(self) else scores
 
-    def _against(self, queries: Matrix, wanted: Rows | slice) -> Scores:
-        documents = self._distinct[wanted]
+    def _blocks(self, rows: Rows) -> Iterator[Matrix]:
+        step = max(1, _VALUES_IN_A_BLOCK // self._vectors.shape[1])
+        return (self._prepare(rows[start : start + step]) for start in range(0, len(rows), step))
+
+    def _prepare(self, rows: Rows) -> Matrix:
+        vectors = _comparable(self._vectors[rows], self._similarity)
+        # In float32, the expansion of a squared distance cancels to noise between near vectors.
+        return vectors if self._similarity in ("cosine", "dot") else vectors.astype(np.float64)
+
+    def _against(self, queries: Matrix, documents: Matrix) -> Scores:
         _check_widths(queries, documents)
-        queries = _comparable(queries, self._similarity).astype(documents.dtype, copy=False)
+        queries = queries.astype(documents.dtype, copy=False)
         if self._similarity == "manhattan":
             from scipy.spatial.distance import cdist
 
@@ -101,5 +116,5 @@ class Corpus:
             return np.asarray(products, dtype=np.float32)
         products *= -2
         products += _squared_norms(queries)[:, None]
-        products += self._squared_norms[wanted]
+        products += _squared_norms(documents)
         return -np.asarray(np.sqrt(np.maximum(products, 0, out=products), out=products), dtype=np.float32)

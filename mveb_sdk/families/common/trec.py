@@ -12,7 +12,7 @@ from mveb_sdk.families.common.similarity import Corpus, Rows, Scores
 
 Values = NDArray[np.float64]
 
-SCORES_PER_CHUNK = 1 << 24
+SCORES_PER_CHUNK = 1 << 22
 _QUERIES_PER_CHUNK = 512
 # Counting the scores above one document is far cheaper than sorting, until many documents are asked for.
 _MOST_TO_COUNT = 32
@@ -69,7 +69,7 @@ def score_ranking(
 ) -> Ranked:
     """Memory follows the vectors: only a chunk of the score matrix exists at a time."""
     everything = _Pool.of(document_ids)
-    corpus = Corpus(document_vectors[np.argsort(everything.columns(document_ids))], similarity)
+    corpus = Corpus(document_vectors, similarity, np.argsort(everything.columns(document_ids)))
     ranks: list[float] = []
     best: list[str | None] = []
     event_precisions: list[float] = []
@@ -83,7 +83,7 @@ def score_ranking(
         top = int(scores.argmax()) if len(scores) else None
         best.append(None if top is None or scores[top] == -np.inf else pool.ids[top])
         if query.judged is not None:
-            top_ten = np.argsort(-scores, kind="stable")[:10]
+            top_ten = _top(scores, 10)
             unjudged.append(float(np.mean([pool.ids[column] not in query.judged for column in top_ten])))
         if query.event is not None:
             event_precisions.append(_evve_precision(query, pool, scores, max(k_values)))
@@ -118,6 +118,13 @@ def _scored(
         for query, vector in zip(queries, vectors, strict=True):
             pool = _Pool.of(query.candidates or ())
             yield pool, corpus.scores(vector[None], everything.columns(pool.ids))[0]
+
+
+def _top(scores: Scores, count: int) -> Rows:
+    """The best columns, ties going to the earlier one, without sorting the rest."""
+    least = np.partition(scores, -count)[-count] if len(scores) > count else -np.inf
+    columns = np.flatnonzero(scores >= least)
+    return columns[np.argsort(-scores[columns], kind="stable")[:count]]
 
 
 def _ranks(scores: Scores, columns: Sequence[int | None]) -> list[float]:
