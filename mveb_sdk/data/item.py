@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from mveb_sdk.encoders import MODALITIES, Modality
 from mveb_sdk.media.source import Source
 
+_MEDIA = tuple(name for name in MODALITIES if name != "text")
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -23,7 +25,7 @@ class Item:
 
     @property
     def media(self) -> dict[Modality, Source]:
-        return {name: source for name in MODALITIES if name != "text" and (source := getattr(self, name))}
+        return {name: source for name in _MEDIA if (source := getattr(self, name))}
 
     def __str__(self) -> str:
         names = dict.fromkeys(str(source) for source in self.media.values())

@@ -5,7 +5,9 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from mveb_sdk.errors import DataError
 from mveb_sdk.files import chance_cache, data_cache
@@ -82,6 +84,11 @@ def file_name_fault(written: str) -> str | None:
     return None
 
 
+class _Listing(NamedTuple):
+    by_folded_name: dict[str, list[str]]
+    by_stem: dict[str, list[str]]
+
+
 class Locator:
     """Gives one `Source` for all the spellings of a file's name. The file need not exist."""
 
@@ -94,7 +101,7 @@ class Locator:
             for place in (Path(os.path.normpath(root / given.expanduser())),)
         ]
         self._sources: dict[tuple[str, bool], Source] = {}
-        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._listings: dict[Path, _Listing] = {}
 
     def source(self, written: str, exact_case: bool = False) -> Source:
         """Raises `DataError` for a name that leads out of the folder, or that fits several files."""
@@ -129,11 +136,9 @@ class Locator:
 
     def _with_extension(self, path: Path) -> Path:
         """For an id in place of a file name. A video outranks its sound track and its thumbnail."""
+        names = self._listing(path.parent).by_stem.get(_composed(path.name), ())
         for suffixes in (VIDEO_SUFFIXES, AUDIO_SUFFIXES, IMAGE_SUFFIXES):
-            names = (
-                name for ending in sorted(suffixes) for name in self._alike(path.parent, path.name + ending)
-            )
-            found = [name for name in names if _composed(name).startswith(_composed(path.name))]
+            found = sorted(name for name in names if suffix(name) in suffixes)
             if len(found) > 1:
                 raise DataError(f"{path.name!r} could be {found[0]} or {found[1]}. Add the extension.")
             if found:
@@ -142,20 +147,18 @@ class Locator:
 
     def _entry(self, directory: Path, wanted: str) -> str:
         """macOS and Windows take accents and case as equal where Linux does not."""
-        alike = self._alike(directory, wanted)
+        alike = self._listing(directory).by_folded_name.get(_composed(wanted).casefold(), [])
         matches = [entry for entry in alike if _composed(entry) == _composed(wanted)] or alike
         return matches[0] if len(matches) == 1 else wanted
 
-    def _alike(self, directory: Path, wanted: str) -> list[str]:
+    def _listing(self, directory: Path) -> _Listing:
         if directory not in self._listings:
-            listing = self._listings[directory] = {}
-            try:
-                names = os.listdir(directory)  # noqa: PTH208
-            except OSError:
-                names = []
-            for entry in names:
-                listing.setdefault(_composed(entry).casefold(), []).append(entry)
-        return self._listings[directory].get(_composed(wanted).casefold(), [])
+            listing = self._listings[directory] = _Listing({}, {})
+            with suppress(OSError):
+                for entry in os.listdir(directory):  # noqa: PTH208
+                    listing.by_folded_name.setdefault(_composed(entry).casefold(), []).append(entry)
+                    listing.by_stem.setdefault(_composed(entry).rpartition(".")[0], []).append(entry)
+        return self._listings[directory]
 
 
 def _composed(name: str) -> str:

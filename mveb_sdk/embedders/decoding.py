@@ -69,8 +69,8 @@ def check_track(modality: Modality, source: Source) -> None:
 
 def prepare_tracks(
     modality: Modality, decoder: bytes, wanted: Mapping[Source, Sequence[Preparation]]
-) -> dict[Source, Prepared]:
-    """For one whole source or some spans of one, from one pass. Each is prepared as soon as it is decoded."""
+) -> list[Prepared]:
+    """For one whole source or some spans of one, in order. Each is prepared as soon as it is decoded."""
     first = next(iter(wanted))
     samplings = {s: list(dict.fromkeys(p.sampling for p in own)) for s, own in wanted.items()}
     results: dict[Source, Prepared] = {}
@@ -83,9 +83,9 @@ def prepare_tracks(
                     decoded = dict(zip(samplings[source], tracks, strict=True))
                     results[source] = _preprocess(modality, decoded, wanted[source])
     except UsageError as error:  # not the file's fault, so leaving bad files out must not hide it
-        return {source: [ModelError(str(error).rstrip("."))] * len(own) for source, own in wanted.items()}
+        return [[ModelError(str(error).rstrip("."))] * len(own) for own in wanted.values()]
     require_unchanged(first)
-    return results
+    return [results[source] for source in wanted]
 
 
 def _preprocess(

@@ -142,8 +142,10 @@ def group_by_clip(requests: Iterable[Request]) -> list[list[Request]]:
     return [*([request] for request in texts), *pieces]
 
 
-def split_by_span(requests: Iterable[Request], most: int) -> list[list[Request]]:
+def split_by_span(requests: list[Request], most: int) -> list[list[Request]]:
     """One file's requests in the order of time, in even pieces of up to `most` spans."""
+    if len(requests) == 1:
+        return [requests]
     by_span: dict[Span | tuple[()], list[Request]] = {}
     for request in requests:
         by_span.setdefault((request.source and request.source.span) or (), []).append(request)

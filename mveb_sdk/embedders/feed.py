@@ -37,8 +37,11 @@ class _TrackKey(NamedTuple):
     content: str
     preparation: Preparation
 
+    def __hash__(self) -> int:
+        return hash((self.modality, self.content))  # a sampling's hash is slow
 
-_Decode = tuple[dict[Source, list[_TrackKey]], Future[dict[Source, Prepared]]]
+
+_Decode = tuple[dict[Source, list[_TrackKey]], Future[list[Prepared]]]
 _Needs = dict[Request, list[_TrackKey]]
 
 
@@ -58,7 +61,7 @@ class InputCache:
     _settings: object = None
 
     def offer(self, key: _TrackKey, track: PreparedTrack) -> None:
-        if key not in self.tracks and self._held_bytes + track.size <= self.limit_bytes:
+        if self._held_bytes + track.size <= self.limit_bytes and key not in self.tracks:
             self.tracks[key] = track
             self._held_bytes += track.size
 
@@ -149,21 +152,20 @@ class Feed:
             try:
                 results = call.result()
             except MediaError as error:
-                results = dict.fromkeys(wanted, error)
-            for source, keys in wanted.items():
-                if isinstance(result := results[source], MediaError):
+                results = [error] * len(wanted)
+            for (source, keys), result in zip(wanted.items(), results, strict=True):
+                if isinstance(result, MediaError):
                     hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]
                     bad_files.append(BadFile(hit, keys[0].modality, source, str(result)))
                 else:
                     tracks.update(zip(keys, result, strict=True))
-        fresh = {key: track for key, track in tracks.items() if isinstance(track, PreparedTrack)}
         sizes: Counter[str] = Counter()
-        for key, track in fresh.items():
-            sizes[key.content] += track.size
+        for key, track in tracks.items():
+            if isinstance(track, PreparedTrack):
+                sizes[key.content] += track.size
+                self.cache.offer(key, track)
         self._largest = max(self._largest, sizes.total())
         self._largest_span = max([self._largest_span, *sizes.values()])
-        for key, track in fresh.items():
-            self.cache.offer(key, track)
         return tracks, bad_files
 
     def _hand_out(

@@ -18,16 +18,19 @@ class OnePassEmbedder:
         return self.inner.check(requests)
 
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
-        by_input: dict[Key, list[Request]] = {}
-        for request in requests:
-            by_input.setdefault(request.input_key, []).append(request)
-        passes = [
-            replace(own[0], key=_PASS + key, merged=own) if own[1:] else own[0]
-            for key, own in by_input.items()
-        ]
+        passes = _merged(requests)
         shared = {request.key: [each.key for each in request.merged] for request in passes if request.merged}
         for outcome in self.inner.embed(passes):
             if isinstance(outcome, Embedded):
                 yield outcome
             else:
                 yield replace(outcome, keys=[each for key in outcome.keys for each in shared.get(key, [key])])
+
+
+def _merged(requests: Sequence[Request]) -> list[Request]:
+    by_input: dict[Key, list[Request]] = {}
+    for request in requests:
+        by_input.setdefault(request.input_key, []).append(request)
+    return [
+        replace(own[0], key=_PASS + key, merged=own) if own[1:] else own[0] for key, own in by_input.items()
+    ]

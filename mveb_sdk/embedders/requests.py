@@ -4,9 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,11 @@ from mveb_sdk.embedders.embedder import AudioSampling, InputKind, Request
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Modality, Sampling
-from mveb_sdk.errors import MediaError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
 from mveb_sdk.media.hashing import StampedSource, content_id, digest_of, stamp_of
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.workers import submit_ahead
+from mveb_sdk.media.workers import bundles, run_bundle, submit_ahead
 from mveb_sdk.models.identity import ConfiguredModel
 
 _HASHING_THREADS = 8
@@ -105,9 +103,12 @@ class RequestBuilder:
         threads = ThreadPoolExecutor(_HASHING_THREADS)
         try:
             with self._progress.bar("Hashing files", len(by_place)) as bar:
-                for place, call in submit_ahead(by_place, lambda p: threads.submit(digest_of, by_place[p])):
-                    with suppress(MediaError):  # for an embedder that reads files to report
-                        self._digests[place] = call.result()
+                calls = bundles((source, (source,)) for source in by_place.values())
+                futures = submit_ahead(calls, partial(threads.submit, run_bundle, digest_of))
+                digests = (digest for _, future in futures for digest in future.result())
+                for place, digest in zip(by_place, digests, strict=True):
+                    if isinstance(digest, str):  # a fault is for an embedder that reads files to report
+                        self._digests[place] = digest
                     bar.advance(1)
         finally:
             threads.shutdown(cancel_futures=True)

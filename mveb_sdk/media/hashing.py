@@ -3,11 +3,11 @@
 import hashlib
 import os
 import stat
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.frame_files import frame_files
@@ -19,12 +19,12 @@ class StampedSource(Source):
     """A source as it was when it was hashed. Its digest is `None` if it could not be read."""
 
     stamp: str | None = None
+    __hash__ = Source.__hash__
 
     @classmethod
     def at(cls, source: Source, stamp: str | None, digest: str | None) -> "StampedSource":
-        values: dict[str, Any] = {field.name: getattr(source, field.name) for field in fields(Source)}
-        values.update(stamp=stamp, digest=digest)
-        return cls(**values)
+        place = source.path, source.name, source.offset, source.size
+        return cls(*place, digest, source.span, source.is_outside, stamp)
 
 
 def file_id(source: Source) -> str:

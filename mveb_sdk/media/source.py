@@ -39,6 +39,13 @@ class Source:
     is_outside: bool = False
     """It lies outside the user's data folder, so a report does not show it unasked."""
 
+    def __hash__(self) -> int:
+        """Of fewer fields, since a path's is slow and every clip is looked up many times."""
+        return hash((self.name, self.span))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, name) for name in self.__match_args__)
+
     def __str__(self) -> str:
         return f"{self.name} [{self.span}]" if self.span else self.name
 
@@ -83,7 +90,10 @@ class Source:
         if self.size is not None:
             return self.size
         try:
-            return sum(f.stat().st_size for f in (frame_files(self.path) if self.is_folder else [self.path]))
+            status = self.path.stat()
+            if stat.S_ISDIR(status.st_mode):
+                return sum(file.stat().st_size for file in frame_files(self.path))
+            return status.st_size
         except (OSError, ValueError):
             return 0
 

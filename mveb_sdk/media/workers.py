@@ -47,7 +47,8 @@ def submit_ahead(items: Iterable[T], submit: Callable[[T], Future[R]]) -> Iterat
 _Call = tuple[Source, tuple[Any, ...]]
 
 
-def _bundles(calls: Iterable[_Call]) -> Iterator[list[_Call]]:
+def bundles(calls: Iterable[_Call]) -> Iterator[list[_Call]]:
+    """Small files together, since handing a call to a thread or a worker costs more than they do."""
     bundle: list[_Call] = []
     size = 0
     for call in calls:
@@ -67,7 +68,7 @@ def _result_or_fault(function: Callable[..., T], *arguments: Any) -> T | MediaEr
         return error
 
 
-def _run_bundle(function: Callable[..., T], bundle: Sequence[_Call]) -> list[T | MediaError]:
+def run_bundle(function: Callable[..., T], bundle: Sequence[_Call]) -> list[T | MediaError]:
     return [_result_or_fault(function, *arguments) for _, arguments in bundle]
 
 
@@ -161,7 +162,7 @@ class Workers:
             yield from (_result_or_fault(function, *arguments) for _, arguments in calls)
             return
         for _, call in submit_ahead(
-            _bundles(calls), lambda b: self._pool().submit(self._call_all, function, b)
+            bundles(calls), lambda b: self._pool().submit(self._call_all, function, b)
         ):
             yield from call.result()
 
@@ -173,7 +174,7 @@ class Workers:
         if len(bundle) > 1:
             try:
                 timeout = self._timeout or _BASE_TIMEOUT_SECONDS
-                return self._own_worker().call(_run_bundle, function, bundle, timeout=timeout)
+                return self._own_worker().call(run_bundle, function, bundle, timeout=timeout)
             except WorkerLostError:
                 self._forget_own_worker()
         return [_result_or_fault(self._call, source, function, arguments) for source, arguments in bundle]
