@@ -7,10 +7,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from mveb_sdk.database import connect
 from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Key, Outcome, Request
 from mveb_sdk.embedders.model_cache import ModelCache
 from mveb_sdk.embedders.progress import Progress
-from mveb_sdk.embedders.store import STORE_FILE, Store, connect
+from mveb_sdk.embedders.store import SCHEMA, STORE_FILE, Store
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import chance_cache, data_cache
 from mveb_sdk.media.file_facts import FACTS_FILE
@@ -66,7 +67,7 @@ class CachedModel:
 @contextmanager
 def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(connect(folder / STORE_FILE)) as database, database:
+        with closing(connect(folder / STORE_FILE, SCHEMA)) as database, database:
             yield database
     except (sqlite3.Error, OSError, StorageError) as error:
         raise StorageError(

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mveb_sdk import ModelEntry, Sampling, evaluate, folder_tasks, hookimpl
-from mveb_sdk.embedders import requests, store
+from mveb_sdk import ModelEntry, Sampling, database, evaluate, folder_tasks, hookimpl
+from mveb_sdk.embedders import requests
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding
 from mveb_sdk.embedders.store import STORE_FILE, Store
 from mveb_sdk.media.decoders import PyAVDecoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
+from support.clips import write_clip
 from support.toy import SPEC, Toy, Tracing, install, retrieval
 
 
@@ -199,9 +200,11 @@ def test_a_spoiled_cache_costs_only_time(toy_clips, toy_trace, tmp_path, spoil):
 
 @pytest.mark.parametrize("pragma", ["query_only = 1", "max_page_count = 1"], ids=["read-only", "disk full"])
 def test_a_cache_that_takes_no_writes_is_still_read(toy_folder, toy_trace, monkeypatch, caplog, pragma):
-    paths, connect = sorted(toy_folder.glob("*.mp4")), store.connect
+    paths, connect = sorted(toy_folder.glob("*.mp4")), database.connect
     run_with(retrieval(paths[:3]))
-    monkeypatch.setattr(store, "connect", lambda path: connect(path).execute(f"PRAGMA {pragma}").connection)
+    monkeypatch.setattr(
+        database, "connect", lambda *file: connect(*file).execute(f"PRAGMA {pragma}").connection
+    )
 
     run = run_with(retrieval(paths))
 
@@ -225,13 +228,28 @@ def test_the_size_limit_drops_what_went_unused_longest(tmp_path):
     assert (tmp_path / STORE_FILE).stat().st_size <= 500_000
 
 
+def write_clips_of_the_first_release(folder):
+    """Uncompressed, since the cache is keyed by their bytes, which no encoder need repeat."""
+    names = {"a.avi": "one", "b.avi": "two", "cut.avi": "three", "silent.avi": "four"}
+    for number, name in enumerate(names):
+        frames = (np.arange(6 * 16 * 16 * 3) * (number + 2) % 251).astype(np.uint8).reshape(6, 16, 16, 3)
+        sound = (np.arange(4000, dtype=np.float32)[None] % (32 + number) - 16) / 64
+        write_clip(
+            folder / name, frames, codec="rawvideo", pix_fmt="bgr24", audio_codec="pcm_s16le",
+            sound=None if name == "silent.avi" else sound, container_options={"fflags": "+bitexact"},
+        )  # fmt: skip
+    (folder / "cut.avi").write_bytes((folder / "cut.avi").read_bytes()[:-1500])
+    (folder / "metadata.csv").write_text("\n".join(["file_name,caption", *map(",".join, names.items())]))
+    return folder
+
+
 @pytest.mark.parametrize("is_stale", [False, True])
 def test_a_cache_of_the_first_release_hits_where_it_holds(tmp_path, plugins, monkeypatch, is_stale):
-    """6e32a28 ran `adapter.txt` on `clips`. Only the table of file hashes, which held paths, is made up."""
+    """6e32a28 ran `adapter.txt` on these clips. Only its table of hashes, which held paths, is made up."""
     folder, site = Path(__file__).parent / "cache_format_1", tmp_path / "site"
     then = json.loads((folder / "expected.json").read_text())
-    with closing(sqlite3.connect(tmp_path / STORE_FILE)) as database:
-        database.executescript((folder / "vectors.sql").read_text())
+    with closing(sqlite3.connect(tmp_path / STORE_FILE)) as kept:
+        kept.executescript((folder / "vectors.sql").read_text())
     install(site, "mveb-adapter-kept", "kept_adapter")
     shutil.copy(folder / "adapter.txt", site / "kept_adapter.py")
     monkeypatch.syspath_prepend(site)
@@ -241,7 +259,8 @@ def test_a_cache_of_the_first_release_hits_where_it_holds(tmp_path, plugins, mon
     install(site, "torch", version=then["torch"])
     for owner, name in ((PyAVDecoder, "version"), (requests, "AUDIO_VERSION")):
         monkeypatch.setattr(owner, name, f"{getattr(owner, name).partition('+av')[0]}+av{then['av']}")
-    (task,) = (task for task in folder_tasks(folder / "clips", sound=True) if task.name.endswith(".t2va"))
+    clips = write_clips_of_the_first_release(tmp_path / "clips")
+    (task,) = (task for task in folder_tasks(clips, sound=True) if task.name.endswith(".t2va"))
     models = {"kept/sums": None, import_module("kept_adapter").JOINT: "weights"}
     if is_stale:  # as if code that the adapter imports had changed
         real = import_module("kept_adapter").vectors

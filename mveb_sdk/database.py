@@ -1,0 +1,104 @@
+"""An SQLite file of the cache: versioned, limited in size, and never the cause of a failed run."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mveb_sdk.errors import StorageError
+
+_BUSY_SECONDS = 120
+_KEYS_PER_QUERY = 500
+_BYTES_IN_USE = """
+SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+
+logger = logging.getLogger(__name__)
+
+
+class Schema(NamedTuple):
+    format: int
+    tables: str
+    """Statements that add whatever an earlier format lacks."""
+    ages: Mapping[str, str]
+    """The tables in the order in which they give up rows, each with the column that tells the oldest."""
+    cost_of_a_fault: str
+
+
+def connect(path: Path, schema: Schema) -> sqlite3.Connection:
+    # The rollback journal, unlike WAL, also works on network drives and in read-only folders.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
+    script = (
+        f"PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {schema.tables} "
+        f"PRAGMA user_version = {schema.format}; COMMIT;"
+    )
+    try:
+        (found,) = database.execute("PRAGMA user_version").fetchone()
+        if found > schema.format:
+            raise StorageError(f"it has format {found}, which needs a newer mveb-sdk")
+        if found == 0:
+            database.executescript(script)
+        elif found < schema.format:
+            with suppress(sqlite3.OperationalError):  # one that takes no writes can still be read
+                database.executescript(script)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+class Database:
+    """It opens at its first use. With no path, it holds nothing."""
+
+    def __init__(self, path: Path | None, schema: Schema, limit_bytes: float) -> None:
+        self._path, self._schema, self._limit_bytes = path, schema, limit_bytes
+        self._connection: sqlite3.Connection | None = None
+        self._can_write = True
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def rows(self, table: str, columns: str, keys: Sequence[bytes | str], by: str = "key") -> Iterator[Any]:
+        with self._surviving_faults():
+            for start in range(0, len(keys), _KEYS_PER_QUERY) if keys and self._opened() else ():
+                assert self._connection
+                some = keys[start : start + _KEYS_PER_QUERY]
+                query = f"SELECT {columns} FROM {table} WHERE {by} IN ({','.join('?' * len(some))})"
+                yield from self._connection.execute(query, some).fetchall()
+
+    def write(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self._surviving_faults():
+            if rows and self._can_write and (connection := self._opened()):
+                with connection:
+                    connection.executemany(statement, rows)
+                    self._trim(connection)
+
+    def _opened(self) -> sqlite3.Connection | None:
+        if self._path and self._can_write and not self._connection:
+            self._connection = connect(self._path, self._schema)
+        return self._connection
+
+    def _trim(self, connection: sqlite3.Connection) -> None:
+        for table, age in self._schema.ages.items():
+            oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY {age} LIMIT 16)"
+            while connection.execute(_BYTES_IN_USE).fetchone()[0] > self._limit_bytes:
+                if not connection.execute(oldest).rowcount:
+                    break
+
+    @contextmanager
+    def _surviving_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, StorageError, UnicodeError) as error:
+            if self._can_write:
+                logger.warning(
+                    "The cache %s cannot be used fully (%s), so %s. Scores are not affected. Free some "
+                    "space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
+                    self._path, error, self._schema.cost_of_a_fault,
+                )  # fmt: skip
+            self._can_write = False
