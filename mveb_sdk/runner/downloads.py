@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from mveb_sdk.data.clip_store import ClipStore
-from mveb_sdk.data.pieces import Piece, parallel_pieces
+from mveb_sdk.data.pieces import Needs, Piece, parallel_pieces
 from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.runner.loading import Stage
@@ -35,17 +35,25 @@ def require_room(stages: Sequence[Stage], settings: Settings) -> None:
             f"{largest.dataset} alone takes {size_text(sizes[largest])}. Raise --disk-budget-gb, or leave "
             "its tasks out."
         )
-    by_folder = Counter({settings.cache_dir: int(min(budget, sum(sizes.values())))})
-    for piece in (piece for stage in stages for piece in stage.needs.rows):
+    needs = Needs({piece: rows for stage in stages for piece, rows in stage.needs.rows.items()})
+    remedy = (
+        f"Make room, give another --cache-dir, or set --disk-budget-gb to at least "
+        f"{size_text(sizes[largest])}, which drops each data set after its tasks."
+    )
+    require_free_space(needs, settings, remedy)
+
+
+def require_free_space(needs: Needs, settings: Settings, remedy: str) -> None:
+    own = sum(needs.disk_bytes(piece) for piece in needs.rows if not piece.folder)
+    by_folder = Counter({settings.cache_dir: int(min(settings.disk_budget_bytes, own))})
+    for piece in needs.rows:
         by_folder.update({piece.folder: piece.disk_bytes} if piece.folder else {})
     disks = {folder: next(filter(Path.exists, (folder, *folder.parents))) for folder in by_folder}
     for folder, disk in disks.items():
         needed = sum(n for other, n in by_folder.items() if disks[other].stat().st_dev == disk.stat().st_dev)
         if needed > (free := shutil.disk_usage(disk).free):
             raise StorageError(
-                f"The media takes {size_text(needed)}, but {folder} has only {size_text(free)} free. Make "
-                f"room, give another --cache-dir, or set --disk-budget-gb to at least "
-                f"{size_text(sizes[largest])}, which drops each data set after its tasks."
+                f"The media takes {size_text(needed)}, but {folder} has only {size_text(free)} free. {remedy}"
             )
 
 

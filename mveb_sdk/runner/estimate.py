@@ -42,6 +42,13 @@ def estimates(tasks: Sequence[Task], settings: Settings) -> Iterator[Estimate]:
         yield Estimate(clips, _bytes(needs)[0] - fetched, _bytes(needs)[1] - kept)
 
 
+def all_needs(tasks: Sequence[Task], settings: Settings) -> Needs:
+    needs = Needs()
+    for _, outline, _ in _outlines(tasks, settings):
+        needs.add(outline.needs.rows)
+    return needs
+
+
 def _bytes(needs: Needs) -> tuple[int, int]:
     return sum(map(needs.download_bytes, needs.rows)), sum(map(needs.disk_bytes, needs.rows))
 

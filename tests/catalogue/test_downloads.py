@@ -182,12 +182,15 @@ def test_a_budget_drops_neither_the_hubs_files_nor_what_was_downloaded(hub, task
     assert (theirs.is_file(), media_bytes(tmp_path / "cache")) == (True, DATA_SET_BYTES)
 
 
-def test_too_little_room_is_refused_before_any_media(tasks, run, tmp_path, monkeypatch):
+def test_too_little_room_is_refused_before_any_media(tasks, run, cli, tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=r"me/. alone takes 1 MB"):
         run(tasks, disk_budget_gb=0.0005)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2e6))
     with pytest.raises(StorageError, match=r"takes 3 MB.*only 2 MB free.*--disk-budget-gb to at least 1 MB"):
         run(tasks)
+    assert "only 2 MB free" in " ".join(
+        cli("download", "--task", tasks, "--cache-dir", tmp_path / "cache")[2].split()
+    )
     assert media_bytes(tmp_path / "cache") == 0
     assert len(run(tasks, disk_budget_gb=0.0015).scores) == 6
 
