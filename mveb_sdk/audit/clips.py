@@ -7,13 +7,11 @@ from pathlib import Path
 from mveb_sdk.data.classes import means_no_label, optional_classes
 from mveb_sdk.data.local import LAID_OUT, LocalDataset
 from mveb_sdk.data.paths import printable
-from mveb_sdk.data.splits import ALL, split_name
+from mveb_sdk.data.splits import split_name
 from mveb_sdk.data.text_tables import Reading
-from mveb_sdk.families.tables import TaskTables
 from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
-from mveb_sdk.tasks.defining import define
-from mveb_sdk.tasks.folder import folder_root, table_path
+from mveb_sdk.tasks.folder import all_rows, folder_root, table_path
 from mveb_sdk.tasks.offered import SHARED_ROLES, check_roles, headers_by_role
 
 
@@ -47,12 +45,10 @@ def listed_clips(
     dataset = LocalDataset(root, cache_dir, printable(root.name), allowed)
     table_name = str(table_path(root, metadata)) if metadata else LAID_OUT
     headers = headers_by_role(dataset.metadata(table_name, Reading.of([file_column], header)), columns)
-    keys = {
-        "family": "classification", "category": "v2c", "dataset": str(root), "metadata": table_name,
-        "header": header, "split": ALL, "columns": {"video": file_column}, "group_pattern": group_pattern,
-        **{role: headers[role] for role in SHARED_ROLES if role in headers},
-    }  # fmt: skip
-    clips = TaskTables(dataset, define(keys, root.name), "default", "v1", inspector).clips()
+    keys = {role: headers[role] for role in SHARED_ROLES if role in headers}
+    clips = all_rows(
+        dataset, inspector, metadata, header, file_column, group_pattern=group_pattern, **keys
+    ).clips()
     table, blank = clips.table, [None] * len(clips.table)
     label, split = (headers.get(role, role) for role in ("label", "split"))
     labels = optional_classes(table, label) if label and table.has(label) and not is_second_folder else blank

@@ -88,6 +88,19 @@ def folder_tasks(
     )
 
 
+def all_rows(
+    dataset: LocalDataset, inspector: Inspector, metadata: str | Path | None, header: Sequence[str],
+    file_column: str, **keys: Any,
+) -> TaskTables:  # fmt: skip
+    """A folder's table as a task would read it, for commands that make no task."""
+    keys |= {
+        "family": "classification", "category": "v2c", "dataset": str(dataset.root), "split": ALL,
+        "metadata": str(table_path(dataset.root, metadata)) if metadata else LAID_OUT,
+        "header": header.split(",") if isinstance(header, str) else header, "columns": {"video": file_column},
+    }  # fmt: skip
+    return TaskTables(dataset, define(keys, dataset.root.name), "default", "v1", inspector)
+
+
 def folder_clips(
     path: str | Path, modalities: Set[Modality], inspector: Inspector, *, metadata: str | Path | None = None,
     header: Sequence[str] = (), name: str | None = None, **options: Unpack[TableOptions],
@@ -96,18 +109,15 @@ def folder_clips(
     _check(options)
     root, renamed, exclude = folder_root(path), options.get("columns") or {}, options.get("exclude")
     dataset = _dataset(root, name or printable(root.name), options)
-    header, column = header.split(",") if isinstance(header, str) else header, renamed.get("file_name")
-    keys: dict[str, Any] = {
-        "family": "classification", "category": "v2c", "dataset": str(root), "split": ALL, "header": header,
-        "metadata": str(table_path(root, metadata)) if metadata else LAID_OUT,
-        "columns": {"video": column or "file_name"}, "exclude": exclude and str(table_path(root, exclude)),
-        **{role: renamed[role] for role in SHARED_ROLES if role in renamed},
-    }  # fmt: skip
-    tables = TaskTables(dataset, define(keys, root.name), "default", "v1", inspector)
+    keys = {role: renamed[role] for role in SHARED_ROLES if role in renamed}
+    tables = all_rows(
+        dataset, inspector, metadata, header, renamed.get("file_name") or "file_name",
+        exclude=exclude and str(table_path(root, exclude)), **keys,
+    )  # fmt: skip
     table = tables.rows()
     if table.places and table.places[0].row is None:  # no table chose among the files
         table = tables.rows(with_unlisted_clips=True)
-    clips = list(dict.fromkeys(item.media["video"] for item in table.items(keys["columns"])))
+    clips = list(dict.fromkeys(item.media["video"] for item in table.items(tables.definition.columns)))
     sound = options.get("sound") if "audio" in modalities else False
     forms: list[Any] = [[LETTERS[letter] for letter in form] for form in media_forms(clips, sound)]
     parts: list[Any] = [dict.fromkeys(form, c) for form in forms if modalities >= set(form) for c in clips]

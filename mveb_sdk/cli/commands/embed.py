@@ -2,28 +2,26 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli import run_options as running
 from mveb_sdk.cli.output import JsonFlag, print_json, say
+from mveb_sdk.cli.run_options import MODEL, option
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
 
-_WHAT, _MODEL, _SPEED = "What to embed", "Model", "Speed"
-
-
-def _option(panel: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel)
+_WHAT = "What to embed"
 
 
 def command(
-    model: Annotated[str, _option(_MODEL, "A name, Hub id, folder, file.py:Name or server.")],
-    data: Annotated[list[Path] | None, _option(_WHAT, "A folder of clips. It needs no labels.")] = None,
-    benchmark: Annotated[list[str] | None, _option(_WHAT, "Such as starter.")] = None,
-    task: Annotated[list[str] | None, _option(_WHAT, "A task's name, or a task file.")] = None,
-    text: Annotated[list[str] | None, _option(_WHAT, "A search query.")] = None,
+    model: Annotated[str, option(MODEL, "A name, Hub id, folder, file.py:Name or server.")],
+    data: Annotated[list[Path] | None, option(_WHAT, "A folder of clips. It needs no labels.")] = None,
+    benchmark: Annotated[list[str] | None, option(_WHAT, "Such as starter.")] = None,
+    task: Annotated[list[str] | None, option(_WHAT, "A task's name, or a task file.")] = None,
+    text: Annotated[list[str] | None, option(_WHAT, "A search query.")] = None,
     output: Annotated[Path, typer.Option(help="The Parquet file.")] = Path("vectors.parquet"),
     column: reading.ColumnOption = None,
     metadata: reading.MetadataOption = None,
@@ -35,27 +33,23 @@ def command(
     group_pattern: reading.GroupPatternOption = None,
     exclude_clips: reading.ExcludeOption = None,
     allow_path: reading.AllowPathOption = None,
-    checkpoint: Annotated[str | None, _option(_MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
-    trust_remote_code: Annotated[
-        bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
-    ] = False,
-    protocol: Annotated[ProtocolName, _option(_MODEL, "paper is what published results used.")] = "v1",
-    frames: Annotated[int | None, _option(_MODEL, "Default: the model's count.")] = None,
-    audio_seconds: Annotated[float | None, _option(_MODEL, "The most sound that a clip gives.")] = None,
-    outputs: Annotated[str | None, _option(_MODEL, "One named output. Default: the main one.")] = None,
-    display_aspect: Annotated[
-        bool, _option(_MODEL, "Stretch non-square pixels.", "--display-aspect")
-    ] = False,
-    decoder: Annotated[str, _option(_MODEL, "pyav, decord, or a plugin's.")] = "pyav",
-    dtype: Annotated[DType | None, _option(_MODEL, "Default: the model's.")] = None,
-    skip_bad: Annotated[bool, _option(_WHAT, "Leave bad files out.", "--skip-bad")] = False,
-    device: Annotated[str | None, _option(_SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
-    batch_size: Annotated[int | None, _option(_SPEED, "Default: the model's.")] = None,
-    workers: Annotated[int | None, _option(_SPEED, "Decoding processes. Default: one a core.")] = None,
-    decode_timeout: Annotated[float | None, _option(_SPEED, "Seconds a file may take to decode.")] = None,
-    cache: Annotated[bool, _option(_SPEED, "Store vectors and reuse them.")] = True,
-    cache_dir: Annotated[Path | None, _option(_SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
-    cache_limit_gb: Annotated[float | None, _option(_SPEED, "The most that stored vectors take.")] = None,
+    checkpoint: Annotated[str | None, option(MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
+    trust_remote_code: running.TrustFlag = False,
+    protocol: Annotated[ProtocolName, option(MODEL, "paper is what published results used.")] = "v1",
+    frames: Annotated[int | None, option(MODEL, "Default: the model's count.")] = None,
+    audio_seconds: Annotated[float | None, option(MODEL, "The most sound that a clip gives.")] = None,
+    outputs: Annotated[str | None, option(MODEL, "One named output. Default: the main one.")] = None,
+    display_aspect: Annotated[bool, option(MODEL, "Stretch non-square pixels.", "--display-aspect")] = False,
+    decoder: Annotated[str, option(MODEL, "pyav, decord, or a plugin's.")] = "pyav",
+    dtype: Annotated[DType | None, option(MODEL, "Default: the model's.")] = None,
+    skip_bad: Annotated[bool, option(_WHAT, "Leave bad files out.", "--skip-bad")] = False,
+    device: running.DeviceOption = None,
+    batch_size: running.BatchSizeOption = None,
+    workers: running.WorkersOption = None,
+    decode_timeout: running.TimeoutOption = None,
+    cache: running.CacheFlag = True,
+    cache_dir: running.CacheDirOption = None,
+    cache_limit_gb: running.CacheLimitOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model's vectors to Parquet, for an index or for `evaluate --model FILE`."""

@@ -9,27 +9,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli import run_options as running
 from mveb_sdk.cli.output import JsonFlag
+from mveb_sdk.cli.run_options import MODEL, SPEED, option
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
-_TASKS, _MODEL, _EXPERIMENT, _SPEED = "Tasks", "Model", "Settings that make a named experiment", "Speed"
+_TASKS, _EXPERIMENT = "Tasks", "Settings that make a named experiment"
 _ALSO = "Also score, beside the main run"
 
 
-def _option(panel: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel)
-
-
 def command(
-    model: Annotated[list[str], _option(_MODEL, "A name, path or server. Repeatable.")],
-    benchmark: Annotated[list[str] | None, _option(_TASKS, "Such as MVEB or starter.")] = None,
-    task: Annotated[list[str] | None, _option(_TASKS, "A task's name, or a task file.")] = None,
-    data: Annotated[list[Path] | None, _option(_TASKS, "A folder of clips.")] = None,
-    only: Annotated[list[str] | None, _option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
+    model: Annotated[list[str], option(MODEL, "A name, path or server. Repeatable.")],
+    benchmark: Annotated[list[str] | None, option(_TASKS, "Such as MVEB or starter.")] = None,
+    task: Annotated[list[str] | None, option(_TASKS, "A task's name, or a task file.")] = None,
+    data: Annotated[list[Path] | None, option(_TASKS, "A folder of clips.")] = None,
+    only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
     output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
     column: reading.ColumnOption = None,
     metadata: reading.MetadataOption = None,
@@ -42,42 +40,40 @@ def command(
     exclude_clips: reading.ExcludeOption = None,
     allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[
-        list[str] | None, _option(_MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
+        list[str] | None, option(MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
     ] = None,
     more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    trust_remote_code: Annotated[
-        bool, _option(_MODEL, "Run code from the model's repository.", "--trust-remote-code")
-    ] = False,
-    protocol: Annotated[ProtocolName, _option(_EXPERIMENT, "paper is what published results used.")] = "v1",
-    frames: Annotated[str | None, _option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
+    trust_remote_code: running.TrustFlag = False,
+    protocol: Annotated[ProtocolName, option(_EXPERIMENT, "paper is what published results used.")] = "v1",
+    frames: Annotated[str | None, option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
     audio_seconds: Annotated[
-        list[str] | None, _option(_EXPERIMENT, "Caps on the sound, such as 2,10,30.")
+        list[str] | None, option(_EXPERIMENT, "Caps on the sound, such as 2,10,30.")
     ] = None,
     outputs: Annotated[
-        list[str] | None, _option(_ALSO, "The model's other outputs: names, patterns or all.")
+        list[str] | None, option(_ALSO, "The model's other outputs: names, patterns or all.")
     ] = None,
-    control: Annotated[list[str] | None, _option(_ALSO, "Any of one-frame,shuffled,muted.")] = None,
-    dimensions: Annotated[list[str] | None, _option(_ALSO, "Shortened vectors, such as 64,256.")] = None,
-    precision: Annotated[list[str] | None, _option(_ALSO, "Any of float16,int8,binary.")] = None,
+    control: Annotated[list[str] | None, option(_ALSO, "Any of one-frame,shuffled,muted.")] = None,
+    dimensions: Annotated[list[str] | None, option(_ALSO, "Shortened vectors, such as 64,256.")] = None,
+    precision: Annotated[list[str] | None, option(_ALSO, "Any of float16,int8,binary.")] = None,
     display_aspect: Annotated[
-        bool, _option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
+        bool, option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
     ] = False,
-    decoder: Annotated[str, _option(_EXPERIMENT, "pyav, decord, or a plugin's.")] = "pyav",
-    dtype: Annotated[DType | None, _option(_EXPERIMENT, "Default: the model's.")] = None,
-    limit: Annotated[int | None, _option(_EXPERIMENT, "A trial on about N items; never ranked.")] = None,
+    decoder: Annotated[str, option(_EXPERIMENT, "pyav, decord, or a plugin's.")] = "pyav",
+    dtype: Annotated[DType | None, option(_EXPERIMENT, "Default: the model's.")] = None,
+    limit: Annotated[int | None, option(_EXPERIMENT, "A trial on about N items; never ranked.")] = None,
     skip_bad: Annotated[
-        bool, _option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
+        bool, option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
     ] = False,
-    device: Annotated[str | None, _option(_SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
-    devices: Annotated[str | None, _option(_SPEED, "One process each, such as 0,1,2,3.")] = None,
-    batch_size: Annotated[int | None, _option(_SPEED, "Default: the model's.")] = None,
-    workers: Annotated[int | None, _option(_SPEED, "Decoding processes. Default: one a core.")] = None,
-    decode_timeout: Annotated[float | None, _option(_SPEED, "Seconds a file may take to decode.")] = None,
-    cache: Annotated[bool, _option(_SPEED, "Store vectors and reuse them.")] = True,
-    cache_dir: Annotated[Path | None, _option(_SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
-    cache_limit_gb: Annotated[float | None, _option(_SPEED, "The most that stored vectors take.")] = None,
+    device: running.DeviceOption = None,
+    devices: Annotated[str | None, option(SPEED, "One process each, such as 0,1,2,3.")] = None,
+    batch_size: running.BatchSizeOption = None,
+    workers: running.WorkersOption = None,
+    decode_timeout: running.TimeoutOption = None,
+    cache: running.CacheFlag = True,
+    cache_dir: running.CacheDirOption = None,
+    cache_limit_gb: running.CacheLimitOption = None,
     disk_budget_gb: Annotated[
-        float | None, _option(_SPEED, "The most that fetched media takes; it is dropped after its tasks.")
+        float | None, option(SPEED, "The most that fetched media takes; it is dropped after its tasks.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run; fetch no media.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
