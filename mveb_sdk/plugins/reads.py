@@ -54,10 +54,11 @@ class Reads:
 
     def name(self, value: object) -> None:
         """Takes note of a value that may be the path of weights, or of their folder."""
-        if not isinstance(value, str | Path) or len(path := str(value)) > _LONGEST_PATH:
+        if not isinstance(value, str | Path):
             return
-        path = os.path.expanduser(path)  # noqa: PTH111
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, AttributeError):  # a path that is being built has no text yet
+            if len(path := os.path.expanduser(value)) > _LONGEST_PATH:  # noqa: PTH111
+                return
             if path.endswith(_NATIVE_SUFFIXES) and Path(path).is_file():
                 self.files.setdefault(path, stamp(path))
             elif path.strip("./") and (Path(path) / "config.json").is_file():
