@@ -154,13 +154,18 @@ def _workbook(path: Path, reading: Reading) -> Sheet:
     try:
         with load_workbook(path) as workbook:
             first, *others = workbook.sheet_names
-            cells = workbook.get_sheet_by_name(first).to_python(skip_empty_area=False, nrows=MAX_LINES + 1)
+            page = workbook.get_sheet_by_name(first, load_merged_cells=True)
+            cells = page.to_python(skip_empty_area=False, nrows=MAX_LINES + 1)
     except CalamineError as error:
         raise DataError(
             f"{path}: no readable workbook ({error}). Save it again, without a password."
         ) from None
     rows = [[as_text(tidy_cell(cell)) for cell in row] for row in cells]
     above, _, headers = _find_header(path, ([("", row)] for row in rows), reading)
+    # A cell that is merged over several rows is shown for each, but stored only in the first.
+    for (top, column), (bottom, _) in page.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1] if top >= above and column < len(rows[0]) else ():
+            row[column] = rows[top][column]
     sheet = _sheet(
         path, headers, enumerate(rows[above:], above + 1), ["".join(row) for row in rows[: max(0, above - 1)]]
     )

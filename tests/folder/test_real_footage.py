@@ -279,6 +279,25 @@ def test_a_workbooks_times_and_other_sheets(takes, caplog):
     assert "not 'more'" in caplog.text
 
 
+def test_a_merged_cell_holds_for_all_its_rows(takes):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["file_name", "start", "end", "label", "group"])
+    for take in range(2):
+        for n, colour in enumerate(COLOURS):
+            book.active.append([f"take{take}.mp4", n, n + 1, colour, f"day {take}"])
+    book.save(takes / "metadata.xlsx")
+    plain = outcomes(takes, sound=False)["zero-shot.v"].queries
+    for cells in ("A2:A4", "A5:A7", "E2:E4", "E5:E7"):
+        book.active.merge_cells(cells)
+    book.save(takes / "metadata.xlsx")
+    merged = outcomes(takes, sound=False)["zero-shot.v"].queries
+
+    assert merged == plain
+    assert [item.group for item in merged.values()] == ["day 0"] * 3 + ["day 1"] * 3
+
+
 @pytest.mark.parametrize("gap", [" ", "\t", ",", "  "])
 def test_a_list_without_a_header(tmp_path, gap):
     names = write_classes(tmp_path)
