@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # One thread each, since the tests already run on all cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 10
 
-.PHONY: setup demo test test-oracle test-exhaustive lint bench
+.PHONY: setup demo test test-slow test-oracle test-exhaustive lint bench
 
 setup: .venv/.setup
 
@@ -17,7 +17,10 @@ demo: setup
 	@$(BIN)/mveb-sdk report out --output out/report.html
 
 test: .venv/.dev
-	$(PYTEST) -m "not oracle and not exhaustive"
+	$(PYTEST) -m "not slow and not oracle and not exhaustive"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m "slow and not exhaustive"
 
 # These three run mteb, whose video path needs a system FFmpeg.
 test-oracle: .venv/.oracle

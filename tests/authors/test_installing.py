@@ -61,6 +61,7 @@ def test_a_wheel_holds_every_file_of_its_package_and_no_other(project, tree, whe
 
 @pytest.mark.parametrize("real_weights", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(("source", "adapter_source"), [("core_wheel", ".whl"), ("git_url", "git+file://")])
+@pytest.mark.slow
 def test_the_core_alone_gives_the_command_that_adds_a_model(
     source, adapter_source, real_weights, request, tmp_path
 ):

@@ -20,6 +20,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path / "here"
 
 
+@pytest.mark.slow
 def test_the_package_installs_evaluates_and_passes_its_own_checks_untouched(workshop, tmp_path):
     write_colour_clips(tmp_path / "clips")
     workshop.run("mveb-sdk new-adapter my-lab && pip install -e ./mveb-adapter-my-lab", cwd=tmp_path)

@@ -25,6 +25,7 @@ def as_shell(language, code):
     return f"cat > {code.splitlines()[0].removeprefix('# ')} <<'END'\n{code}END\n"
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_an_empty_folder_to_a_wheel(workshop, tmp_path):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, flags=re.MULTILINE | re.DOTALL)
     workshop.run("".join(as_shell(*block) for block in blocks), cwd=tmp_path)

@@ -31,6 +31,7 @@ def scores(output):
     }
 
 
+@pytest.mark.slow
 def test_mveb_online_and_then_offline(hub, cli, model, tmp_path, monkeypatch):
     tasks = get_tasks("MVEB")
     publish(hub, tasks)

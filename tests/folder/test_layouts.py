@@ -39,6 +39,7 @@ def test_sound_in_any_clip_adds_the_audio_tasks(tmp_path):
     assert list(outcomes(tmp_path, sound=False)) == SILENT
 
 
+@pytest.mark.slow
 def test_a_clip_that_hangs_or_crashes_the_search_for_sound_does_not_end_it(tmp_path, monkeypatch):
     set_trap(monkeypatch, probe, "check_media")
     monkeypatch.setattr(tracks, "_HEADER_SECONDS", 5)

@@ -68,6 +68,7 @@ def free_port():
         return str(probe.getsockname()[1])
 
 
+@pytest.mark.slow
 def test_kill_at_random_moments_loses_only_the_batch_in_flight(start, toy_trace, expected):
     draw, kills = random.Random(0), 3
     for _ in range(kills):
@@ -101,6 +102,7 @@ def test_ctrl_c_keeps_the_work_and_leaves_no_worker(start, toy_trace):
     assert outcome(start("--device", "cpu"))["encoded"]["video"] <= 20
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache_and_an_output_folder(start, expected, tmp_path):
     both = [start("--device", "cpu", "--batch-size", 1, TOY_SECONDS="0.02") for _ in range(2)]
 
@@ -118,6 +120,7 @@ def assert_shared_once(toy_trace, ranks):
     assert max(shares.values()) - min(shares.values()) <= 2
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun_give_the_same_scores(start, toy_trace, expected):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 
@@ -127,6 +130,7 @@ def test_two_ranks_under_torchrun_give_the_same_scores(start, toy_trace, expecte
     assert_shared_once(toy_trace, 2)
 
 
+@pytest.mark.slow
 def test_three_devices_give_the_same_scores(start, toy_trace, expected):
     assert outcome(start("--devices", "cpu,cpu,cpu"))["scores"] == expected
     assert_shared_once(toy_trace, 3)
@@ -136,6 +140,7 @@ def test_three_devices_give_the_same_scores(start, toy_trace, expected):
     ("doom", "doomed", "words"),
     [("die", 1, "lost contact"), ("die", 0, "lost contact"), ("raise", 1, "Rank 1 stopped with SystemExit")],
 )
+@pytest.mark.slow
 def test_a_lost_rank_ends_the_run_and_its_work_is_kept(start, expected, doom, doomed, words):
     group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     fate = {"TOY_DOOMED_RANK": str(doomed), "TOY_DOOM": doom, "TOY_SECONDS": "0.5"}
@@ -162,6 +167,7 @@ def test_work_is_dealt_by_cost_not_by_count(tmp_path):
     assert sorted(map(len, deal([group(1, 1)] * 6 + [group(10**6, 1)], 2))) == [1, 6]
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_runs_once(toy_folder, toy_trace, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -9,6 +9,7 @@ import pytest
 from mveb_sdk.runner.ranks import _loopback_interface
 
 
+@pytest.mark.slow
 def test_two_ranks_under_ddp_and_fsdp_score_as_one_and_train_as_before(toy_folder, tmp_path, subtests):
     path = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": _loopback_interface(), "PYTHONPATH": path}
