@@ -27,9 +27,10 @@ def footage(clips: int, height: int, seconds: int) -> Path:
     for number in range(clips):
         with av.open(str(folder / f"{number}.mp4"), "w") as container:
             stream = container.add_stream("libx264", FPS, options={"preset": "veryfast"})
-            stream.height, stream.width, stream.thread_type = height, height * 16 // 9 // 2 * 2, "FRAME"
+            codec = stream.codec_context
+            codec.height, codec.width, codec.thread_type = height, height * 16 // 9 // 2 * 2, "FRAME"
             for index, frame in enumerate(islice(frames, seconds * FPS)):
-                planes = frame.reformat(stream.width, height, "yuv420p").to_ndarray()
+                planes = frame.reformat(codec.width, height, "yuv420p").to_ndarray()
                 fresh = av.VideoFrame.from_ndarray(planes, "yuv420p")  # without the source's frame type
                 fresh.pts = index
                 container.mux(stream.encode(fresh))

@@ -26,7 +26,8 @@ def write_sample(path: Path) -> None:
     texture = coarse.repeat(20, 0).repeat(20, 1)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, options={"preset": "veryfast", "g": "150"})
-        stream.width, stream.height, stream.bit_rate = 1280, 720, 1_000_000
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = 1280, 720, 1_000_000
         for shift in range(300):
             planes = np.ascontiguousarray(texture[:, shift : shift + 1280])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

@@ -34,6 +34,8 @@ _DEMUXERS = (
 _CONFINED = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
 _BOUNDED = {"max_pixels": str(limits.MAX_FRAME_PIXELS)}
 _NO_TRIAL_DECODING = {"codec_whitelist": "none", "probesize": "32"}
+# PyAV 18, the last for Python 3.11, otherwise refuses a file whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _STATE_THEIR_DURATION = ("matroska,webm", "flv", "ogg", "flac", "mp3", "mxf")
 _INDEX_EVERY_FRAME = ("mov", "avi")
@@ -79,8 +81,9 @@ class Media:
             raise MediaError(f"{self.name}: no video stream; the file {cause}. Replace it or leave it out.")
         stream = self._opened(max(streams, key=lambda s: (s.frames != 1, _is_default(s), _pixels(s))))
         self.check_logged_size()
-        limits.check_frame_size(self.name, stream.width, stream.height)
-        stream.codec_context.options = dict(_BOUNDED)
+        codec = stream.codec_context
+        limits.check_frame_size(self.name, codec.width, codec.height)
+        codec.options = dict(_BOUNDED)
         return stream
 
     def audio(self) -> av.AudioStream:
@@ -170,7 +173,7 @@ def _is_default(stream: Stream) -> bool:
 
 
 def _pixels(stream: av.VideoStream) -> int:
-    return stream.width * stream.height if stream.codec_context else 0
+    return codec.width * codec.height if (codec := stream.codec_context) else 0
 
 
 @contextmanager
@@ -186,7 +189,7 @@ def open_media(source: Source, *, trust_header: bool = False, keep_log: bool = T
             file.seek(0)
             options = _CONFINED | _BOUNDED | (_NO_TRIAL_DECODING if trust_header and is_mp4(head) else {})
             try:
-                container = av.open(_Nameless(file), "r", options=options, metadata_errors="replace")
+                container = av.open(_Nameless(file), "r", options=options, **_ANY_TAGS)
             except av.FFmpegError as error:
                 raise MediaError(f"{source.name}: {_why_unreadable(file, head, error)}") from None
             with container:

@@ -70,7 +70,8 @@ class Converter:
                 colorspace=str(frame.colorspace),
                 range=str(frame.color_range),
             ),
-            graph.add("scale", f"{width}:{height}:flags=bicubic"),
+            # FFmpeg 9 would follow the file's chroma position, which earlier ones ignore.
+            graph.add("scale", f"{width}:{height}:flags=bicubic:in_chroma_loc=center"),
             graph.add("format", "rgb24"),
             *(graph.add(name) for name in self._orientation),
             graph.add("buffersink"),

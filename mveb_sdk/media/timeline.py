@@ -66,9 +66,10 @@ class Stamps:
         self.lengths.append(length or 0)
 
     def timeline(self, stream: av.VideoStream, chosen: NDArray[np.intp] | slice = slice(None)) -> Timeline:
-        assert stream.time_base is not None
+        assert stream.time_base
+        time_base = Fraction(stream.time_base.numerator, stream.time_base.denominator)
         starts, lengths = np.array(self.starts)[chosen], np.array(self.lengths)[chosen]
-        lengths[lengths <= 0] = float(1 / (stream.guessed_rate or ASSUMED_FPS) / stream.time_base)
+        lengths[lengths <= 0] = float(1 / (stream.guessed_rate or ASSUMED_FPS) / time_base)
         order = starts.argsort(kind="stable")
         displacement = np.abs(order - np.arange(len(order))).max()
         if not np.isnan(starts).any() and displacement <= _MOST_REORDERING:
@@ -81,4 +82,4 @@ class Stamps:
         # Stamps out of order only count an AVI's chunks, of which Xvid leaves a few empty while it buffers.
         if displacement and 0 < end - starts[0] - lengths.sum() <= _MOST_BUFFERED * lengths[0]:
             starts = end - lengths[::-1].cumsum()[::-1]
-        return Timeline(starts, end, stream.time_base)
+        return Timeline(starts, end, time_base)

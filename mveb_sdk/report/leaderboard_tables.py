@@ -217,7 +217,8 @@ def unranked_table(board: Leaderboard) -> Listing:
         )
     columns = [MODEL, Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
     title = "Not in every ranking" if board.apart else "Not ranked"
-    return Listing("unranked", f"{title}, for lack of some of the {tasks} tasks", columns, rows)
+    lacking = "the task" if tasks == 1 else f"some of the {tasks} tasks"
+    return Listing("unranked", f"{title}, for lack of {lacking}", columns, rows)
 
 
 def contamination_table(table: ScoreTable) -> Listing:

@@ -191,7 +191,14 @@ def test_truncated_audio(tmp_path, name):
         tmp_path / name, None, sound=tone(440, 3), audio_codec=SOUNDS[name], container_options=layout
     )
     assert not is_reported(read_audio, path)
-    assert unreported(read_audio, path, cuts(path.read_bytes(), 12, 0.9)) == []
+    data = path.read_bytes()
+    # Raw AAC that is cut before a frame's first byte of sound is a valid, shorter file.
+    inside = {
+        size: part
+        for size, part in cuts(data, 12, 0.9).items()
+        if size < 8 or not name.endswith("aac") or b"\xff\xf1" not in data[size - 7 : size + 2]
+    }
+    assert unreported(read_audio, path, inside) == []
 
 
 @pytest.mark.parametrize("seconds", [0.2, 6])

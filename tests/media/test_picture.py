@@ -119,3 +119,11 @@ def test_an_unflagged_poster_frame_is_not_the_video(tmp_path):
                     stream.encode(av.VideoFrame.from_ndarray(pixels).reformat(format="yuv420p", threads=1))
                 )
     assert read_video(tmp_path / "clip.mp4").total_frames == 5
+
+
+def test_the_stated_chroma_position_changes_no_pixel(tmp_path):
+    left, centre = (
+        write_clip(tmp_path / f"{n}.mp4", 2, pix_fmt="yuv420p10le", options={"x264-params": f"chromaloc={n}"})
+        for n in (0, 1)
+    )
+    assert np.array_equal(read_video(left).frames, read_video(centre).frames)

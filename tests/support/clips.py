@@ -53,13 +53,16 @@ def write_clip(
         packets = []
         if frames is not None:
             video = container.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=options)
-            video.height, video.width = frames[0].shape[:2]
-            video.pix_fmt, video.thread_count = pix_fmt, 1
+            context = video.codec_context
+            context.height, context.width = frames[0].shape[:2]
+            context.pix_fmt, context.thread_count = pix_fmt, 1
             if configure:
                 configure(video)
         if sound is not None:
             audio = container.add_stream(audio_codec, rate=audio_rate, layout=f"{len(sound)}c")
-            block = av.AudioFrame.from_ndarray(sound.T.reshape(1, -1).copy(), "flt", audio.layout.name)
+            block = av.AudioFrame.from_ndarray(
+                sound.T.reshape(1, -1).copy(), "flt", audio.codec_context.layout.name
+            )
             block.sample_rate, block.pts = audio_rate, 0
             packets += audio.encode(block) + audio.encode()
         if frames is not None:

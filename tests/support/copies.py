@@ -27,12 +27,13 @@ def reencode(original, path, filters="null", codec="libx264", **options):
         options = {"preset": "superfast", "x264-params": "cpu-independent=1", **options}
     with av.open(str(original)) as source, av.open(str(path), "w") as copy:
         pictures = source.streams.video[0]
-        pictures.thread_count = 1
+        pictures.codec_context.thread_count = 1
         frames = list(_filtered(pictures, source.decode(pictures), f"{filters},format=yuv420p"))
         seconds = (frames[-1].pts - frames[0].pts) * frames[0].time_base
         rate = Fraction((len(frames) - 1) / seconds if seconds else 1).limit_denominator(1001)
         stream = copy.add_stream(codec, rate=rate, options=options)
-        stream.width, stream.height, stream.thread_count = frames[0].width, frames[0].height, 1
+        context = stream.codec_context
+        context.width, context.height, context.thread_count = frames[0].width, frames[0].height, 1
         for index, frame in enumerate(frames):
             frame.pts, frame.duration, frame.time_base, frame.pict_type = index, 1, 1 / rate, 0
             copy.mux(stream.encode(frame))

@@ -35,7 +35,7 @@ def video(number):
         stream = container.add_stream(
             "libx264", rate=10, width=48, height=16, options={"crf": "8", "x264-params": "cpu-independent=1"}
         )
-        stream.thread_count = 1
+        stream.codec_context.thread_count = 1
         for index in range(3 + number % 13):
             pixels = _patches(*divmod(number, 16), index)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))

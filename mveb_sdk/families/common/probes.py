@@ -142,7 +142,9 @@ def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
     metrics: dict[str, float | None] = {"accuracy": float(np.mean(expected == predicted))}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
-        precision, recall, f1, support = precision_recall_fscore_support(expected, predicted, zero_division=0)
+        precision, recall, f1, support = precision_recall_fscore_support(
+            expected, predicted, average=None, zero_division=0
+        )
     for name, per_class in (("f1", f1), ("precision", precision), ("recall", recall)):
         metrics[name] = float(per_class.mean())
         metrics[f"{name}_weighted"] = float(np.average(per_class, weights=support))

@@ -33,10 +33,10 @@ def render(scene: Scene) -> bytes:
     file = io.BytesIO()
     with av.open(file, "w", format="mp4", options={"fflags": "+bitexact"}) as container:
         video = container.add_stream("libx264", FPS, options=_X264)
-        video.width = video.height = SIDE
-        video.pix_fmt = "yuv420p"
+        video.codec_context.width = video.codec_context.height = SIDE
+        video.codec_context.pix_fmt = "yuv420p"
         audio = container.add_stream("aac", SAMPLE_RATE, options={"aac_coder": "fast"}, layout="mono")
-        audio.bit_rate = 32000
+        audio.codec_context.bit_rate = 32000
         for picture in _pictures(scene, generator):
             container.mux(video.encode(av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")))
         container.mux(video.encode())
