@@ -1,4 +1,4 @@
-"""Score by layer on a few Kinetics clips, and what all outputs cost beside one, in CPU time."""
+"""Score by layer on the Kinetics clips, and what all outputs cost beside one, in CPU time."""
 
 import csv
 import time
@@ -11,23 +11,16 @@ from mveb_sdk import Parts, embed, evaluate_many, load_model, read_video, table_
 
 NAME = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 TARGET = 1.1
-_PIXELS_IN_A_TOKEN = 64
 
 
-def measure(
-    classes: int = 4, timed_clips: int = 4, side: int = 256, output: Path | None = None
-) -> dict[str, Any]:
-    """One frame a clip, of `side` pixels where the model has 512. Loading the model is left out."""
+def measure(timed_clips: int = 6, output: Path | None = None) -> dict[str, Any]:
+    """One frame a clip. Loading the model is left out."""
     encoder: Any = load_model(NAME, device="cpu", dtype="float32")
     encoder.spec = encoder.spec.replace(sampling=encoder.spec.sampling.replace(num_frames=1))
-    encoder.processor.video_processor.max_image_size = {"longest_edge": side}
-    encoder.processor.image_seq_len = (side // _PIXELS_IN_A_TOKEN) ** 2
     single = copy(encoder)
     single.spec = encoder.spec.replace(outputs=(), default_output=None)
     with (KINETICS / "metadata.csv").open() as file:
-        rows = [{"file_name": row["file_name"], "label": row["label"]} for row in csv.DictReader(file)]
-    labels = sorted({row["label"] for row in rows})[:classes]
-    rows = [row for row in rows if row["label"] in labels]
+        rows = [{key: row[key] for key in ("file_name", "label", "split")} for row in csv.DictReader(file)]
 
     items = [
         Parts(video=read_video(KINETICS / r["file_name"], single.spec.sampling)) for r in rows[:timed_clips]
@@ -54,6 +47,9 @@ def measure(
     started = time.process_time()
     runs = evaluate_many([encoder], chosen, outputs="all", workers=0, cache=False, output=output)
     total, ratio = time.process_time() - started, passes["all"] / passes["one"]
+    # A run of one output would have the same decoding, cheaper passes, and its share of the scoring.
+    scoring = sum(result.record.seconds["scoring"] for run in runs for result in run.results.values())
+    of_one = total - sum(in_model) * (1 - 1 / ratio) - scoring * (1 - 1 / len(runs))
     return {
         "clips": len(rows),
         "outputs": len(runs),
@@ -61,7 +57,9 @@ def measure(
         "pass_ratio": round(ratio, 3),
         "run_cpu_seconds": round(total, 1),
         "of_which_in_the_model": round(sum(in_model), 1),
+        "of_which_scoring": round(scoring, 1),
+        "run_ratio_by_calculation": round(total / of_one, 3),
         "target": TARGET,
-        "met": ratio <= TARGET,
+        "met": total / of_one <= TARGET,
         "scores": {run.experiment.get("output", "last"): run.scores for run in runs},
     }

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,7 @@ class RequestBuilder:
         try:
             with self._progress.bar("Hashing files", len(by_place)) as bar:
                 calls = bundles((source, (source,)) for source in by_place.values())
-                futures = submit_ahead(calls, partial(threads.submit, run_bundle, digest_of))
+                futures = submit_ahead(calls, lambda bundle: threads.submit(run_bundle, digest_of, bundle))
                 digests = (digest for _, future in futures for digest in future.result())
                 for place, digest in zip(by_place, digests, strict=True):
                     if isinstance(digest, str):  # a fault is for an embedder that reads files to report
