@@ -10,6 +10,7 @@ from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
 
 _SECONDS_WORTH_NAMING = 0.05
+_MOST_SKIPPED_LISTED = 5
 
 
 def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None:
@@ -32,7 +33,7 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         title = f"{name} ({settings})" if settings else name
         has_chance = any(result.record.chance for result in run.results.values())
         columns = ["Task", "Metric", "Score", *(["Chance"] if has_chance else []), "Note"]
-        rows = [_row(run, task) for task in tasks]
+        rows = _rows(run, tasks)
         print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
         if others := runs[start + 1 : end]:
             show_side_runs(run, others)
@@ -59,6 +60,15 @@ def _show_verdicts(runs: Sequence[Run]) -> None:
 
 def _ran(task: Task, runs: Sequence[Run]) -> bool:
     return any(task.name in run.results for run in runs)
+
+
+def _rows(run: Run, tasks: Sequence[Task]) -> list[dict[str, str | None]]:
+    """Many skipped tasks get one row for each reason, so that they do not bury the scores."""
+    if len(run.skipped) <= _MOST_SKIPPED_LISTED:
+        return [_row(run, task) for task in tasks]
+    rows = [_row(run, task) for task in tasks if task.name not in run.skipped]
+    reasons = Counter(run.skipped.values())
+    return rows + [{"Task": f"{count} more", "Note": f"skipped: {why}"} for why, count in reasons.items()]
 
 
 def _row(run: Run, task: Task) -> dict[str, str | None]:

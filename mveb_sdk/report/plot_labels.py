@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 from matplotlib.transforms import Bbox
 
 Place = tuple[float, float]
@@ -28,7 +29,10 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Place]])
     figure.set_layout_engine("none")
     taken = [Bbox([spot - 4, spot + 4]) for spot in axes.transData.transform([place for _, place in points])]
 
-    def write(text: str, place: Place, reach: int = 1) -> bool:
+    drawn = (line for line in axes.lines if line.get_linestyle() != "None")
+    lines = [line.get_transform().transform_path(line.get_path()) for line in drawn]
+
+    def write(text: str, place: Place, reach: int = 1, avoided: Sequence[Path] = ()) -> bool:
         for (x, y), across, up in _SIDES:
             offset = (reach * x, reach * y)
             label = axes.annotate(
@@ -36,7 +40,8 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Place]])
             )
             box = label.get_window_extent()
             is_inside = axes.bbox.x0 <= box.x0 and box.x1 <= figure.bbox.x1 and box.y1 <= figure.bbox.y1
-            if is_inside and not box.count_overlaps(taken):
+            is_crossed = any(line.intersects_bbox(box, filled=False) for line in avoided)
+            if is_inside and not is_crossed and not box.count_overlaps(taken):
                 taken.append(box.padded(1))
                 if reach > 1:
                     line = {"arrowstyle": "-", "linewidth": 0.4, "color": "grey", "shrinkA": 0}
@@ -47,7 +52,7 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Place]])
 
     key: list[str] = []
     for name, place in points:
-        if len(points) > _ROOM_FOR_NAMES or not write(name, place):
+        if len(points) > _ROOM_FOR_NAMES or not (write(name, place, avoided=lines) or write(name, place)):
             key.append(f"{len(key) + 1}: {name}")
             any(write(str(len(key)), place, reach) for reach in range(1, _FARTHEST_REACH))
     if key:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -120,7 +121,7 @@ def test_a_dry_run_shows_skips_and_hours_and_loads_nothing(cli, tmp_path, monkey
     code, stdout, _ = cli("evaluate", *options, "--output", tmp_path / "out", "--dry-run")
 
     assert (code, list(tmp_path.iterdir())) == (0, [])
-    assert stdout.count("skipped: the model takes no audio") == 18
+    assert re.search(r"18 more[ -]+skipped: the model takes no audio", stdout)
     assert stdout.splitlines()[-1].split()[:4] == ["5", "of", "23", "tasks"]
 
 
