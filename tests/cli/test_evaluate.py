@@ -1,10 +1,13 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from mveb_sdk import ModelEntry, hookimpl
 from mveb_sdk.plugins.registry import registry
+from support.toy import SPEC, Toy
 
 
 @pytest.fixture
@@ -32,6 +35,18 @@ def test_a_run_ends_with_a_table_and_a_file_that_can_repeat_it(run, tmp_path):
         {"data", "feed", "model", "scoring"},
     )
     assert list(tmp_path.glob("out/predictions/toy__hashes/1/clips.retrieval.t2v.*"))
+
+
+def test_many_skipped_tasks_share_a_row(cli, toy_trace, toy_folder, tmp_path, plugins):
+    silent = SPEC.replace(name="toy/silent", modalities={"video", "text"})
+    plugins.add(SimpleNamespace(mveb_models=hookimpl(lambda: [ModelEntry(silent, Toy)])), "silent")
+
+    _, stdout, _ = cli(
+        "evaluate", "--model", silent.name, "--data", toy_folder, "--output", tmp_path, "--workers", 0
+    )
+
+    assert re.search(r"\d+ more[ -]+skipped: the model takes no audio", stdout)
+    assert (stdout.count("skipped"), stdout.count("clips.zero-shot.v ")) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +136,7 @@ def test_a_dry_run_shows_skips_and_hours_and_loads_nothing(cli, tmp_path, monkey
     code, stdout, _ = cli("evaluate", *options, "--output", tmp_path / "out", "--dry-run")
 
     assert (code, list(tmp_path.iterdir())) == (0, [])
-    assert re.search(r"18 more[ -]+skipped: the model takes no audio", stdout)
+    assert stdout.count("skipped: the model takes no audio") == 18
     assert stdout.splitlines()[-1].split()[:4] == ["5", "of", "23", "tasks"]
 
 
