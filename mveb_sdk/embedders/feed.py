@@ -2,12 +2,11 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from mveb_sdk.embedders.decoding import Preparation, Prepared, PreparedTrack, prepare_tracks
@@ -22,6 +21,7 @@ from mveb_sdk.media.workers import Workers
 _BYTES_AHEAD = 512 << 20
 _BYTES_IN_A_PIECE = 64 << 20
 _SPANS_IN_A_FIRST_PIECE = 4
+_PIECES_IN_A_CALL, _BYTES_IN_A_CALL = 8, 16 << 20
 
 
 class ModelInput(NamedTuple):
@@ -41,7 +41,9 @@ class _TrackKey(NamedTuple):
         return hash((self.modality, self.content))  # a sampling's hash is slow
 
 
-_Decode = tuple[dict[Source, list[_TrackKey]], Future[list[Prepared]]]
+_Pass = dict[Source, list[_TrackKey]]
+"""What one reading of a file gives."""
+_Decode = tuple[_Pass, Callable[[], list[Prepared] | MediaError]]
 _Needs = dict[Request, list[_TrackKey]]
 
 
@@ -76,7 +78,7 @@ class InputCache:
 class Feed:
     """Starts at once, and yields in the order of `clips`, so that no batch depends on a worker's speed."""
 
-    clips: Iterator[list[Request]]
+    clips: Sequence[list[Request]]
     preprocessors: Mapping[str, bytes]
     decoder: bytes
     workers: Workers
@@ -86,6 +88,7 @@ class Feed:
     def __post_init__(self) -> None:
         self._started: deque[tuple[_Needs, list[_Decode]]] = deque()
         self._largest = self._largest_span = 0
+        self._left = len(self.clips)
         self._pieces = (piece for group in self.clips for piece in self._split(group))
         self._top_up()
 
@@ -109,9 +112,24 @@ class Feed:
             group = list(chain.from_iterable(rest))
 
     def _top_up(self) -> None:
-        while len(self._started) < self._depth() and (requests := next(self._pieces, None)):
-            if wanted := [request for request in requests if request.wanted]:
-                self._started.append(self._start(wanted))
+        size = self._pieces_in_a_call()
+        depth = max(self._depth(), (self.workers.count + 2) * size if size > 1 else 0)
+        while len(self._started) + size <= depth and (pieces := list(islice(self._pieces, size))):
+            self._left -= len(pieces)
+            wanted = ([request for request in piece if request.wanted] for piece in pieces)
+            planned = [self._passes(requests) for requests in wanted if requests]
+            calls = (self._call(each) for _, passes in planned for each in passes)
+            results = iter(self.workers.submit_together(prepare_tracks, calls))
+            self._started += [
+                (needs, [(each, next(results)) for each in passes]) for needs, passes in planned
+            ]
+
+    def _pieces_in_a_call(self) -> int:
+        """Fewer toward the end, so that no worker is left with the rest."""
+        if not self._largest or not self.workers.count:
+            return 1
+        fair_share = self._left // (_PIECES_IN_A_CALL * self.workers.count)
+        return max(1, min(_PIECES_IN_A_CALL, _BYTES_IN_A_CALL // self._largest, fair_share))
 
     def _depth(self) -> int:
         """Enough to fill the next batch while the model runs, as far as memory allows."""
@@ -120,10 +138,10 @@ class Feed:
             return busy
         return max(busy, min(2 * (busy + self.batch_size), _BYTES_AHEAD // self._largest))
 
-    def _start(self, requests: Iterable[Request]) -> tuple[_Needs, list[_Decode]]:
+    def _passes(self, requests: Iterable[Request]) -> tuple[_Needs, list[_Pass]]:
         needs: _Needs = {}
         sources: dict[str, Source] = {}
-        passes: dict[tuple[Modality, str, bool], dict[Source, list[_TrackKey]]] = {}
+        passes: dict[tuple[Modality, str, bool], _Pass] = {}
         for request in requests:
             kind = request.kind
             for modality, source in request.item.media.items():
@@ -136,23 +154,20 @@ class Feed:
                     wanted = passes.setdefault((modality, file_id(source), source.span is None), {})
                     if key not in (keys := wanted.setdefault(sources.setdefault(key.content, source), [])):
                         keys.append(key)
-        decodes = []
-        for (modality, *_), wanted in passes.items():
-            preparations = {source: [key.preparation for key in keys] for source, keys in wanted.items()}
-            arguments = (modality, self.decoder, preparations)
-            decodes.append((wanted, self.workers.submit(next(iter(wanted)), prepare_tracks, *arguments)))
-        return needs, decodes
+        return needs, list(passes.values())
+
+    def _call(self, wanted: _Pass) -> tuple[Source, tuple[Any, ...]]:
+        first = next(iter(wanted))
+        preparations = {source: [key.preparation for key in keys] for source, keys in wanted.items()}
+        return first, (wanted[first][0].modality, self.decoder, preparations)
 
     def _collect(
         self, needs: _Needs, decodes: list[_Decode]
     ) -> tuple[dict[_TrackKey, PreparedTrack | ModelError], list[BadFile]]:
         tracks: dict[_TrackKey, PreparedTrack | ModelError] = {}
         bad_files = []
-        for wanted, call in decodes:
-            try:
-                results = call.result()
-            except MediaError as error:
-                results = [error] * len(wanted)
+        for wanted, wait in decodes:
+            results = [found] * len(wanted) if isinstance(found := wait(), MediaError) else found
             for (source, keys), result in zip(wanted.items(), results, strict=True):
                 if isinstance(result, MediaError):
                     hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]

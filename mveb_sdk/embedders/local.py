@@ -173,7 +173,7 @@ class LocalEmbedder:
         if not requests:
             return
         groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)
-        clips, decoder = (group for group in groups if group[0].clip), cloudpickle.dumps(self.decoder)
+        clips, decoder = [group for group in groups if group[0].clip], cloudpickle.dumps(self.decoder)
         batch_size = max(self.models[name].batch_size for name in self._loaded)
         for encoder in self._loaded.values():
             encoder.shares_memory = len(self._loaded) > 1

@@ -5,9 +5,7 @@ import os
 import stat
 from dataclasses import dataclass
 from functools import lru_cache
-from io import BufferedReader
 from pathlib import Path
-from typing import cast
 
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.frame_files import frame_files
@@ -61,7 +59,10 @@ def digest_of(source: Source) -> str:
         return hashlib.sha256(" ".join(["frames", *map(digest_of, source.frames())]).encode()).hexdigest()
     try:
         with source.open() as file:
-            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+            digest = hashlib.sha256()  # `file_digest` clears a buffer that costs more than a small file
+            while block := file.read(1 << 18):
+                digest.update(block)
+            return digest.hexdigest()
     except OSError as error:
         raise MediaError(f"{source.name}: cannot be read ({error.strerror}).") from None
 

@@ -31,7 +31,7 @@ def serve(parent: int) -> None:
             pickle.dump(reply, replies, protocol=5)
             replies.flush()
             del reply
-    except (EOFError, BrokenPipeError):
+    except (EOFError, ConnectionError):
         os._exit(0)
 
 

@@ -7,6 +7,7 @@ a crash has exactly one file to blame. Small files share a call, and are tried o
 
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from math import inf
 from typing import Any, Self, TypeVar
 
@@ -72,27 +74,40 @@ def run_bundle(function: Callable[..., T], bundle: Sequence[_Call]) -> list[T | 
     return [_result_or_fault(function, *arguments) for _, arguments in bundle]
 
 
+def _nth(future: Future[list[T]], nth: int) -> T:
+    return future.result()[nth]
+
+
 class WorkerLostError(MvebError):
     """A worker crashed, or was ended for taking too long."""
+
+
+def _channel() -> tuple[int, int]:
+    """Its reading and its writing end. On Linux, frames cost a third as much through a socket as a pipe."""
+    if sys.platform != "linux":
+        return os.pipe()
+    ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        end.setblocking(True)  # whatever default timeout the program has set
+    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 << 20)
+    return ours.detach(), theirs.detach()
 
 
 class Worker:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.timed_out, self._deadline = False, inf
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mveb_sdk.media.worker", str(os.getpid())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
-        )
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
-        if sys.platform == "linux":
-            import fcntl
-
-            with suppress(OSError):  # only a speed-up, and the kernel rations it
-                fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, 1 << 20)
+        reading, writing = _channel()
+        self._replies = open(reading, "rb")  # noqa: PTH123, SIM115
+        with open(writing, "wb") as theirs:  # noqa: PTH123
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "mveb_sdk.media.worker", str(os.getpid())],
+                stdin=subprocess.PIPE,
+                stdout=theirs,
+                env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
+            )
+        assert self._process.stdin
+        self._requests = self._process.stdin
         threading.Thread(target=self._watch, daemon=True).start()
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
@@ -155,6 +170,17 @@ class Workers:
         except MvebError as error:
             done.set_exception(error)
         return done
+
+    def submit_together(
+        self, function: Callable[..., T], calls: Iterable[_Call]
+    ) -> list[Callable[[], T | MediaError]]:
+        """Starts them all now. Each of the returned functions waits for one's result."""
+        if not self.count:
+            return [partial(_nth, self.submit(call[0], run_bundle, function, [call]), 0) for call in calls]
+        started = [
+            (len(each), self._pool().submit(self._call_all, function, each)) for each in bundles(calls)
+        ]
+        return [partial(_nth, future, nth) for size, future in started for nth in range(size)]
 
     def each(self, function: Callable[..., T], calls: Iterable[_Call]) -> Iterator[T | MediaError]:
         """In order, for each source and its arguments. For quick calls with small answers."""

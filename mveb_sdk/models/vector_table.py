@@ -147,6 +147,7 @@ class VectorTable:
                     own = _between(wanted, at, at + len(batch))
                     yield dict(zip(own.tolist(), _arrays(batch.column(0).take(own - at)), strict=True))
                     at += len(batch)
+        pa.default_memory_pool().release_unused()
 
 
 def _holds_vectors(kind: pa.DataType) -> bool:

@@ -63,11 +63,17 @@ class Corpus:
     """Documents to compare queries with.
 
     A matrix product rounds differently from one column to the next, so copies of a vector would not
-    tie. Each distinct vector is therefore scored once, and its copies share that score. A large corpus is
-    normalised a block at a time, so that its vectors are never held twice.
+    tie. Each distinct vector is therefore scored once, and its copies share that score. A large corpus
+    with few queries is normalised a block at a time, so that its vectors are not held twice.
     """
 
-    def __init__(self, vectors: Matrix, similarity: Similarity, order: Rows | None = None) -> None:
+    def __init__(
+        self,
+        vectors: Matrix,
+        similarity: Similarity,
+        order: Rows | None = None,
+        has_few_queries: bool = False,
+    ) -> None:
         """`order` gives each document's row of `vectors`."""
         self._vectors, self._similarity = vectors, similarity
         order = np.arange(len(vectors)) if order is None else order
@@ -77,8 +83,8 @@ class Corpus:
         digests = (blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
         self._copy_of = np.array([numbers.setdefault(digest, len(numbers)) for digest in digests])
         self._distinct = order[np.unique(self._copy_of, return_index=True)[1]]
-        is_small = len(numbers) * vectors.shape[1] <= _MOST_VALUES_COPIED
-        self._prepared = self._prepare(self._distinct) if is_small else None
+        self.saves_memory = has_few_queries and len(numbers) * vectors.shape[1] > _MOST_VALUES_COPIED
+        self._prepared = None if self.saves_memory else self._prepare(self._distinct)
 
     def __len__(self) -> int:
         return len(self._copy_of)
@@ -89,11 +95,11 @@ class Corpus:
         if rows is not None:
             wanted, copy_of = np.unique(self._copy_of[rows], return_inverse=True)
             return self._against(queries, self._prepare(self._distinct[wanted])).take(copy_of, axis=1)
-        scores, start = np.empty((len(queries), len(self._distinct)), np.float32), 0
-        for block in self._blocks(self._distinct) if self._prepared is None else [self._prepared]:
-            scores[:, start : start + len(block)] = self._against(queries, block)
-            start += len(block)
-        return scores.take(self._copy_of, axis=1) if start < len(self) else scores
+        if self._prepared is None:
+            scores = np.hstack([self._against(queries, block) for block in self._blocks(self._distinct)])
+        else:
+            scores = self._against(queries, self._prepared)
+        return scores.take(self._copy_of, axis=1) if len(self._distinct) < len(self) else scores
 
     def _blocks(self, rows: Rows) -> Iterator[Matrix]:
         step = max(1, _VALUES_IN_A_BLOCK // self._vectors.shape[1])

@@ -12,7 +12,8 @@ from mveb_sdk.families.common.similarity import Corpus, Rows, Scores
 
 Values = NDArray[np.float64]
 
-SCORES_PER_CHUNK = 1 << 22
+SCORES_PER_CHUNK = 1 << 24
+_FEW_QUERIES = 2048
 _QUERIES_PER_CHUNK = 512
 # Counting the scores above one document is far cheaper than sorting, until many documents are asked for.
 _MOST_TO_COUNT = 32
@@ -69,7 +70,8 @@ def score_ranking(
 ) -> Ranked:
     """Memory follows the vectors: only a chunk of the score matrix exists at a time."""
     everything = _Pool.of(document_ids)
-    corpus = Corpus(document_vectors, similarity, np.argsort(everything.columns(document_ids)))
+    order = np.argsort(everything.columns(document_ids))
+    corpus = Corpus(document_vectors, similarity, order, has_few_queries=len(queries) <= _FEW_QUERIES)
     ranks: list[float] = []
     best: list[str | None] = []
     event_precisions: list[float] = []
@@ -105,7 +107,8 @@ def score_ranking(
 
 def score_chunks(queries: Matrix, corpus: Corpus) -> Iterator[Scores]:
     """Bounds both the scores and the normalised copy of the queries."""
-    step = max(1, min(_QUERIES_PER_CHUNK, SCORES_PER_CHUNK // len(corpus)))
+    most = SCORES_PER_CHUNK // 8 if corpus.saves_memory else SCORES_PER_CHUNK
+    step = max(1, min(_QUERIES_PER_CHUNK, most // len(corpus)))
     return (corpus.scores(queries[start : start + step]) for start in range(0, len(queries), step))
 
 
