@@ -11,11 +11,11 @@ from mveb_sdk import get_tasks
 from mveb_sdk.tasks.task import Task
 
 CLIPS = {
-    "MSVDT2VRetrieval": 12, "MSVDV2TRetrieval": 12, "AVMemeExamT2VRetrieval": 12,
-    "AVMemeVideoClassification": 12,
-    "Kinetics700V": 36, "VALOR32KT2VRetrieval": 24, "VGGSoundV": 32, "Panda70MT2VRetrieval": 24,
-    "ActivityNetCaptionsT2VRetrieval": 28, "DiDeMoV2TRetrieval": 16, "VATEXT2VRetrieval": 16,
-    "RAVDESSVideoClustering": 16, "AudioCapsAVT2VRetrieval": 12, "BreakfastClassification": 12,
+    "MSVDT2VRetrieval": 36, "MSVDV2TRetrieval": 36, "AVMemeExamT2VRetrieval": 36,
+    "AVMemeVideoClassification": 36,
+    "Kinetics700V": 108, "VALOR32KT2VRetrieval": 72, "VGGSoundV": 96, "Panda70MT2VRetrieval": 72,
+    "ActivityNetCaptionsT2VRetrieval": 84, "DiDeMoV2TRetrieval": 48, "VATEXT2VRetrieval": 48,
+    "RAVDESSVideoClustering": 48, "AudioCapsAVT2VRetrieval": 36, "BreakfastClassification": 36,
 }  # fmt: skip
 """Tasks that share a data set share its clips."""
 

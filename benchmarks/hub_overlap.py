@@ -19,7 +19,8 @@ from typing import Any
 from benchmarks.harness import imports_done, in_fresh_process, timed
 from benchmarks.hub_data import CLIPS, distinct_clips, publish, write_split
 from benchmarks.hub_model import WaitingEncoder, seconds_of_mteb
-from mveb_sdk import ModelEntry, evaluate, get_tasks, hookimpl, read_video
+from mveb_sdk import ModelEntry, evaluate, get_tasks, hookimpl
+from mveb_sdk.media.decoders import PyAVDecoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
 
@@ -29,7 +30,8 @@ LARGE_TASK, LARGE_CLIPS = "Kinetics600V", 1000
 
 
 def _decode(path: Path) -> None:
-    read_video(path, WaitingEncoder.spec.sampling)
+    """As a run does, which skips the frames that it can."""
+    PyAVDecoder().decode(Source.of(path), [WaitingEncoder.spec.sampling])
 
 
 def _seconds_of_decoding(folder: Path) -> float:

@@ -6,6 +6,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ from mveb_sdk.runner.loading import Stage
 from mveb_sdk.runner.settings import Settings
 
 logger = logging.getLogger(__name__)
+_STAGES_AT_ONCE = 8
 
 
 def size_text(size: float) -> str:
@@ -58,7 +60,7 @@ def require_free_space(needs: Needs, settings: Settings, remedy: str) -> None:
 
 
 class Downloads:
-    """Yields each stage once its media is in. With a budget, that goes when the next stage is asked for."""
+    """Yields the stages whose media is in. With a budget, one at a time, and it goes before the next."""
 
     def __init__(self, stages: Sequence[Stage], settings: Settings, progress: Progress) -> None:
         self._stages, self._settings, self._progress = deque(stages), settings, progress
@@ -88,18 +90,20 @@ class Downloads:
             self._changed.notify_all()
         self._undo.close()
 
-    def __iter__(self) -> Iterator[Stage]:
+    def __iter__(self) -> Iterator[list[Stage]]:
+        most = 1 if self._settings.disk_budget_gb else _STAGES_AT_ONCE
         while self._stages:
-            stage = self._stages[0]
-            if self._unfinished[stage]:
+            if self._unfinished[self._stages[0]]:
                 with self._progress.phase("waiting for downloads"), self._changed:
                     self._changed.wait_for(lambda: not self._unfinished[self._stages[0]])
-            yield stage
-            for store in self._stores(stage):
-                store.drop_temporary()
-            with self._changed:
-                del self._held[self._stages.popleft()]
-                self._changed.notify_all()
+            arrived = list(takewhile(lambda stage: not self._unfinished[stage], list(self._stages)[:most]))
+            yield arrived
+            for stage in arrived:
+                for store in self._stores(stage):
+                    store.drop_temporary()
+                with self._changed:
+                    del self._held[self._stages.popleft()]
+                    self._changed.notify_all()
 
     def _stores(self, stage: Stage) -> list[ClipStore]:
         return (

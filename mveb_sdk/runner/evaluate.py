@@ -184,8 +184,8 @@ def _run_rank(
         overlaps = bool(workers.count) and not live_encoders(variants)
         scorer = undo.enter_context(Scorer(builder, decoder, settings, progress, overlaps))
         _work_off(plan, scorer)
-        for stage in downloads:
-            plan.add(loader.arrived(stage))
+        for arrived in downloads:
+            plan.add([job for stage in arrived for job in loader.arrived(stage)])
             _adopt_earlier_results(plan, builder, store, settings)
             plan.check()
             _work_off(plan, scorer)

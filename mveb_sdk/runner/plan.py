@@ -21,6 +21,7 @@ from mveb_sdk.runner.variants import Variant
 from mveb_sdk.tasks.task import Task, TaskData
 
 logger = logging.getLogger(__name__)
+_REQUESTS_FOR_A_WORKER = 128
 
 
 def reason_for(error: Exception) -> str:
@@ -146,13 +147,19 @@ class Plan:
     def _next_requests(self) -> list[Request]:
         """One task's, and whatever others need of the same clips, which are then decoded only once.
 
-        The task is the one with the most vectors in already, as finishing it frees them.
+        The task is the one with the most vectors in already, as finishing it frees them. A small one is
+        followed by the next, so that the workers do not run dry between them.
         """
-        task = max(self._jobs, key=lambda job: job.key_count - len(job.missing)).task
-        keys = (key for job in self._jobs if job.task is task for key in job.needed_keys())
-        own = [self._unanswered[key] for key in keys if key in self._unanswered]
-        others = [other for request in own for other in self._by_clip.pop(request.clip or "", ())]
-        return [r for r in dict.fromkeys([*own, *others]) if self._unanswered.get(r.key) is r]
+        requests: dict[Request, None] = {}
+        jobs = sorted(self._jobs, key=lambda job: len(job.missing) - job.key_count)
+        for task in {id(job.task): job.task for job in jobs}.values():
+            keys = (key for job in self._jobs if job.task is task for key in job.needed_keys())
+            own = [self._unanswered[key] for key in keys if key in self._unanswered]
+            others = [other for request in own for other in self._by_clip.pop(request.clip or "", ())]
+            requests |= {r: None for r in [*own, *others] if self._unanswered.get(r.key) is r}
+            if len(requests) >= _REQUESTS_FOR_A_WORKER * self._settings.worker_count:
+                break
+        return list(requests)
 
     def _draw(self, job: Job, problems: Iterable[Problem] | None = None) -> None:
         """Ask the job's problems what they need."""

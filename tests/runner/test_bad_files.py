@@ -79,6 +79,19 @@ def test_skip_bad_covers_a_file_that_fails_only_when_decoded(toy_clips, toy_trac
     assert run.scores == evaluate(Toy(), retrieval(toy_clips[:9]), workers=0).scores
 
 
+def test_a_crash_costs_only_its_own_clip_of_those_that_share_a_call(toy_folder, toy_trace, tmp_path):
+    clips = sorted(toy_folder.glob("*.mp4"))
+    fatal = shutil.copy(clips[6], tmp_path / "crash.mp4")
+    task = retrieval([*clips[:6], fatal, *clips[7:]])
+
+    run = evaluate(Toy(), task, decoder="tracing", skip_bad=True, workers=1)
+
+    decodes = [line for line in toy_trace("decode") if "crash" in str(line)]
+    assert (run.results["t2v"].record.left_out, len(decodes)) == ([str(fatal)], 3)
+    fatal.write_bytes(b"")
+    assert run.scores == evaluate(Toy(), task, skip_bad=True, workers=0).scores
+
+
 def test_damaged_and_soundless_clips_are_counted_cold_and_warm(toy_clips, toy_trace, tmp_path):
     silent = write_clip(tmp_path / "silent.mp4", moving_frames(seed=90))
     cut = write_clip(tmp_path / "cut.mkv", moving_frames(200, seed=91), tone_hz=300)
