@@ -16,7 +16,8 @@ import numpy as np
 from mveb_sdk.models.file_digests import digest_of_values
 from mveb_sdk.plugins.reads import is_library
 
-_MOST_VALUES, _DEEPEST = 10_000, 6
+_MOST_VALUES, _DEEPEST = 1000, 6
+_MOST_VALUES_IN_A_MODULE = 20_000
 
 
 class _AfterUse(NamedTuple):
@@ -46,29 +47,38 @@ def own_changes_ignored(modules: Iterable[str]) -> Iterator[None]:
 def _digest(module: str) -> str | None:
     if module not in sys.modules:
         return None
-    return digest_of_values(_attributes(sys.modules[module], module, _DEEPEST))
+    return digest_of_values(_Description(module).of_attributes(sys.modules[module], _DEEPEST))
 
 
-def _attributes(owner: object, module: str, depth: int) -> object:
-    held = getattr(owner, "__dict__", {})
-    return _described({k: v for k, v in held.items() if not k.startswith(("__", "_abc_"))}, module, depth)
+class _Description:
+    """The same in every process, so never an address or a set's order. It is made for each batch."""
 
+    def __init__(self, module: str) -> None:
+        self._module, self._left = module, _MOST_VALUES_IN_A_MODULE
 
-def _described(value: object, module: str, depth: int) -> object:
-    """The same in every process, so never an address or a set's order."""
-    if isinstance(value, int | float | str | bytes | PurePath | Enum | np.generic | None):
-        return value
-    if inspect.isfunction(value):
-        return value.__module__, value.__qualname__, value.__code__.co_firstlineno
-    if isinstance(value, np.ndarray) and value.size <= _MOST_VALUES and not value.dtype.hasobject:
-        return value.tobytes()
-    if depth and isinstance(value, dict | list | tuple | set | frozenset) and len(value) <= _MOST_VALUES:
-        members = list(value.items() if isinstance(value, dict) else value)
-        described = [_described(member, module, depth - 1) for member in members]
-        return sorted(map(ascii, described)) if isinstance(value, set | frozenset) else described
-    kind = value if inspect.isclass(value) else type(value)
-    is_own = kind.__module__ == module if value is kind else _holds_settings(value)
-    return kind.__qualname__, _attributes(value, module, depth) if depth and is_own else None
+    def of_attributes(self, owner: object, depth: int) -> object:
+        held = list(getattr(owner, "__dict__", {}).items())
+        return [(name, self._of(v, depth - 1)) for name, v in held if not name.startswith(("__", "_abc_"))]
+
+    def _of(self, value: object, depth: int) -> object:
+        self._left -= 1
+        if isinstance(value, int | float | str | bytes | PurePath | Enum | np.generic | None):
+            return value
+        if inspect.isfunction(value):
+            return value.__module__, value.__qualname__, value.__code__.co_firstlineno
+        if isinstance(value, np.ndarray) and value.size <= _MOST_VALUES and not value.dtype.hasobject:
+            return value.tobytes()
+        goes_deeper = depth > 0 and self._left > 0
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            if not goes_deeper or len(value) > _MOST_VALUES:
+                return len(value)
+            members = [
+                self._of(m, depth - 1) for m in list(value.items() if isinstance(value, dict) else value)
+            ]
+            return sorted(map(ascii, members)) if isinstance(value, set | frozenset) else members
+        kind = value if inspect.isclass(value) else type(value)
+        is_own = kind.__module__ == self._module if value is kind else _holds_settings(value)
+        return kind.__qualname__, self.of_attributes(value, depth) if goes_deeper and is_own else None
 
 
 def _holds_settings(value: object) -> bool:
