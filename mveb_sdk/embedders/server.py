@@ -35,7 +35,7 @@ class ServerEmbedder:
     def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         local, groups, under_way = self._local, group_by_clip(requests), set[Future[Outcome]]()
         feed = Feed(
-            (group for group in groups if group[0].clip), {self._name: cloudpickle.dumps(Packer())},
+            [group for group in groups if group[0].clip], {self._name: cloudpickle.dumps(Packer())},
             cloudpickle.dumps(local.decoder), local.workers, InputCache(), self._options.concurrency,
         )  # fmt: skip
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
