@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
+from mveb_sdk.cli.run_options import option
 from mveb_sdk.errors import UsageError
 
 if TYPE_CHECKING:
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def _option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Reading a folder")
+    return option("Reading a folder", text, *names)
 
 
 ColumnOption = Annotated[

@@ -101,9 +101,8 @@ def with_spans(
     if reach < 0.9 and _may_count_frames(table, headers):
         raise DataError(
             f"{table.title}: {quoted(headers[0])} and {quoted(headers[1])} may count frames or seconds. They "
-            f"are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. If "
-            f"they "
-            "are seconds, head them `start_s` and `end_s`. Otherwise divide them by the frame rate."
+            f"are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. "
+            "If they are seconds, head them `start_s` and `end_s`. Otherwise divide them by the frame rate."
         )
     if clipped:
         table.warn(f"{clipped} spans end a little after their file does, and are cut to it.")

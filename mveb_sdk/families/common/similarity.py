@@ -94,7 +94,9 @@ class Corpus:
         queries = _comparable(queries, self._similarity)
         if rows is not None:
             wanted, copy_of = np.unique(self._copy_of[rows], return_inverse=True)
-            return self._against(queries, self._prepare(self._distinct[wanted])).take(copy_of, axis=1)
+            held = self._prepared
+            documents = self._prepare(self._distinct[wanted]) if held is None else held[wanted]
+            return self._against(queries, documents).take(copy_of, axis=1)
         if self._prepared is None:
             scores = np.hstack([self._against(queries, block) for block in self._blocks(self._distinct)])
         else:
