@@ -59,7 +59,7 @@ def imports_done() -> Iterator[None]:
     from mveb_sdk.runner.settings import Settings
 
     _import_all(("sklearn.cluster", "sklearn.linear_model", "sklearn.metrics", "sklearn.model_selection"))
-    needed = ("torch", "mveb_sdk.media.video", "mveb_sdk.media.probe", "mveb_sdk.embedders.decoding")
+    needed = ("torch", "mveb_sdk.media.video.decode", "mveb_sdk.media.read", "mveb_sdk.embedders.decoding")
     with Workers(Settings().worker_count) as workers:
         for call in [workers.submit(Source.of(__file__), _import_all, needed) for _ in range(workers.count)]:
             call.result()

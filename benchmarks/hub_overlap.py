@@ -20,7 +20,7 @@ from benchmarks.harness import imports_done, in_fresh_process, timed
 from benchmarks.hub_data import CLIPS, distinct_clips, publish, write_split
 from benchmarks.hub_model import WaitingEncoder, seconds_of_mteb
 from mveb_sdk import ModelEntry, evaluate, get_tasks, hookimpl
-from mveb_sdk.media.decoders import PyAVDecoder
+from mveb_sdk.media.decoder import PyAVDecoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
 

@@ -12,14 +12,13 @@ import numpy as np
 
 from benchmarks.harness import KINETICS, MSRVTT, SHARED
 from mveb_sdk import Sampling, read_video
+from mveb_sdk.copies.fingerprinting import read_head
+from mveb_sdk.copies.fingerprints import CELLS, HeadFingerprint
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.copies.near_copies import find_near_copies
 from mveb_sdk.files import default_cache_dir
-from mveb_sdk.media.file_facts import FactStore
-from mveb_sdk.media.fingerprinting import read_opening
-from mveb_sdk.media.fingerprints import CELLS, Opening
-from mveb_sdk.media.inspector import Inspector
-from mveb_sdk.media.near_copies import find_near_copies
+from mveb_sdk.media.scanner import FactStore, FileScanner
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.survey import Survey
 from mveb_sdk.media.workers import Workers
 from tests.support.copies import reencode
 
@@ -66,7 +65,7 @@ def _decode(files: list[Source]) -> None:
         read_video(file, Sampling(num_frames=8), fast=True)
 
 
-def _sorting_seconds(real: list[Opening], count: int) -> float:
+def _sorting_seconds(real: list[HeadFingerprint], count: int) -> float:
     """The search less its decoding, on blends of real first frames."""
     generator, answers = np.random.default_rng(0), {}
     frames = np.stack([opening.thumbnails[0] for opening in real])
@@ -74,10 +73,10 @@ def _sorting_seconds(real: list[Opening], count: int) -> float:
         blend = generator.dirichlet([3, 3, 3]) @ frames[generator.choice(len(frames), 3, replace=False)]
         blend[:CELLS] += generator.normal(0, 4, CELLS)
         thumbnails = np.tile(blend.clip(0, 255).astype(np.uint8), (5, 1))
-        answers[Source.of(f"{number}.mp4")] = bytes(Opening(10.0, thumbnails, 256))
-    survey = Survey(Workers(0), None, None)
-    survey.ask = lambda question, _: answers if question.name.startswith("opening") else {}  # type: ignore
-    return cpu_seconds(find_near_copies, survey, list(answers), [])
+        answers[Source.of(f"{number}.mp4")] = bytes(HeadFingerprint(10.0, thumbnails, 256))
+    scanner = FileScanner(Workers(0), None, None)
+    scanner.ask = lambda probe, _: answers if probe.name.startswith("opening") else {}  # type: ignore
+    return cpu_seconds(find_near_copies, scanner, list(answers), [])
 
 
 def measure() -> dict[str, Any]:
@@ -92,9 +91,9 @@ def measure() -> dict[str, Any]:
             shares[name] = {"first_run": first / decoding[name], "later_run": later / decoding[name]}
         groups = _search(originals + copies, f"{scratch}/all")
     pairs = [one.path.stem == other.path.stem for group in groups for one, other in combinations(group, 2)]
-    openings = [read_opening(file) for file in sets[KINETICS.name] + sets[MSRVTT.name]]
+    heads = [read_head(file) for file in sets[KINETICS.name] + sets[MSRVTT.name]]
     return {
         "copies": len(copies), "found": sum(pairs), "false_pairs": len(pairs) - sum(pairs),
         "share_of_decoding": shares,
-        "seconds_without_decoding": {n: _sorting_seconds(openings, n) for n in (10_000, 100_000)},
+        "seconds_without_decoding": {n: _sorting_seconds(heads, n) for n in (10_000, 100_000)},
     }  # fmt: skip

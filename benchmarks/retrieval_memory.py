@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.harness import peak_bytes
 from mveb_sdk import ModelSpec, Sampling
 from mveb_sdk.data.item import Item
-from mveb_sdk.families.common.ranking import RankingProblem
 from mveb_sdk.families.problem import Scored
+from mveb_sdk.families.scoring.ranking import RankingProblem
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, TaskResult
 from mveb_sdk.results.writing import write_result

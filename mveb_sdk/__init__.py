@@ -33,18 +33,16 @@ from mveb_sdk.plugins.hooks import hookimpl
 if TYPE_CHECKING:
     from mveb_sdk.data.item import Item
     from mveb_sdk.encoders.dispatch import Matrix, embed
-    from mveb_sdk.families.common.probes import folds
-    from mveb_sdk.families.common.subsets import RowProblem
     from mveb_sdk.families.definition import Definition
-    from mveb_sdk.families.family import Family
+    from mveb_sdk.families.family import Family, Offer, Roles
     from mveb_sdk.families.metric import Metric
-    from mveb_sdk.families.problem import Prediction, Problem, Scored
-    from mveb_sdk.families.roles import Offer, Roles
-    from mveb_sdk.families.tables import TaskTables
+    from mveb_sdk.families.problem import Prediction, Problem, RowProblem, Scored
+    from mveb_sdk.families.reading.tables import TaskTables
+    from mveb_sdk.families.scoring.probes import folds
+    from mveb_sdk.lookup import get_model, load_model
     from mveb_sdk.media.decoder import Decoder
     from mveb_sdk.media.read import read_audio, read_video
     from mveb_sdk.media.source import Source
-    from mveb_sdk.models.lookup import get_model, load_model
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.export import export_vectors
     from mveb_sdk.runner.run import Run, TasksFailedError
@@ -63,15 +61,15 @@ _IMPORTED_ON_USE = {
     "Item": "data.item",
     "Matrix": "encoders.dispatch",
     "Metric": "families.metric",
-    "Offer": "families.roles",
+    "Offer": "families.family",
     "Prediction": "families.problem",
     "Problem": "families.problem",
-    "Roles": "families.roles",
-    "RowProblem": "families.common.subsets",
+    "Roles": "families.family",
+    "RowProblem": "families.problem",
     "Scored": "families.problem",
     "Source": "media.source",
     "Task": "tasks.task",
-    "TaskTables": "families.tables",
+    "TaskTables": "families.reading.tables",
     "table_tasks": "tasks.folder",
     "read_task_file": "tasks.catalogue",
     "Evaluator": "training.evaluator",
@@ -81,12 +79,12 @@ _IMPORTED_ON_USE = {
     "evaluate": "runner.evaluate",
     "evaluate_many": "runner.evaluate",
     "export_vectors": "runner.export",
-    "folds": "families.common.probes",
+    "folds": "families.scoring.probes",
     "folder_tasks": "tasks.folder",
     "get_benchmark": "tasks.lookup",
-    "get_model": "models.lookup",
+    "get_model": "lookup",
     "get_tasks": "tasks.lookup",
-    "load_model": "models.lookup",
+    "load_model": "lookup",
     "read_audio": "media.read",
     "read_video": "media.read",
 }

@@ -19,7 +19,7 @@ FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 logger = logging.getLogger(__name__)
 
 
-class Schema(NamedTuple):
+class Layout(NamedTuple):
     format: int
     tables: str
     """Statements that add whatever an earlier format lacks."""
@@ -28,7 +28,7 @@ class Schema(NamedTuple):
     cost_of_a_fault: str
 
 
-def connect(path: Path, schema: Schema) -> sqlite3.Connection:
+def connect(path: Path, schema: Layout) -> sqlite3.Connection:
     # The rollback journal, unlike WAL, also works on network drives and in read-only folders.
     path.parent.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
@@ -54,7 +54,7 @@ def connect(path: Path, schema: Schema) -> sqlite3.Connection:
 class Database:
     """It opens at its first use. With no path, it holds nothing."""
 
-    def __init__(self, path: Path | None, schema: Schema, limit_bytes: float) -> None:
+    def __init__(self, path: Path | None, schema: Layout, limit_bytes: float) -> None:
         self._path, self._schema, self._limit_bytes = path, schema, limit_bytes
         self._connection: sqlite3.Connection | None = None
         self._can_write = True

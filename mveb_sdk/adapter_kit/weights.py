@@ -13,7 +13,7 @@ from huggingface_hub import snapshot_download
 
 from mveb_sdk.encoders import LoadOptions, ModelSpec
 from mveb_sdk.errors import ModelError
-from mveb_sdk.models.lookup import get_model
+from mveb_sdk.lookup import get_model
 from mveb_sdk.models.model_files import cached_file, find_file
 
 logger = logging.getLogger(__name__)

@@ -1,17 +1,34 @@
-"""Labels that a model's vectors speak against.
+"""Labels that a model's vectors speak against, found by a task that shares a run's decoding and cache.
 
 A clip's evidence for a class is its likeness to the class's other clips, and to the class's text. The weight
 of each, and the share of wrong labels, are fitted to the labels. So a model that knows nothing doubts none.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
+
+from mveb_sdk.audit.findings import Finding, ListedClip
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.clips import connected
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders import Modality, ModelSpec, ProtocolName, Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.reading.class_texts import TemplateKeys
+from mveb_sdk.families.scoring.similarity import Corpus
+from mveb_sdk.families.scoring.trec import score_chunks
+from mveb_sdk.results.record import TaskResult
+from mveb_sdk.tasks.task import Task, TaskData
 
 Scores = NDArray[np.float32]
 
@@ -92,3 +109,95 @@ def _likeness_to_classes(
             rest = sums[label] - shares[own].sum(0)
             likeness[rows, label] = has_peers[own[0]] * (points[rows] @ rest) / (np.linalg.norm(rest) or 1)
     return likeness, has_peers
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LabelProblem(Problem):
+    """Its predictions are the suspects."""
+
+    items: Mapping[int, Item]
+    """By position among the folder's clips, as are `labels` and `groups`."""
+    labels: Mapping[int, str]
+    groups: Mapping[int, int]
+    class_texts: Mapping[str, str]
+
+    def _classes(self) -> list[str]:
+        return sorted({self.labels[number] for number in self.items})
+
+    def sides(self) -> Mapping[str, Sequence[Item]]:
+        if len(classes := self._classes()) < 2:
+            raise DataError("it takes two classes to check labels.")
+        texts = (
+            {"document": [Item(text=self.class_texts[name]) for name in classes]} if self.class_texts else {}
+        )
+        return {"query": list(self.items.values()), **texts}
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        numbers, classes, text_scores = list(self.items), self._classes(), None
+        if self.class_texts:
+            text_scores = np.vstack(
+                list(score_chunks(vectors["query"], Corpus(vectors["document"], similarity)))
+            )
+        positions = {name: position for position, name in enumerate(classes)}
+        labels = [positions[self.labels[number]] for number in numbers]
+        found = [
+            Prediction(
+                str(numbers[row]), self.items[numbers[row]], classes[labels[row]], classes[other], doubt
+            )
+            for row, other, doubt in suspects(
+                vectors["query"].astype(np.float32), labels, [self.groups[n] for n in numbers], text_scores
+            )
+        ]
+        return Scored({main_score: 1 - len(found) / len(numbers)}, found)
+
+    def limited(self, size: int, seed: int) -> Self:
+        return self
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        return replace(self, items={number: item for number, item in self.items.items() if not is_bad(item)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LabelTask(Task):
+    problem: _LabelProblem
+
+    def load(self, protocol: ProtocolName, cache_dir: Path, inspector: Inspector | None = None) -> TaskData:
+        return TaskData([self.problem])
+
+
+def label_task(
+    tasks: Sequence[Task], spec: ModelSpec, clips: Sequence[ListedClip], repeats: Sequence[Finding]
+) -> Task | None:
+    """After the folder's zero-shot task, or else its classification. `None` if the model can run neither."""
+    able = [task for task in tasks if not task.skip_reason(spec)]
+    pattern = next(
+        (t for family in ("zero_shot", "classification") for t in able if t.family == family), None
+    )
+    if pattern is None:
+        return None
+    labels = {number: clip.label for number, clip in enumerate(clips) if clip.label}
+    names, texts = sorted(set(labels.values())), {}
+    if isinstance(pattern.definition, TemplateKeys):
+        with suppress(DataError):  # labels that cannot be put into words
+            texts = dict(zip(names, map(str.strip, pattern.definition.texts(names)), strict=True))
+    links: list[tuple[Hashable, Hashable]] = [(clip, clip.source.whole) for clip in clips]
+    links += [(clip, clip.group) for clip in clips if clip.group]
+    roots = connected([*links, *((clip, each.clips[0]) for each in repeats for clip in each.clips)])
+    firsts: dict[Hashable, int] = {}
+    media: list[Modality] = list(pattern.definition.input_columns)
+    problem = _LabelProblem(
+        items={number: Item(**dict.fromkeys(media, clips[number].source)) for number in labels},  # type: ignore[arg-type]
+        labels=labels,
+        groups={number: firsts.setdefault(roots[clips[number]], number) for number in labels},
+        class_texts=texts,
+    )
+    own = {field.name: getattr(pattern, field.name) for field in fields(Task)}
+    return replace(_LabelTask(**own, problem=problem), name=f"{pattern.suite}.label-check")
+
+
+def label_findings(result: TaskResult, clips: Sequence[ListedClip]) -> list[Finding]:
+    return [
+        Finding("label", own, own, suggested=str(suspect.predicted), doubt=round(suspect.score, 4))
+        for suspect in result.entries[0].scored.predictions
+        for own in [[clips[int(suspect.id)]]]
+    ]

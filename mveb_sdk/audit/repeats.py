@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product, takewhile
 from typing import NamedTuple
 
-from mveb_sdk.audit.clips import ListedClip
-from mveb_sdk.audit.finding import Finding
-from mveb_sdk.audit.overlaps import LEAST_SECONDS, REEL, Overlap, find_overlaps
-from mveb_sdk.data.groups import connected
-from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.audit.findings import Finding, ListedClip
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.copies.overlaps import FULL_FINGERPRINT, LEAST_SECONDS, Overlap, find_overlaps
+from mveb_sdk.data.clips import connected
 from mveb_sdk.media.source import Source, Span
 
 _MOST_TRIMMED_FROM_A_COPY = 0.5
@@ -32,13 +31,15 @@ class _Meeting(NamedTuple):
 def find_repeats(clips: Sequence[ListedClip], inspector: Inspector) -> tuple[list[Finding], list[ListedClip]]:
     """The copies and overlaps, and the clips whose frames could not be searched."""
     files = list(dict.fromkeys(clip.source.whole for clip in clips))
-    # A cover picture with other sound is no copy. Moving pictures with other sound are found by their reels.
+    # A cover picture with other sound is no copy. Moving pictures with other sound are found by their full fingerprints.
     groups = [*inspector.copies(files), *inspector.near_copies(files, with_sound=True)]
     roots = connected((file, group[0]) for group in groups for file in group)
     firsts: dict[object, Source] = {}
     first_of = {file: firsts.setdefault(roots.get(file, file), file) for file in files}
-    reels = inspector.survey.ask(REEL, (file for file in firsts.values() if not file.is_folder))
-    overlaps, seconds = find_overlaps(inspector.survey, reels)
+    fingerprints = inspector.scanner.ask(
+        FULL_FINGERPRINT, (file for file in firsts.values() if not file.is_folder)
+    )
+    overlaps, seconds = find_overlaps(inspector.scanner, fingerprints)
 
     stretches: dict[Source, dict[Span, _Stretch]] = {file: {} for file in firsts.values()}
     for clip in clips:
@@ -48,7 +49,7 @@ def find_repeats(clips: Sequence[ListedClip], inspector: Inspector) -> tuple[lis
     in_order = {file: [own[span] for span in sorted(own)] for file, own in stretches.items()}
     meetings = [meeting for own in in_order.values() for meeting in _within_a_file(own)]
     meetings += [meeting for overlap in overlaps for meeting in _between_files(overlap, in_order)]
-    unsearched = [clip for clip in clips if first_of[clip.source.whole] not in reels]
+    unsearched = [clip for clip in clips if first_of[clip.source.whole] not in fingerprints]
     return _findings([stretch for own in in_order.values() for stretch in own], meetings), unsearched
 
 

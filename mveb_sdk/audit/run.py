@@ -7,33 +7,32 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
-from mveb_sdk.audit.clips import listed_clips
-from mveb_sdk.audit.files import (
+from mveb_sdk.audit.findings import Audit, listed_clips
+from mveb_sdk.audit.labels import label_findings, label_task
+from mveb_sdk.audit.output import (
     ALL_TABLE,
     PAGE,
     REPEATS_TABLE,
     check_replaceable,
     exclusion_table,
+    render_page,
     write_files,
 )
-from mveb_sdk.audit.label_task import label_findings, label_task
-from mveb_sdk.audit.outcome import Audit
-from mveb_sdk.audit.page import render_page
 from mveb_sdk.audit.repeats import find_repeats
-from mveb_sdk.data.faults import some
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.paths import printable
-from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import DataError, UsageError
-from mveb_sdk.media.file_facts import FactStore
-from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.scanner import FactStore
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.progress import Progress
 from mveb_sdk.runner.evaluate import KeptBetweenRuns, evaluate_variants
 from mveb_sdk.runner.run import Run, TasksFailedError, describe_failures
 from mveb_sdk.runner.settings import Options, Settings
 from mveb_sdk.runner.variants import Variant, build_variants
 from mveb_sdk.tasks.folder import folder_root, folder_tasks
 from mveb_sdk.tasks.task import Task
+from mveb_sdk.wording import some
 
 logger = logging.getLogger(__name__)
 

@@ -1,16 +1,23 @@
-"""What `evaluate` prints at its end."""
+"""What `evaluate` prints: its plan for --dry-run, and its scores at the end."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from statistics import fmean
 
 from mveb_sdk.cli.output import print_json, print_lines, print_table, say
-from mveb_sdk.cli.side_runs import show_side_runs
+from mveb_sdk.lookup import get_model
+from mveb_sdk.results.record import Scale
+from mveb_sdk.runner.downloads import size_text
+from mveb_sdk.runner.estimate import Estimate, estimates
 from mveb_sdk.runner.run import Run, describe_failures
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.task import Task
 
 _SECONDS_WORTH_NAMING = 0.05
 _MOST_SKIPPED_LISTED = 5
+_Plan = Mapping[str, Estimate | str]
+"""By task, its estimate or why it is skipped."""
 
 
 def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None:
@@ -121,3 +128,73 @@ def _say_cost(runs: Sequence[Run]) -> None:
     named = [longest, *(phase for phase in others if phase[1] > _SECONDS_WORTH_NAMING)]
     limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
     say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")
+
+
+def show_side_runs(main: Run, others: Sequence[Run]) -> None:
+    columns = ["Experiment", "Tasks", "Mean", "Main run", "Note"]
+    print_table(columns, [_side_row(main, run) for run in others], "Beside it, on the tasks that both have")
+
+
+def _side_row(main: Run, run: Run) -> list[object]:
+    apart = (f"{key}={value}" for key, value in run.experiment.items() if main.experiment.get(key) != value)
+    scales = {task: result.record.scale for task, result in run.results.items() if task in main.results}
+    tasks = [task for task, scale in scales.items() if scale.is_standard] or list(scales)[:1]
+    scale = scales[tasks[0]] if len(tasks) == 1 else Scale()
+    means = [scale.text(fmean(each.scores[t] for t in tasks), 2) if tasks else None for each in (run, main)]
+    reasons = [reason for task, reason in run.skipped.items() if task not in main.skipped]
+    notes = [f"{reasons.count(reason)} skipped: {reason}" for reason in dict.fromkeys(reasons)]
+    failed = [f"{len(run.failed)} failed"] if run.failed else []
+    return [", ".join(apart), len(tasks), *means, "; ".join([*failed, *notes])]
+
+
+def show_dry_run(models: Sequence[str], tasks: Sequence[Task], settings: Settings, as_json: bool) -> None:
+    plans = {name: _plan(name, tasks, settings) for name in models}
+    faults = (each.fault for plan in plans.values() for each in plan.values() if isinstance(each, Estimate))
+    for fault in dict.fromkeys(filter(None, faults)):
+        say(f"Some sizes are unknown: {fault}", style="yellow")
+    if as_json:
+        print_json(
+            [_described_plan(name, task, plan[task.name]) for name, plan in plans.items() for task in tasks]
+        )
+        return
+    for name, plan in plans.items():
+        amounts = {t.name: _amounts(t, each) for t in tasks if isinstance(each := plan[t.name], Estimate)}
+        rows = [
+            [t.name, *_cells(amounts[t.name]), ""]
+            if t.name in amounts
+            else [t.name, None, None, None, None, f"skipped: {plan[t.name]}"]
+            for t in tasks
+        ]
+        on_hub = [amounts[t.name] for t in tasks if t.name in amounts and t.revision(settings.protocol)]
+        totals = [
+            sum(own[nth] or 0 for own in amounts.values())
+            if all(own[nth] is not None for own in on_hub)
+            else None
+            for nth in range(4)
+        ]
+        rows.append([f"{len(amounts)} of {len(tasks)} tasks", *_cells(totals), ""])
+        print_table(["Task", "New clips", "Hours", "To fetch", "To keep", "Note"], rows, name)
+
+
+def _plan(model: str, tasks: Sequence[Task], settings: Settings) -> _Plan:
+    spec = get_model(model).spec
+    skipped = {task.name: reason for task in tasks if (reason := task.skip_reason(spec))}
+    able = [task for task in tasks if task.name not in skipped]
+    return {**skipped, **{t.name: each for t, each in zip(able, estimates(able, settings), strict=True)}}
+
+
+def _described_plan(model: str, task: Task, planned: Estimate | str) -> dict[str, object]:
+    skipped, estimate = (planned, Estimate()) if isinstance(planned, str) else (None, planned)
+    whole = {"clips": task.clips, "video_seconds": task.video_seconds}
+    return {"model": model, "name": task.name, "skipped": skipped, **whole, **asdict(estimate)}
+
+
+def _amounts(task: Task, estimate: Estimate) -> list[float | None]:
+    seconds = (estimate.new_clips or 0) * (task.video_seconds or 0) / (task.clips or 1)
+    return [estimate.new_clips, seconds, estimate.fetch_bytes, estimate.keep_bytes]
+
+
+def _cells(amounts: Sequence[float | None]) -> list[object]:
+    clips, seconds, *sizes = amounts
+    hours = f"{seconds / 3600:.1f}" if seconds else None
+    return [clips, hours, *(None if size is None else size_text(size) for size in sizes)]

@@ -1,18 +1,23 @@
-"""What people write into one cell."""
+"""What people write into a cell or a header."""
 
 import ast
 import json
 import math
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
+
+from mveb_sdk.errors import DataError
 
 _PADDING = " \t\n\r\v\f\xa0\u2007\u202f\u3000\u200b\ufeff"
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _STARTS_A_STRUCTURE = re.compile(r"""\[\s*[\[{'"]|\{\s*(['"]|\w+\s*:)|\(\s*(['"]).*\2\s*,.*\)$""", re.DOTALL)
+_FIELD = re.compile(r"\{([^{}:]+)(?::([^{}]*))?\}")
 
 
 def tidy(text: str) -> str:
@@ -76,3 +81,41 @@ def seconds(text: str) -> float | None:
     if not clock:
         return number(text)
     return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
+
+
+@lru_cache(maxsize=1024)
+def column_key(header: str) -> str:
+    """The same for `file_name`, `File Name` and `FileName`."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def one_slip_apart(typed: str, meant: str) -> bool:
+    """Whether one letter was added, dropped, changed, or swapped with the next."""
+    typed, meant = column_key(typed), column_key(meant)
+    start = next((i for i, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b), None)
+    if start is None:
+        return abs(len(typed) - len(meant)) == 1
+    a, b = typed[start:], meant[start:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
+
+
+def pattern_fields(name: str) -> list[str]:
+    """The headers that a pattern names. Empty for a plain header."""
+    return [field[1] for field in _FIELD.finditer(name)]
+
+
+def fill_pattern(pattern: str, texts_of: Callable[[str], Sequence[str]]) -> list[str]:
+    columns = {header: texts_of(header) for header in pattern_fields(pattern)}
+
+    def filled(field: re.Match[str], row: int) -> str:
+        text = columns[field[1]][row]
+        if not field[2]:
+            return text
+        if not (width := re.fullmatch(r"0(\d\d?)d?", field[2])):
+            raise DataError(
+                f"In the pattern {pattern!r}, write a field as {{header}}, or padded as {{header:06d}}."
+            )
+        return (text if (whole := whole_number(text)) is None else str(whole)).zfill(int(width[1]))
+
+    size = len(next(iter(columns.values())))
+    return [_FIELD.sub(lambda field, row=row: filled(field, row), pattern) for row in range(size)]  # type: ignore[misc]

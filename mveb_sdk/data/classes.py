@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from mveb_sdk.data.faults import quoted, refuse
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import column_key
 from mveb_sdk.data.table import BLANK, Table
+from mveb_sdk.wording import quoted, refuse
 
 UNLABELLED = "-1"
 
@@ -84,7 +84,7 @@ def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
                 f"them by "
                 "';' and name the column `tags`."
             )
-    table.irregular(faults)
+    table.reject_or_warn(faults)
 
 
 def _plain(label: str) -> str:

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mveb_sdk.data.card import TABLE_SUFFIXES, Config
-from mveb_sdk.data.cells import tidy_cell
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import column_key, tidy_cell
 from mveb_sdk.data.paths import suffix
-from mveb_sdk.data.pieces import Piece, Reach
+from mveb_sdk.data.references import Piece, Reach
 from mveb_sdk.data.table import Column, Place, Table, Usage
 from mveb_sdk.data.text_tables import Reading, read_text_table
 from mveb_sdk.errors import DataError
@@ -76,7 +75,7 @@ class Dataset(ABC):
     def read(self, files: Sequence[str], title: str, reading: Reading) -> Table:
         """The rows of one split."""
         if suffix(files[0]) == ".parquet":
-            from mveb_sdk.data.parquet import ParquetFiles
+            from mveb_sdk.data.parquet.columns import ParquetFiles
 
             stored = ParquetFiles(title, files, self, can_wait=reading.as_written)
             columns = [

@@ -6,15 +6,14 @@ from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING
 
-from mveb_sdk.data.cells import seconds, whole_number
-from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import column_key, seconds, whole_number
 from mveb_sdk.data.table import Table
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source, Span
+from mveb_sdk.wording import quoted, refuse, some
 
 if TYPE_CHECKING:
-    from mveb_sdk.media.inspector import Inspector
+    from mveb_sdk.copies.inspector import Inspector
 
 _BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
 _AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import column_key
 from mveb_sdk.data.table import BLANK, Table, Usage
 from mveb_sdk.errors import DataError
+from mveb_sdk.wording import quoted, refuse, some
 
 ALL = "all"
 """In place of a split's name: every row."""
@@ -60,7 +60,7 @@ def rows_of_split(
     read = {split_name(name) for name in (wanted, also_read) if name}
     refuse([table.fault(column, row, BLANK) for row, word in enumerate(words) if not word])
     splits = [split_name(word or "") for word in words]
-    table.irregular([
+    table.reject_or_warn([
         f"{place}: unknown split {quoted(split)}. Write 'train', 'val' or 'test'."
         for place, split in zip(table.places, splits, strict=True)
         if not usual_split(split) and split not in read

@@ -1,17 +1,18 @@
 """The steps that a task can apply to its data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from mveb_sdk.data.classes import class_order, row_classes
-from mveb_sdk.data.faults import some
-from mveb_sdk.data.subsample import stratified_subsample
 from mveb_sdk.data.table import Column, Table
 from mveb_sdk.errors import DataError
+from mveb_sdk.wording import some
 
 
 class Block(BaseModel):
@@ -115,3 +116,30 @@ Step = Annotated[
     StratifiedSubsample | DropClass | FirstRowPerValue | Head | ConcatText | Join | SwapSides | DropDocuments,
     Field(discriminator="op"),
 ]
+
+
+def stratified_subsample(classes: Sequence[int], keep: int, seed: int) -> list[int]:
+    generator = np.random.default_rng(seed)
+    _, members, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    dropped = _apportion(counts, len(classes) - keep, generator)
+    kept = _apportion(counts - dropped, keep, generator)
+    dropped_rows: list[int] = []
+    kept_rows: list[int] = []
+    for number, count in enumerate(counts):
+        rows = np.flatnonzero(members == number)[generator.permutation(count)].tolist()
+        dropped_rows += rows[: dropped[number]]
+        kept_rows += rows[dropped[number] :][: kept[number]]
+    generator.permutation(dropped_rows)  # unused, but it moves the generator on
+    return [int(row) for row in generator.permutation(kept_rows)]
+
+
+def _apportion(counts: NDArray[np.intp], total: int, generator: np.random.Generator) -> NDArray[np.int64]:
+    exact = total * counts / counts.sum()
+    shares: NDArray[np.int64] = np.floor(exact).astype(np.int64)
+    fractions = exact - shares
+    for fraction in np.unique(fractions)[::-1]:
+        if (missing := total - int(shares.sum())) == 0:
+            break
+        tied = np.flatnonzero(fractions == fraction)
+        shares[generator.choice(tied, size=min(len(tied), missing), replace=False)] += 1
+    return shares

@@ -9,14 +9,20 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any, Protocol, Self, TypeVar
 
-from mveb_sdk.data.cells import as_text, tidy_cell, written_structure
-from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.headers import column_key, one_slip_apart
+from mveb_sdk.data.cells import (
+    as_text,
+    column_key,
+    fill_pattern,
+    one_slip_apart,
+    pattern_fields,
+    tidy_cell,
+    written_structure,
+)
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.patterns import fill_pattern, pattern_fields
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source
+from mveb_sdk.wording import quoted, refuse, some
 
 logger = logging.getLogger(__name__)
 
@@ -199,7 +205,7 @@ class Table:
     def fault(self, name: str, row: int, message: str) -> str:
         return f"{self.column(name).places[row]}: {self.column(name).header!r} {message}"
 
-    def irregular(self, faults: Sequence[str]) -> None:
+    def reject_or_warn(self, faults: Sequence[str]) -> None:
         """Refuse what is probably a mistake, unless untidy rows are kept."""
         if not self.keeps_untidy_rows:
             refuse(faults)
@@ -294,7 +300,7 @@ class Table:
         ])  # fmt: skip
         blanks = [self.fault(name, row, BLANK) for row, cell in enumerate(cells) if cell is None]
         # mteb embeds a row of several parts without the one that it lacks.
-        (self.irregular if is_one_of_several and any(cells) else refuse)(blanks)
+        (self.reject_or_warn if is_one_of_several and any(cells) else refuse)(blanks)
         names = [(cell, place) for cell, place in zip(cells, places, strict=True) if isinstance(cell, str)]
         located = iter(self.media.locate(names))
         return [next(located) if isinstance(cell, str) else cell for cell in cells]
@@ -310,7 +316,7 @@ class Table:
 
     def distinct_texts(self, name: str) -> list[str]:
         texts, first_rows = self.texts(name), dict[str, int]()
-        self.irregular([
+        self.reject_or_warn([
             self.fault(name, row, f"repeats {quoted(text)}.")
             for row, text in enumerate(texts)
             if first_rows.setdefault(text, row) != row

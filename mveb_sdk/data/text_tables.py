@@ -11,12 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mveb_sdk.data.cells import as_text, tidy, tidy_cell
-from mveb_sdk.data.faults import quoted, refuse, some
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import as_text, column_key, pattern_fields, tidy, tidy_cell
 from mveb_sdk.data.paths import MEDIA_SUFFIXES, suffix
-from mveb_sdk.data.patterns import pattern_fields
 from mveb_sdk.errors import DataError
+from mveb_sdk.wording import quoted, refuse, some
 
 MAX_BYTES = 128 * 2**20
 MAX_LINES = 2_000_000

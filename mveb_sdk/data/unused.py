@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mveb_sdk.data.cells import as_text
-from mveb_sdk.data.faults import some
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import as_text, column_key
 from mveb_sdk.data.paths import MEDIA_SUFFIXES, entries, files_under, suffix
 from mveb_sdk.data.table import Table, Usage
+from mveb_sdk.wording import some
 
 _EXAMPLES = 5
 _NAMES_A_SOURCE = re.compile(

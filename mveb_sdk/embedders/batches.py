@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from mveb_sdk.embedders.embedder import Embedded, Embedding, Failure, InputKind, Key, Outcome
+from mveb_sdk.embedders.embedder import Answer, Embedded, Embedding, Failure, InputKind, Key
 from mveb_sdk.embedders.feed import ModelInput
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output
 from mveb_sdk.errors import ModelError
-from mveb_sdk.models.live import Call
+from mveb_sdk.models.live.borrowing import Call
 
 _BATCHES_TO_CHOOSE_FROM = 4
 _BYTES_IN_A_BATCH = 1 << 30
@@ -85,10 +85,10 @@ class BatchEncoder:
         self._waiting: dict[InputKind, list[ModelInput]] = defaultdict(list)
         self._free_bytes = limit_bytes
         self._widths: dict[tuple[InputKind, str | None], int] = {}
-        self._in_flight: Iterator[Outcome] = iter(())
+        self._in_flight: Iterator[Answer] = iter(())
         self.shares_memory = False
 
-    def add(self, item: ModelInput, is_last: bool) -> Iterator[Outcome]:
+    def add(self, item: ModelInput, is_last: bool) -> Iterator[Answer]:
         """`is_last` says that no more of its kind will come before `finish`."""
         kind = item.request.kind
         waiting, size = self._waiting[kind], self._batch_sizes[kind]
@@ -104,24 +104,24 @@ class BatchEncoder:
             if spread == 0 or len(waiting) >= _BATCHES_TO_CHOOSE_FROM * size or self._free_bytes < 0:
                 yield from self._take(kind, start)
 
-    def finish(self) -> Iterator[Outcome]:
+    def finish(self) -> Iterator[Answer]:
         """Some inputs still wait for batch-mates that failed or were cancelled."""
         for kind in self._waiting:
             yield from self._drain(kind)
         yield from self._in_flight
 
-    def _drain(self, kind: InputKind) -> Iterator[Outcome]:
+    def _drain(self, kind: InputKind) -> Iterator[Answer]:
         while self._waiting[kind]:
             yield from self._take(kind, 0)
 
-    def _take(self, kind: InputKind, start: int) -> Iterator[Outcome]:
+    def _take(self, kind: InputKind, start: int) -> Iterator[Answer]:
         waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind])
         batch, waiting[rows] = waiting[rows], []
         self._free_bytes += sum(item.size for item in batch)
         if wanted := [item for item in batch if item.request.wanted]:
             yield from self._run(wanted)
 
-    def _run(self, batch: list[ModelInput]) -> Iterator[Outcome]:
+    def _run(self, batch: list[ModelInput]) -> Iterator[Answer]:
         """A GPU's vectors are collected one batch late, so that it computes while the next is copied."""
         started = time.perf_counter()
         try:
@@ -141,7 +141,7 @@ class BatchEncoder:
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
         yield from self._retry(batch, reason, ran_out)
 
-    def _retry(self, batch: list[ModelInput], reason: str, ran_out: bool) -> Iterator[Outcome]:
+    def _retry(self, batch: list[ModelInput], reason: str, ran_out: bool) -> Iterator[Answer]:
         if len(batch) == 1 and ran_out and self.shares_memory:
             raise CrowdedError(self._name)
         if len(batch) == 1:
@@ -155,9 +155,7 @@ class BatchEncoder:
         for start in range(0, len(batch), size):
             yield from self._run(batch[start : start + size])
 
-    def _collect(
-        self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float
-    ) -> Iterator[Outcome]:
+    def _collect(self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float) -> Iterator[Answer]:
         started = time.perf_counter()
         returned, matrices = fetch(), dict[str | None, Matrix]()
         broken: list[Failure] = []

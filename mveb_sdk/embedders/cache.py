@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mveb_sdk.database import connect
-from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Key, Outcome, Request
+from mveb_sdk.embedders.embedder import Answer, BadFile, Embedded, Embedder, Failure, Key, Request
 from mveb_sdk.embedders.model_cache import ModelCache
-from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.store import SCHEMA, STORE_FILE, Store
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import chance_cache, data_cache
-from mveb_sdk.media.file_facts import FACTS_FILE
+from mveb_sdk.media.scanner import FACTS_FILE
 from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.progress import Progress
 
 
 @dataclass
@@ -42,7 +42,7 @@ class CachedEmbedder:
             held |= cache.held_without_test([request for request in requests if request.kind.model == name])
         return all(request.key in held for request in requests)
 
-    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         for name, cache in sorted(self._caches.items()):
             if keys := [request.key for request in requests if request.kind.model == name]:
                 cache.verify(self.inner)

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mveb_sdk.embedders.controls import Control
-from mveb_sdk.embedders.embedder import AudioSampling, DecodeFacts
+from mveb_sdk.embedders.embedder import AudioSampling, Control, DecodeFacts
 from mveb_sdk.encoders import Clip, Image, Modality, Sampling, Waveform
 from mveb_sdk.errors import MediaError, ModelError, NoAudioError, UsageError
 from mveb_sdk.media import limits
-from mveb_sdk.media.clips import decode_clips
+from mveb_sdk.media.decoder import decode_clips
 from mveb_sdk.media.hashing import require_unchanged
 from mveb_sdk.media.source import Source
 
@@ -59,7 +58,7 @@ def _blaming(source: Source) -> Iterator[None]:
 
 
 def check_track(modality: Modality, source: Source) -> None:
-    from mveb_sdk.media.probe import check_media
+    from mveb_sdk.media.read import check_media
 
     with _blaming(source), suppress(NoAudioError):
         if not source.digest:
@@ -138,7 +137,7 @@ def _image(source: Source) -> PreparedTrack:
 
 def _sounds(source: Source, samplings: Sequence[AudioSampling]) -> list[PreparedTrack]:
     """One decode for each rate. A shorter cap takes the start of the longest."""
-    from mveb_sdk.media.audio_track import sample_cap
+    from mveb_sdk.media.audio.track import sample_cap
 
     longest: dict[int, PreparedTrack] = {}
     tracks = {}
@@ -154,7 +153,7 @@ def _sounds(source: Source, samplings: Sequence[AudioSampling]) -> list[Prepared
 
 
 def _sound(source: Source, rate: int, max_seconds: float | None) -> PreparedTrack:
-    from mveb_sdk.media.audio import decode_audio
+    from mveb_sdk.media.audio.decode import decode_audio
 
     try:
         waveform = decode_audio(source, rate, max_seconds)
@@ -168,7 +167,7 @@ def _sound(source: Source, rate: int, max_seconds: float | None) -> PreparedTrac
 
 def _require_inside(source: Source) -> None:
     """A span may fall where a video is silent, but silence must not stand in for one past the file's end."""
-    from mveb_sdk.media.probe import duration_of
+    from mveb_sdk.media.read import duration_of
 
     if source.span and source.span.start >= (duration := duration_of(source) or 0):
         raise MediaError(f"{source}: the file ends at {duration:g} s. Correct the span, which is in seconds.")

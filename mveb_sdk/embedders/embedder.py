@@ -1,21 +1,54 @@
 """The contract of an embedder: requests for undecoded items in, vectors or failures out."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.controls import Control
-from mveb_sdk.encoders import Context, Modality, Sampling
+from mveb_sdk.encoders import Clip, Context, Modality, Sampling, Waveform
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.media.hashing import file_id
 from mveb_sdk.media.source import Source, Span
 
+ControlName = Literal["one-frame", "shuffled", "muted"]
 _MOST_SPANS_IN_A_GROUP = 64
 
 Key = bytes
 """A hash of everything that a vector depends on."""
+
+
+class Control(NamedTuple):
+    name: ControlName
+    copies: int = 1
+    """How often `one-frame` repeats its frame, for a model that needs several."""
+
+    @property
+    def modality(self) -> Modality:
+        return "audio" if self.name == "muted" else "video"
+
+    def applied(self, part: Clip | Waveform) -> Clip | Waveform:
+        if isinstance(part, Waveform):
+            return replace(part, samples=np.zeros_like(part.samples))
+        if self.name == "shuffled":
+            # The times stay in order, or a model could sort the frames by them.
+            return replace(part, frames=part.frames[_other_order(part)])
+        middle = len(part.frames) // 2
+        places = slice(middle, middle + 1) if self.copies == 1 else slice(self.copies)
+        times, indices = part.times[places], part.indices[places]
+        return replace(part, frames=part.frames[[middle] * len(times)], times=times, indices=indices)
+
+
+def _other_order(clip: Clip) -> list[int]:
+    """Drawn from the clip's content: the same in every run, and no one order that a probe could learn."""
+    generator = np.random.default_rng(zlib.crc32(clip.frames[:, ::8, ::8].tobytes()))
+    order = true_order = list(range(len(clip.frames)))
+    while order == true_order and len(order) > 1:
+        order = generator.permutation(true_order).tolist()
+    return order
 
 
 class AudioSampling(NamedTuple):
@@ -117,7 +150,7 @@ class BadFile:
     message: str
 
 
-Outcome = Embedded | Failure | BadFile
+Answer = Embedded | Failure | BadFile
 
 
 class Embedder(Protocol):
@@ -127,7 +160,7 @@ class Embedder(Protocol):
         """What is bound to fail, as far as that shows without loading a model."""
         ...
 
-    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         """Answers every request that is not cancelled, in any order, as soon as it can."""
         ...
 

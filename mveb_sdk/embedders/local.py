@@ -13,10 +13,9 @@ import cloudpickle
 
 from mveb_sdk.embedders.batches import BatchEncoder, CrowdedError, is_out_of_memory, release_memory
 from mveb_sdk.embedders.decoding import check_track
-from mveb_sdk.embedders.embedder import BadFile, Embedded, Failure, Key, Outcome, Request, group_by_clip
+from mveb_sdk.embedders.embedder import Answer, BadFile, Embedded, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
 from mveb_sdk.embedders.preprocessing import difference, packed, trial
-from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.encoders import Context, Encoder, Modality, Parts, Preprocessor
 from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
@@ -24,7 +23,8 @@ from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.hashing import file_id
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.identity import ConfiguredModel
-from mveb_sdk.models.live import Call
+from mveb_sdk.models.live.borrowing import Call
+from mveb_sdk.progress import Progress
 
 Track = tuple[Modality, str]
 _BYTES_WAITING = 512 << 20
@@ -71,7 +71,7 @@ class LocalEmbedder:
                     self.readable.add(track)
                 bar.advance(1)
 
-    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         """All models that fit in memory together take one pass over the media."""
         answered: set[Key] = set()
         try:
@@ -86,7 +86,7 @@ class LocalEmbedder:
         release_memory()
         yield from self._embed_in_turns([r for r in requests if any(w.key not in answered for w in r.wanted)])
 
-    def _embed_in_turns(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def _embed_in_turns(self, requests: Sequence[Request]) -> Iterator[Answer]:
         turn: list[Request] = []
         names = dict.fromkeys(request.kind.model for request in requests)
         for name in sorted(names, key=lambda name: name not in self._loaded):
@@ -169,7 +169,7 @@ class LocalEmbedder:
                     self.inputs.tried_preprocessors.add(self._preprocessors[name])
         return self._load_errors.get(name)
 
-    def _encode(self, requests: list[Request]) -> Iterator[Outcome]:
+    def _encode(self, requests: list[Request]) -> Iterator[Answer]:
         if not requests:
             return
         groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)

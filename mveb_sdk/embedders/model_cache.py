@@ -9,7 +9,7 @@ from mveb_sdk.embedders.store import Store
 from mveb_sdk.models.file_digests import digest_of_values
 from mveb_sdk.models.footprint import Footprint
 from mveb_sdk.models.identity import ConfiguredModel
-from mveb_sdk.models.lookup import Model
+from mveb_sdk.models.model import Model
 
 _MOST_EDITIONS = 8
 _COMPARED, _COMPARED_WITHOUT_FOOTPRINT = 3, 8

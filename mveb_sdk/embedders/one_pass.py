@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Failure, Key, Outcome, Request
+from mveb_sdk.embedders.embedder import Answer, BadFile, Embedded, Embedder, Failure, Key, Request
 
 _PASS = b"pass"  # so that a fault of the whole pass is told from that of one output
 
@@ -17,7 +17,7 @@ class OnePassEmbedder:
     def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
         return self.inner.check(requests)
 
-    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         passes = _merged(requests)
         shared = {request.key: [each.key for each in request.merged] for request in passes if request.merged}
         for outcome in self.inner.embed(passes):

@@ -10,17 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.controls import Control
-from mveb_sdk.embedders.embedder import AudioSampling, InputKind, Request
-from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.embedder import AudioSampling, Control, InputKind, Request
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Modality, Sampling
-from mveb_sdk.media.decoder import Decoder
-from mveb_sdk.media.decoders import AUDIO_VERSION, IMAGE_VERSION
+from mveb_sdk.media.decoder import AUDIO_VERSION, IMAGE_VERSION, Decoder
 from mveb_sdk.media.hashing import StampedSource, content_id, digest_of, stamp_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import bundles, run_bundle, submit_ahead
 from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.progress import Progress
 
 _HASHING_THREADS = 8
 

@@ -12,9 +12,9 @@ from typing import Any, Self
 
 import torch.distributed as dist
 
-from mveb_sdk.embedders.embedder import BadFile, Embedder, Failure, Outcome, Request, group_by_clip
-from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.embedders.embedder import Answer, BadFile, Embedder, Failure, Request, group_by_clip
 from mveb_sdk.errors import DistributedError, UsageError
+from mveb_sdk.progress import Progress
 
 LEADER = 0
 SILENCE_LIMIT = timedelta(minutes=5)
@@ -124,13 +124,13 @@ class ShardedEmbedder:
     def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
         return self.inner.check(requests)
 
-    def embed(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         own, *others = deal(group_by_clip(requests), self.mailbox.size)
         for rank, theirs in enumerate(others, start=1):
             self.mailbox.send(rank, Shard(theirs))
         busy = len(others)
 
-        def arrivals(wait: bool) -> Iterator[Outcome]:
+        def arrivals(wait: bool) -> Iterator[Answer]:
             nonlocal busy
             while (busy or not wait) and (message := self.mailbox.receive(wait)):
                 if isinstance(message, Shard):  # an empty one, from a rank that has nothing left to do

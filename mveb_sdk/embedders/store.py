@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mveb_sdk.database import Database, Schema
+from mveb_sdk.database import Database, Layout
 from mveb_sdk.embedders.editions import Edition
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding, Key
 from mveb_sdk.encoders import MODALITIES
@@ -27,7 +27,7 @@ CREATE INDEX IF NOT EXISTS vectors_by_use ON vectors (used);
 CREATE TABLE IF NOT EXISTS digests (key TEXT PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS editions (salt TEXT PRIMARY KEY, model TEXT NOT NULL, footprint BLOB NOT NULL);
 """
-SCHEMA = Schema(
+SCHEMA = Layout(
     2, _TABLES, {"vectors": "used", "digests": "rowid", "editions": "rowid"}, "new vectors are not saved"
 )
 

@@ -1,12 +1,14 @@
 """The types that adapters are written against."""
 
-from mveb_sdk.encoders.entry import Candidate, LoadOptions, ModelEntry
 from mveb_sdk.encoders.inputs import Clip, Context, Image, Parts, Waveform
 from mveb_sdk.encoders.protocols import (
     AudioEncoder,
+    Candidate,
     Encoder,
     ImageEncoder,
     JointEncoder,
+    LoadOptions,
+    ModelEntry,
     Preprocessor,
     TextEncoder,
     Vectors,

@@ -11,33 +11,40 @@ from pydantic import PositiveInt
 
 from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
-from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score, check_one_each, check_two_classes
-from mveb_sdk.families.common.labels import (
+from mveb_sdk.families.family import Family, Offer, Roles
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import (
+    Prediction,
+    Problem,
+    Scored,
+    check_main_score,
+    check_one_each,
+    check_two_classes,
+    smallest_scoreable,
+    stratified_rows,
+)
+from mveb_sdk.families.reading.labels import (
     Classes,
     LabelledDefinition,
     class_name,
     read_classes,
+    split_clips,
+    split_keys,
 )
-from mveb_sdk.families.common.probes import (
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.probes import (
     Experiment,
     cross_validation,
     folds,
     held_out,
     score_classification,
 )
-from mveb_sdk.families.common.splitting import split_clips, split_keys
-from mveb_sdk.families.common.subsets import smallest_scoreable, stratified_rows
-from mveb_sdk.families.family import Family
-from mveb_sdk.families.metric import Metric
-from mveb_sdk.families.problem import Prediction, Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.wording import quoted, refuse
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,21 +8,26 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mveb_sdk.data.classes import without_unlabelled
-from mveb_sdk.data.faults import some
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score, check_two_classes
-from mveb_sdk.families.common.labels import LabelledDefinition, class_name, read_classes
-from mveb_sdk.families.common.similarity import Rows
-from mveb_sdk.families.common.subsets import RowProblem
-from mveb_sdk.families.family import Family
+from mveb_sdk.families.family import Family, Offer, Roles
 from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered
-from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.problem import (
+    SEED,
+    Prediction,
+    Problem,
+    RowProblem,
+    Scored,
+    check_main_score,
+    check_two_classes,
+)
+from mveb_sdk.families.reading.labels import LabelledDefinition, class_name, read_classes
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.similarity import Rows
+from mveb_sdk.wording import some
 
 _RUNS = 10
 _DRAWS = 16384

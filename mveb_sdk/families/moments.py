@@ -8,24 +8,22 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from mveb_sdk.data.faults import refuse
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score
-from mveb_sdk.families.common.ranking import RankingFamily
-from mveb_sdk.families.common.similarity import Corpus
-from mveb_sdk.families.common.time_windows import Values, blind_scores, overlaps, query_scores, ranked_runs
 from mveb_sdk.families.definition import Definition
-from mveb_sdk.families.family import Family
+from mveb_sdk.families.family import Family, Offer, Roles
 from mveb_sdk.families.metric import Metric
-from mveb_sdk.families.problem import Prediction, Problem, Scored
+from mveb_sdk.families.problem import Prediction, Problem, Scored, check_main_score
+from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.retrieval import refuse_grades
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.scoring.ranking import RankingFamily
+from mveb_sdk.families.scoring.similarity import Corpus
+from mveb_sdk.families.scoring.time_windows import Values, blind_scores, overlaps, query_scores, ranked_runs
 from mveb_sdk.media.source import Source, Span
+from mveb_sdk.wording import refuse
 
 _METRICS = {
     "r1_at_0_5": "R1@0.5", "r1_at_0_3": "R1@0.3", "r1_at_0_7": "R1@0.7", "mean_iou": "Mean IoU",

@@ -12,28 +12,25 @@ from pydantic import model_validator
 from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
-from mveb_sdk.data.faults import quoted, refuse
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.layout import find_table
+from mveb_sdk.data.local.layout import find_table
 from mveb_sdk.data.table import Table, pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score
-from mveb_sdk.families.common.labels import LabelledDefinition, read_classes
-from mveb_sdk.families.common.separation import (
+from mveb_sdk.families.family import Family, Offer, Roles
+from mveb_sdk.families.metric import Metric, Statistic, details
+from mveb_sdk.families.problem import SEED, Prediction, Problem, RowProblem, Scored, check_main_score
+from mveb_sdk.families.reading.labels import LabelledDefinition, read_classes
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.separation import (
     METRICS,
     average_precision,
     concordance,
     decisions,
     score_pairs,
 )
-from mveb_sdk.families.common.subsets import RowProblem
-from mveb_sdk.families.family import Family
-from mveb_sdk.families.metric import Metric, Statistic, details
-from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.wording import quoted, refuse
 
 _VERDICTS = {"true": 1, "yes": 1, "same": 1, "false": 0, "no": 0, "different": 0}
 _ANSWERS = ("no match", "match")

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from mveb_sdk.data.faults import quoted, refuse
-from mveb_sdk.data.headers import one_slip_apart
+from mveb_sdk.data.cells import one_slip_apart
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Table
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.answers import AnswerStyle, Choice, right_options
-from mveb_sdk.families.common.judged_tables import JudgedDefinition, retrieval_tables
-from mveb_sdk.families.common.ranking import RankingFamily, RankingProblem
 from mveb_sdk.families.definition import Columns
+from mveb_sdk.families.family import Offer, Roles
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.reading.answers import AnswerStyle, Choice, right_options
+from mveb_sdk.families.reading.judged_tables import JudgedDefinition, retrieval_tables
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.ranking import RankingFamily, RankingProblem
+from mveb_sdk.wording import quoted, refuse
 
 Question = tuple[Item, Sequence[str], str | None]
 """What is asked, the options, and the text of the right one."""
@@ -70,7 +70,7 @@ class QuestionAnswering(RankingFamily[QuestionDefinition]):
         options, first_number = _options(table, definition.candidates)
         if table.keeps_untidy_rows:
             queries, answers = table.items(definition.input_columns), table.optional_texts(definition.answer)
-            table.irregular([
+            table.reject_or_warn([
                 table.fault(definition.answer, row, "is not the text of one of the row's candidates.")
                 for row, answer in enumerate(answers)
                 if answer not in options[row]

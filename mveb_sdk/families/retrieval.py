@@ -6,25 +6,25 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mveb_sdk.data.faults import refuse
-from mveb_sdk.data.headers import column_key
+from mveb_sdk.data.cells import column_key
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.steps import Block
 from mveb_sdk.data.table import BLANK, Table
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.judged_tables import (
+from mveb_sdk.families.definition import Columns, Definition
+from mveb_sdk.families.family import Offer, Roles
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.reading.judged_tables import (
     JudgedDefinition,
     Judgements,
     check_judgements,
     retrieval_tables,
     stripped,
 )
-from mveb_sdk.families.common.ranking import RankingFamily, RankingProblem
-from mveb_sdk.families.definition import Columns, Definition
-from mveb_sdk.families.metric import Metric
-from mveb_sdk.families.problem import Problem
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.ranking import RankingFamily, RankingProblem
+from mveb_sdk.wording import refuse
 
 _WITH_SOUND = ("a2v", "v2a", "at2v", "vt2a")
 
@@ -206,7 +206,7 @@ def _linked_side(
             table = table.rows_with(part.rows_by.table_column, links.texts(part.rows_by.link_column))
         columns = tables.definition.side_columns(side, part.columns)
         found = (table := tables.located(table, columns)).items(columns)
-        table.irregular([
+        table.reject_or_warn([
             table.fault(part.id, row, f"repeats {name!r}.")
             for row, (name, item) in enumerate(zip(table.texts(part.id), found, strict=True))
             if items.setdefault(name, item) != item

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from mveb_sdk.data.cells import number
-from mveb_sdk.data.faults import quoted, refuse, some
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Table
-from mveb_sdk.families.common.ranking import RankingDefinition, RankingFamily, RankingProblem
+from mveb_sdk.families.family import Offer, Roles
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.ranking import RankingDefinition, RankingFamily, RankingProblem
+from mveb_sdk.wording import quoted, refuse, some
 
 
 class SearchDefinition(RankingDefinition):

@@ -10,30 +10,28 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from mveb_sdk.data.faults import some
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.probes import Experiment, fitting, folds
-from mveb_sdk.families.common.similarity import Rows
-from mveb_sdk.families.common.splitting import split_clips, split_keys
-from mveb_sdk.families.common.subsets import RowProblem
-from mveb_sdk.families.common.tagging import (
+from mveb_sdk.families.family import Family, Offer, Roles
+from mveb_sdk.families.problem import SEED, Prediction, Problem, RowProblem, Scored
+from mveb_sdk.families.reading.labels import split_clips, split_keys
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.probes import Experiment, fitting, folds
+from mveb_sdk.families.scoring.similarity import Rows
+from mveb_sdk.families.scoring.tagging import (
     METRICS,
     Flags,
     TaggedDefinition,
+    informative_tags,
     read_tags,
     tag_flags,
     tag_metrics,
     tag_predictions,
-    telling,
 )
-from mveb_sdk.families.family import Family
-from mveb_sdk.families.problem import SEED, Prediction, Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.wording import some
 
 _EXPERIMENTS, _FOLDS = 10, 5
 
@@ -61,8 +59,8 @@ class TagProblem(RowProblem):
         parts = [(np.flatnonzero(is_training), np.flatnonzero(~is_training))] * _EXPERIMENTS
         found = []
         for train, test in parts if is_training.any() else folds(self.items, _FOLDS):
-            columns = np.flatnonzero(self._truth[test].any(axis=0) & telling(self._truth[train]))
-            if telling(self._truth[test][:, columns]).any():
+            columns = np.flatnonzero(self._truth[test].any(axis=0) & informative_tags(self._truth[train]))
+            if informative_tags(self._truth[test][:, columns]).any():
                 found.append((Experiment(self._draw(generator.permutation(train), columns), test), columns))
         return found
 

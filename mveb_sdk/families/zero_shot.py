@@ -9,17 +9,22 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ProtocolName, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.checks import check_main_score, check_two_classes
-from mveb_sdk.families.common.class_texts import TemplateKeys, can_be_spoken
-from mveb_sdk.families.common.judged_tables import JudgedDefinition, retrieval_tables
-from mveb_sdk.families.common.labels import LabelledDefinition, class_name, read_classes
-from mveb_sdk.families.common.ranking import RankingFamily, RankingProblem
-from mveb_sdk.families.common.similarity import Corpus
-from mveb_sdk.families.common.subsets import RowProblem
-from mveb_sdk.families.common.trec import score_chunks
-from mveb_sdk.families.problem import Prediction, Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.family import Offer, Roles
+from mveb_sdk.families.problem import (
+    Prediction,
+    Problem,
+    RowProblem,
+    Scored,
+    check_main_score,
+    check_two_classes,
+)
+from mveb_sdk.families.reading.class_texts import TemplateKeys, can_be_spoken
+from mveb_sdk.families.reading.judged_tables import JudgedDefinition, retrieval_tables
+from mveb_sdk.families.reading.labels import LabelledDefinition, class_name, read_classes
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.ranking import RankingFamily, RankingProblem
+from mveb_sdk.families.scoring.similarity import Corpus
+from mveb_sdk.families.scoring.trec import score_chunks
 
 
 @dataclass(frozen=True, kw_only=True)

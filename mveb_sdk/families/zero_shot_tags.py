@@ -6,28 +6,26 @@ from typing import Literal
 
 import numpy as np
 
-from mveb_sdk.data.faults import some
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
-from mveb_sdk.families.common.class_texts import TemplateKeys, can_be_spoken
-from mveb_sdk.families.common.similarity import Corpus
-from mveb_sdk.families.common.subsets import RowProblem
-from mveb_sdk.families.common.tagging import (
+from mveb_sdk.families.family import Family, Offer, Roles
+from mveb_sdk.families.problem import Problem, RowProblem, Scored
+from mveb_sdk.families.reading.class_texts import TemplateKeys, can_be_spoken
+from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.similarity import Corpus
+from mveb_sdk.families.scoring.tagging import (
     METRICS,
     TaggedDefinition,
+    informative_tags,
     read_tags,
     tag_flags,
     tag_metrics,
     tag_predictions,
-    telling,
 )
-from mveb_sdk.families.common.trec import score_chunks
-from mveb_sdk.families.family import Family
-from mveb_sdk.families.problem import Problem, Scored
-from mveb_sdk.families.roles import Offer, Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.scoring.trec import score_chunks
+from mveb_sdk.wording import some
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +38,7 @@ class ZeroShotTagProblem(RowProblem):
     per_row = ("items", "tags")
 
     def sides(self) -> Mapping[str, Sequence[Item]]:
-        if not telling(tag_flags(self.tags, len(self.tag_names))).any():
+        if not informative_tags(tag_flags(self.tags, len(self.tag_names))).any():
             raise DataError("No tag is had by some clips and lacked by others. Add clips.")
         return {"query": self.items, "document": [Item(text=text) for text in self.tag_texts]}
 

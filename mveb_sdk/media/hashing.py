@@ -1,15 +1,19 @@
-"""Identifying media by its bytes."""
+"""Identifying media by its bytes, and noticing when they change."""
 
 import hashlib
 import os
 import stat
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar, cast
 
 from mveb_sdk.errors import MediaError
-from mveb_sdk.media.frame_files import frame_files
-from mveb_sdk.media.source import Source
+from mveb_sdk.media.source import Source, frame_files
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,3 +87,24 @@ def require_unchanged(source: Source) -> None:
             f"{source.name}: not the bytes that the run started with. It changed meanwhile, or differs "
             "between machines. Run again once it is the same."
         )
+
+
+class _Recent(threading.local):
+    def __init__(self) -> None:
+        self.readers: dict[object, tuple[object, object]] = {}
+
+
+_recent = _Recent()
+
+
+def recent_reader(kind: Callable[[Source], T], source: Source) -> T:
+    file = Source(source.path, source.name, source.offset, source.size)
+    key = file, stamp_of(file.path)
+    if _recent.readers.get(kind, (None,))[0] != key:
+        _recent.readers[kind] = key, kind(file)
+    return cast(T, _recent.readers[kind][1])
+
+
+def forget_readers() -> None:
+    """They may hold a file open."""
+    _recent.readers.clear()

@@ -1,15 +1,17 @@
-"""Reading one file, as a model would get it."""
+"""Reading one file as a model would get it, and what shows of it before a model loads."""
 
 import warnings
 from pathlib import Path
 
-from mveb_sdk.encoders import Clip, Sampling, Waveform
+from mveb_sdk.encoders import Clip, Modality, Sampling, Waveform
 from mveb_sdk.errors import DamagedMediaWarning
-from mveb_sdk.media.audio import decode_audio
-from mveb_sdk.media.clips import decode_clip
-from mveb_sdk.media.decoders import PyAVDecoder, get_decoder
-from mveb_sdk.media.recent import forget_readers
+from mveb_sdk.media.audio.decode import AudioSpans, decode_audio, require_file
+from mveb_sdk.media.container.opening import open_media
+from mveb_sdk.media.decoder import PyAVDecoder, decode_clip, get_decoder
+from mveb_sdk.media.hashing import forget_readers, recent_reader
+from mveb_sdk.media.image import open_image
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.video.spans import VideoSpans
 
 _EVERY_FRAME = Sampling()
 
@@ -69,3 +71,30 @@ def _warn(source: Source, damage: str | None, used: str) -> None:
     if damage:
         message = f"{source.name}: {damage}. Using the {used} that could be read; copy or download it again."
         warnings.warn(message, DamagedMediaWarning, stacklevel=3)
+
+
+def check_media(source: Source, modality: Modality) -> None:
+    """Reads little more than the header. Raises `MediaError`, or `NoAudioError` for a file without sound."""
+    if modality == "image":
+        with open_image(source):
+            return
+    if modality == "audio":
+        require_file(source)
+    elif source.is_folder:
+        return check_media(source.frames()[0], "image")
+    with open_media(source, trust_header=True) as media:
+        stream = media.audio() if modality == "audio" else media.video()
+        if next(media.packets(stream), None) is None:
+            raise media.nothing_decoded(stream)
+
+
+def duration_of(source: Source) -> float | None:
+    """Seconds from the first frame to the end of the last, or of the sound if there is no video.
+
+    It comes from the packets, never from the header. A folder of frames has none.
+    """
+    if source.is_folder:
+        return None
+    with open_media(source, trust_header=True) as media:
+        only_sound = media.container.streams.audio and not media.moving_pictures()
+    return AudioSpans(source).duration() if only_sound else recent_reader(VideoSpans, source).duration()

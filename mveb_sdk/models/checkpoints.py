@@ -24,7 +24,7 @@ _stamps: dict[tuple[str, str | None], Stamps] = {}
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class UserWeights:
     name: str
     revision: str
     location: str
@@ -52,7 +52,7 @@ def _read_json(location: str, revision: str | None, name: str) -> dict[str, Any]
         raise UsageError(f"Cannot read {name} of the checkpoint {location}: {error}") from error
 
 
-def find_checkpoint(where: str, recipe: str) -> Checkpoint:
+def find_checkpoint(where: str, recipe: str) -> UserWeights:
     """A folder's revision covers its files and the recipe, so neither can change unseen."""
     folder = Path(where).expanduser()
     if folder.is_dir():
@@ -63,7 +63,7 @@ def find_checkpoint(where: str, recipe: str) -> Checkpoint:
             recipe = _content_hash(Path(base), recipe, stamps)
         revision = _content_hash(folder, recipe, stamps)
         _stamps[str(folder), revision] = stamps
-        return Checkpoint(f"local/{folder.name}", revision, str(folder), None)
+        return UserWeights(f"local/{folder.name}", revision, str(folder), None)
     from huggingface_hub import snapshot_download
 
     repository, _, revision = where.partition("@")
@@ -75,7 +75,7 @@ def find_checkpoint(where: str, recipe: str) -> Checkpoint:
             f"The checkpoint {where!r} is no folder, and the Hub did not give it: {error}"
         ) from error
     commit = Path(snapshot).name
-    return Checkpoint(repository, commit, repository, commit)
+    return UserWeights(repository, commit, repository, commit)
 
 
 def _content_hash(folder: Path, recipe: str, stamps: Stamps) -> str:

@@ -20,12 +20,10 @@ from packaging.utils import canonicalize_name
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import ModelError
 from mveb_sdk.models.checkpoints import first_changed, stamps_when_hashed
-from mveb_sdk.models.external import ExternalLoader
 from mveb_sdk.models.file_digests import digest_of_values
 from mveb_sdk.models.footprint import Footprint, Recorder
-from mveb_sdk.models.live import torch_modules
-from mveb_sdk.models.load_options import OptionsInUse
-from mveb_sdk.models.lookup import Model, pick_device
+from mveb_sdk.models.live.borrowing import torch_modules
+from mveb_sdk.models.model import ExternalLoader, Model, OptionsInUse, pick_device
 from mveb_sdk.plugins.hooks import GROUP
 from mveb_sdk.plugins.reads import Stamps
 

@@ -53,7 +53,7 @@ class _Loader:
         self.__module__ = module  # where a model's identity starts to follow its code
 
     def __call__(self, spec: ModelSpec, options: LoadOptions) -> Encoder:
-        from mveb_sdk.models.live import torch_modules
+        from mveb_sdk.models.live.borrowing import torch_modules
 
         target = getattr(_imported(self._path), self._name)
         with _running(self._path):

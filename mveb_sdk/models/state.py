@@ -9,7 +9,7 @@ import numpy as np
 
 from mveb_sdk.encoders import MODALITIES, Clip, Context, Encoder, Image, Modality, Parts, Sampling, Waveform
 from mveb_sdk.encoders.dispatch import as_matrix, pick_output, prepare, preprocessor_of
-from mveb_sdk.models.live import torch_modules
+from mveb_sdk.models.live.borrowing import torch_modules
 
 _VALUES_PER_TENSOR = 4096
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.ranked_task import RankedTask
 from mveb_sdk.ranking.score_table import ScoreTable
 
@@ -14,7 +14,7 @@ UNLABELLED = "not labelled"
 
 @dataclass(frozen=True)
 class PairGain:
-    entrant: Entrant
+    entrant: RankedRun
     task: RankedTask
     """The task with audio."""
     gain: float

@@ -7,15 +7,16 @@ from typing import Any
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.problem import Prediction
-from mveb_sdk.ranking.item_bootstrap import resample
 from mveb_sdk.ranking.item_intervals import (
     RESAMPLES,
     check_settings,
     difference_interval,
+    estimates,
     interval,
+    mean_of,
     stored_predictions,
 )
-from mveb_sdk.ranking.paired import estimates, mean_of
+from mveb_sdk.ranking.resampling import resample
 from mveb_sdk.ranking.training_runs import run_at_step, training_runs
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
 from mveb_sdk.results.record import Scale

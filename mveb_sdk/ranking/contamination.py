@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
-from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.tasks.catalogue import catalogue
 
 
 @dataclass(frozen=True)
 class Contamination:
-    entrant: Entrant
+    entrant: RankedRun
     zero_shot: int | None
     """mteb's percentage of tasks not trained on, matched by name. `None` if undisclosed."""
     zero_shot_by_source: int | None
@@ -28,7 +28,7 @@ def contamination(table: ScoreTable) -> list[Contamination]:
     return [_audit(entrant, names) for entrant in table.entrants]
 
 
-def _audit(entrant: Entrant, names: Sequence[str]) -> Contamination:
+def _audit(entrant: RankedRun, names: Sequence[str]) -> Contamination:
     if entrant.training_data is None:
         return Contamination(entrant, None, None, [], {})
     declared = _with_other_versions(entrant.training_data)

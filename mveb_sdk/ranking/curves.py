@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import with_settings
-from mveb_sdk.ranking.item_intervals import Interval
-from mveb_sdk.ranking.paired import Estimate, estimates, mean_of
+from mveb_sdk.ranking.item_intervals import Interval, ResampledScore, estimates, mean_of
 from mveb_sdk.ranking.training_runs import TrainingRun, training_runs
 from mveb_sdk.results.reading import StoredRun
 from mveb_sdk.results.record import Scale
@@ -79,7 +78,7 @@ def _curves(training: TrainingRun, label: str, tasks: Collection[str], seed: int
 
 
 def _curve(
-    label: str, task: str | None, metric: str, scores: Mapping[int, Estimate], notes: Sequence[str]
+    label: str, task: str | None, metric: str, scores: Mapping[int, ResampledScore], notes: Sequence[str]
 ) -> StepCurve:
     best = max(scores, key=lambda step: scores[step].scale.sign * scores[step].score)
     points = {}

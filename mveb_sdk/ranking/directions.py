@@ -1,4 +1,7 @@
-"""Whether the retrieval directions rank models alike."""
+"""Correlations over models, and whether the retrieval directions rank them alike.
+
+scipy.stats is imported on use, since it would double a leaderboard's time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +10,11 @@ import numpy as np
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
-from mveb_sdk.ranking.correlation import FEWEST_MODELS, defined, spearman
 from mveb_sdk.ranking.score_table import Scores, ScoreTable
 
 DIRECTIONS = ("t2v", "v2t", "t2va", "va2t", "v2a", "a2v", "vt2a", "at2v")
+FEWEST_MODELS = 3
+"""Two models always correlate perfectly, one way or the other."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,22 @@ def direction_correlation(table: ScoreTable) -> DirectionCorrelation:
     categories = np.array([task.category for task in table.tasks])
     means = np.stack([np.nanmean(table.scores[:, categories == name], axis=1) for name in directions], axis=1)
     return DirectionCorrelation(table, directions, spearman(means))
+
+
+def pearson(first: Scores, second: Scores) -> float | None:
+    from scipy import stats
+
+    return float(stats.pearsonr(first, second).statistic) if np.ptp(first) and np.ptp(second) else None
+
+
+def spearman(values: Scores) -> Scores:
+    """Between columns. NaN for a column that does not vary."""
+    from scipy import stats
+
+    # spearmanr gives one number, not a matrix, for two columns or where one of the first two is constant.
+    with np.errstate(invalid="ignore"):
+        return np.atleast_2d(np.corrcoef(stats.rankdata(values, axis=0), rowvar=False))
+
+
+def defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mveb_sdk.encoders import ModelSpec
-from mveb_sdk.models.install_hints import official_adapters
+from mveb_sdk.models.recognition import official_adapters
 from mveb_sdk.plugins.registry import registry
-from mveb_sdk.results.private_paths import without_paths
+from mveb_sdk.results.privacy import without_paths
 from mveb_sdk.results.reading import StoredRun
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class RankedRun:
     run: StoredRun
     label: str
     """The model's name, with whatever tells this run from the others."""
@@ -31,7 +31,7 @@ class Entrant:
         return "adapter" if self.spec else "model_meta.json"
 
 
-def entrants_of(runs: Sequence[StoredRun]) -> list[Entrant]:
+def ranked_runs(runs: Sequence[StoredRun]) -> list[RankedRun]:
     specs = {name: found.value.spec for name, found in registry().models().items()}
     paradigms = {
         model: adapter.removeprefix("mveb-adapter-")
@@ -52,7 +52,7 @@ def entrants_of(runs: Sequence[StoredRun]) -> list[Entrant]:
         recorded = next((record.paradigm for record in run.records), None)
         letters = sorted(name[0] for name in facts.modalities or () if name in ("audio", "text", "video"))
         entrants.append(
-            Entrant(
+            RankedRun(
                 run,
                 label,
                 spec,

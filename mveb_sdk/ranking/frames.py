@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import Entrant, with_settings
+from mveb_sdk.ranking.entrants import RankedRun, with_settings
 from mveb_sdk.ranking.ranked_task import Edition
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
 from mveb_sdk.results.reading import StoredResult
@@ -98,7 +98,7 @@ def frame_curves(table: ScoreTable) -> FrameCurves:
     return FrameCurves(curves, fixed)
 
 
-def _frames(entrant: Entrant, result: StoredResult) -> int | None:
+def _frames(entrant: RankedRun, result: StoredResult) -> int | None:
     if result.record:
         return result.record.sampling.num_frames
     settings = entrant.run.experiment

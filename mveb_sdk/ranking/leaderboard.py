@@ -6,10 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
+from mveb_sdk.ranking.boards import parts
 from mveb_sdk.ranking.contamination import Contamination, contamination
-from mveb_sdk.ranking.entrants import Entrant
-from mveb_sdk.ranking.paired import estimates, mean_of, rank_intervals
-from mveb_sdk.ranking.parts import parts
+from mveb_sdk.ranking.entrants import RankedRun
+from mveb_sdk.ranking.item_intervals import estimates, mean_of, rank_intervals
 from mveb_sdk.ranking.score_table import Scores, ScoreTable
 
 SEED = 42
@@ -18,8 +18,8 @@ _TAILS = (0.025, 0.975)
 
 
 @dataclass(frozen=True)
-class Standing:
-    entrant: Entrant
+class LeaderboardRow:
+    entrant: RankedRun
     rank: int
     borda: float
     mean: float | None
@@ -39,7 +39,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Unranked:
-    entrant: Entrant
+    entrant: RankedRun
     lacks: Mapping[str, str]
     """Task name to why it has no score."""
 
@@ -47,7 +47,7 @@ class Unranked:
 @dataclass(frozen=True)
 class Leaderboard:
     table: ScoreTable
-    rows: Sequence[Standing]
+    rows: Sequence[LeaderboardRow]
     """The entrants that have every task, best first."""
     unranked: Sequence[Unranked]
     apart: Sequence["Leaderboard"] = ()
@@ -59,12 +59,12 @@ def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
     return replace(main, apart=apart)
 
 
-def ranked_order(table: ScoreTable) -> list[Entrant]:
+def ranked_order(table: ScoreTable) -> list[RankedRun]:
     """Every entrant: by the main ranking, then by the others, and then the rest."""
     order = []
     for part in (part.complete() for part in parts(table)):
         if part.entrants:
-            totals, means = _points(part).sum(axis=1), part.averaged().merits.sum(axis=1)
+            totals, means = _points(part).sum(axis=1), part.averaged().signed_scores.sum(axis=1)
             order += [part.entrants[index] for index in np.lexsort((-means, -totals))]
     return list(dict.fromkeys([*order, *table.entrants]))
 
@@ -77,7 +77,7 @@ def _leaderboard(table: ScoreTable, seed: int) -> Leaderboard:
         if entrant not in ranked.entrants
     ]
     unranked.sort(key=lambda row: (len(row.lacks), row.entrant.label))
-    return Leaderboard(table, _standings(ranked, seed) if ranked.entrants else [], unranked)
+    return Leaderboard(table, _rows(ranked, seed) if ranked.entrants else [], unranked)
 
 
 _Intervals = list[tuple[tuple[int, int] | None, tuple[float, float] | None]]
@@ -86,11 +86,16 @@ _Intervals = list[tuple[tuple[int, int] | None, tuple[float, float] | None]]
 
 def _points(table: ScoreTable) -> Scores:
     """On each task, one point for each model beaten, and half a point for each tie with another."""
-    merits = table.merits
-    return np.array([(own > merits).sum(axis=0) + ((own == merits).sum(axis=0) - 1) / 2 for own in merits])
+    signed_scores = table.signed_scores
+    return np.array(
+        [
+            (own > signed_scores).sum(axis=0) + ((own == signed_scores).sum(axis=0) - 1) / 2
+            for own in signed_scores
+        ]
+    )
 
 
-def _standings(table: ScoreTable, seed: int) -> list[Standing]:
+def _rows(table: ScoreTable, seed: int) -> list[LeaderboardRow]:
     averaged, totals, audit = table.averaged(), _points(table).sum(axis=1), contamination(table)
     groups = np.array([task.group for task in averaged.tasks])
     intervals = _over_clips(table, seed) if table.is_own else _over_tasks(table, seed)
@@ -98,7 +103,7 @@ def _standings(table: ScoreTable, seed: int) -> list[Standing]:
     for index, entrant in enumerate(table.entrants):
         scores, (rank_interval, mean_interval) = averaged.scores[index], intervals[index]
         rows.append(
-            Standing(
+            LeaderboardRow(
                 entrant,
                 rank=1 + int((totals > totals[index]).sum()),
                 borda=float(totals[index]),

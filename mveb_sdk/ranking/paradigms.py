@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import Entrant
-from mveb_sdk.ranking.parts import parts
+from mveb_sdk.ranking.boards import parts
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.score_table import ScoreTable
 
 
@@ -16,7 +16,7 @@ class ParadigmCell:
     inputs: str
     models: int
     mean: float
-    best: Entrant
+    best: RankedRun
     best_mean: float
 
 
@@ -33,7 +33,7 @@ def paradigms(table: ScoreTable) -> Paradigms:
         raise UsageError(
             f"No model has every task of {table.name!r}. Choose tasks with --benchmark or --task."
         )
-    groups: dict[tuple[str, str], dict[Entrant, float]] = {}
+    groups: dict[tuple[str, str], dict[RankedRun, float]] = {}
     for entrant, mean in zip(table.entrants, table.means(), strict=True):
         key = (entrant.paradigm or "undeclared", entrant.inputs or "undeclared")
         groups.setdefault(key, {})[entrant] = mean

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import Entrant
-from mveb_sdk.ranking.parts import parts
+from mveb_sdk.ranking.boards import parts
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.score_table import ScoreTable
 
 Cost = Literal["parameters", "time"]
@@ -14,7 +14,7 @@ Cost = Literal["parameters", "time"]
 
 @dataclass(frozen=True)
 class ParetoPoint:
-    entrant: Entrant
+    entrant: RankedRun
     cost: float
     """Parameters, or seconds for all tasks."""
     mean: float
@@ -29,7 +29,7 @@ class Pareto:
     cost: Cost
     points: Sequence[ParetoPoint]
     """Cheapest first."""
-    without_cost: Sequence[Entrant]
+    without_cost: Sequence[RankedRun]
 
     @property
     def frontier(self) -> list[ParetoPoint]:
@@ -61,7 +61,7 @@ def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
     )
 
 
-def _timed_by(entrant: Entrant) -> str:
+def _timed_by(entrant: RankedRun) -> str:
     records = entrant.run.records
     if not records:
         return "mteb, published" if entrant.run.published else "mteb"

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.ranking.entrants import Entrant, entrants_of
+from mveb_sdk.ranking.entrants import RankedRun, ranked_runs
 from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
 from mveb_sdk.ranking.training_runs import best_steps
 from mveb_sdk.results.reading import StoredResult, StoredRun
@@ -37,7 +37,7 @@ _TRAITS: dict[str, list[_Trait]] = {
 @dataclass(frozen=True)
 class ScoreTable:
     name: str
-    entrants: Sequence[Entrant]
+    entrants: Sequence[RankedRun]
     tasks: Sequence[RankedTask]
     is_whole: bool = False
     """Its tasks make one ranking, as a benchmark's do, whichever models have them."""
@@ -56,7 +56,7 @@ class ScoreTable:
         return all(task.is_own for task in self.tasks)
 
     @property
-    def merits(self) -> Scores:
+    def signed_scores(self) -> Scores:
         """The scores, negated where lower is better."""
         return np.where([task.scale.higher_is_better for task in self.tasks], self.scores, -self.scores)
 
@@ -115,14 +115,14 @@ class ScoreTable:
         held = (~np.isnan(self.scores)).sum(axis=0) >= max(1, share * len(self.entrants))
         return replace(self, tasks=[task for task, kept in zip(self.tasks, held, strict=True) if kept])
 
-    def seconds(self, entrant: Entrant) -> float | None:
+    def seconds(self, entrant: RankedRun) -> float | None:
         """The recorded time of the tasks that `entrant` has, unless one of them records none."""
         times = [r.evaluation_time for task in self.tasks if (r := entrant.run.results.get(task.name))]
         known = [time for time in times if time is not None]
         return sum(known) if known and len(known) == len(times) else None
 
     @cached_property
-    def marks(self) -> dict[Entrant, list[str]]:
+    def marks(self) -> dict[RankedRun, list[str]]:
         """For each entrant, how its results were made differently from most of the table's."""
         cells = [
             (entrant, entrant.run.results[task.name])
@@ -130,14 +130,14 @@ class ScoreTable:
             for task in self.tasks
             if not task.why_unranked(entrant.run)
         ]
-        marks: dict[Entrant, list[str]] = {entrant: [] for entrant in self.entrants}
+        marks: dict[RankedRun, list[str]] = {entrant: [] for entrant in self.entrants}
         for entrant, results in _unusual(cells, lambda result: result.protocol).items():
             protocols = " and ".join(sorted({result.protocol for result in results}))
             marks[entrant].append(f"{protocols} protocol")
-        by_task: dict[str, list[tuple[Entrant, StoredResult]]] = {}
+        by_task: dict[str, list[tuple[RankedRun, StoredResult]]] = {}
         for cell in cells:
             by_task.setdefault(cell[1].task, []).append(cell)
-        differing: dict[tuple[Entrant, str], list[str]] = {}
+        differing: dict[tuple[RankedRun, str], list[str]] = {}
         for name, column in by_task.items():
             for what, traits in _TRAITS.items():
                 for entrant in {entrant for trait in traits for entrant in _unusual(column, trait)}:
@@ -148,12 +148,12 @@ class ScoreTable:
 
 
 def _unusual(
-    cells: Sequence[tuple[Entrant, StoredResult]], trait: _Trait
-) -> dict[Entrant, list[StoredResult]]:
+    cells: Sequence[tuple[RankedRun, StoredResult]], trait: _Trait
+) -> dict[RankedRun, list[StoredResult]]:
     """The results that lack the commonest value of `trait`; all of them if no value is the commonest."""
     cells = [cell for cell in cells if trait(cell[1]) is not None]
     top = Counter(trait(result) for _, result in cells).most_common(2)
-    found: dict[Entrant, list[StoredResult]] = {}
+    found: dict[RankedRun, list[StoredResult]] = {}
     if len(top) == 2:
         for entrant, result in cells:
             if top[0][1] == top[1][1] or trait(result) != top[0][0]:
@@ -192,7 +192,7 @@ def score_table(
     listed = {run.model for run in present if not run.published}
     present += [run for run in own if run.model not in listed]
     present = present if all_steps else best_steps(present, names)
-    return ScoreTable(title, entrants_of(present), ranked_tasks(names, present), benchmark is not None)
+    return ScoreTable(title, ranked_runs(present), ranked_tasks(names, present), benchmark is not None)
 
 
 def _matching(task: str, held: Set[str]) -> list[str]:

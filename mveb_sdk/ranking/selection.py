@@ -8,8 +8,8 @@ import numpy as np
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
-from mveb_sdk.ranking.correlation import FEWEST_MODELS, defined, pearson, spearman
-from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.directions import FEWEST_MODELS, defined, pearson, spearman
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.ranked_task import RankedTask
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
 
@@ -18,7 +18,7 @@ THRESHOLD = 0.85
 
 @dataclass(frozen=True)
 class ModelOnSubset:
-    entrant: Entrant
+    entrant: RankedRun
     subset_mean: float
     pool_mean: float
     subset_seconds: float | None

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.ranking.entrants import Entrant
-from mveb_sdk.ranking.item_intervals import Interval, stored_predictions
+from mveb_sdk.ranking.entrants import RankedRun
+from mveb_sdk.ranking.item_intervals import (
+    CONFIDENCE,
+    Interval,
+    ResampledScore,
+    estimates,
+    stored_predictions,
+)
 from mveb_sdk.ranking.leaderboard import SEED
-from mveb_sdk.ranking.paired import CONFIDENCE, Estimate, estimates
-from mveb_sdk.ranking.ranked_task import RankedTask, group_titles
+from mveb_sdk.ranking.ranked_task import RankedTask, group_titles, media_letters, task_titles, use_title
+from mveb_sdk.ranking.resampling import anchors
 from mveb_sdk.ranking.score_table import ScoreTable
-from mveb_sdk.ranking.titles import media_letters, task_titles, use_title
-from mveb_sdk.ranking.units import anchors
 from mveb_sdk.results.reading import StoredResult
 
 _REACHES_TO_SETTLE = (1.96 + 0.84) / 1.96
@@ -21,12 +25,12 @@ _HOPELESS_GROWTH = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
+class CandidateRun:
     """A run on one of the use's tasks, which differ in the media that they read."""
 
-    entrant: Entrant
+    entrant: RankedRun
     task: RankedTask
-    estimate: Estimate
+    estimate: ResampledScore
 
     @property
     def result(self) -> StoredResult:
@@ -44,20 +48,20 @@ class Verdict:
     suite: str
     title: str
     clips: int | None
-    contenders: Sequence[Contender]
+    contenders: Sequence[CandidateRun]
     """Best first."""
-    absent: dict[Entrant, str]
+    absent: dict[RankedRun, str]
     """Why the table's other entrants take no part."""
 
     @property
-    def best(self) -> Contender:
+    def best(self) -> CandidateRun:
         return self.contenders[0]
 
     @property
-    def rivals(self) -> list[Contender]:
+    def rivals(self) -> list[CandidateRun]:
         """Other models or, in a sweep of one model, its other settings."""
 
-        def model(contender: Contender) -> Hashable:
+        def model(contender: CandidateRun) -> Hashable:
             run = contender.entrant.run
             return run.model, run.revision, next((record.fingerprint for record in run.records), None)
 
@@ -85,14 +89,14 @@ class Verdict:
         return bool(self.rivals) and not self.is_at_chance and all(map(self._beats, self.rivals))
 
     @property
-    def within_noise(self) -> list[Contender]:
+    def within_noise(self) -> list[CandidateRun]:
         """Those that may really be the best. The best of many is lucky, so here their number does count."""
         beaten = self.rivals if self.is_clear else []
         others = [each for each in self.contenders[1:] if each not in beaten]
         return [each for each in others if not self._beats(each, len(others))]
 
     @property
-    def cheapest(self) -> Contender | None:
+    def cheapest(self) -> CandidateRun | None:
         """The fastest of the best and those within noise, if all were timed on the same devices."""
         candidates = [self.best, *self.within_noise]
         devices = {tuple(each.result.record.devices) for each in candidates if each.result.record}
@@ -112,7 +116,7 @@ class Verdict:
         step = 10 ** max(floor(log10(more)) - 1, 1)
         return ceil(more / step) * int(step) if growth < _HOPELESS_GROWTH else None
 
-    def _beats(self, other: Contender, comparisons: int = 1) -> bool:
+    def _beats(self, other: CandidateRun, comparisons: int = 1) -> bool:
         lead = self.best.estimate.lead_over(other.estimate, comparisons)
         return lead is not None and lead.low > 0
 
@@ -164,7 +168,7 @@ def _questions(result: StoredResult) -> tuple[Hashable, int | None]:
 def _verdict(table: ScoreTable, tasks: Sequence[RankedTask], clips: int | None, seed: int) -> Verdict:
     entries = [(e, task) for task in tasks for e in table.entrants if not task.why_unranked(e.run)]
     found = estimates([entrant.run.results[task.name] for entrant, task in entries], seed)
-    contenders = [Contender(*entry, estimate) for entry, estimate in zip(entries, found, strict=True)]
+    contenders = [CandidateRun(*entry, estimate) for entry, estimate in zip(entries, found, strict=True)]
     first, present = tasks[0], {entrant for entrant, _ in entries}
     is_named = task_titles(table.tasks)[first.name] == first.name
     return Verdict(

@@ -8,13 +8,13 @@ from typing import Literal
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from mveb_sdk.report.plot_labels import Place, name_points
+from mveb_sdk.report.plot_labels import Point, name_points
 
 
 @dataclass(frozen=True)
 class Series:
     label: str
-    points: Sequence[Place]
+    points: Sequence[Point]
     detail: str = ""
     """What sets it apart from the model's other series."""
 

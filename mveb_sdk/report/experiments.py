@@ -6,10 +6,9 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from mveb_sdk.ranking.ranked_task import RankedTask
+from mveb_sdk.ranking.experiments import Change, Sweep, changes, sweeps
+from mveb_sdk.ranking.ranked_task import RankedTask, metric_title, task_titles
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
-from mveb_sdk.ranking.side_runs import Change, Sweep, changes, sweeps
-from mveb_sdk.ranking.titles import metric_title, task_titles
 from mveb_sdk.report.charts import Chart, Series
 from mveb_sdk.report.listing import Heading, Listing, duration
 from mveb_sdk.results.reading import StoredRun

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain, GroupGain
 from mveb_sdk.ranking.contamination import Contamination, source_of
+from mveb_sdk.ranking.ranked_task import listed
 from mveb_sdk.ranking.score_table import abridged
-from mveb_sdk.ranking.titles import listed
 
 _GROUNDINGS = {
     "AV-grounded": " where labels rest on sight and sound",

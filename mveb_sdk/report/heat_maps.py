@@ -8,10 +8,10 @@ import numpy as np
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
-from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.boards import parts
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.leaderboard import ranked_order
 from mveb_sdk.ranking.metric_choice import with_metric
-from mveb_sdk.ranking.parts import parts
 from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
 from mveb_sdk.ranking.score_table import ScoreTable
 
@@ -22,7 +22,7 @@ _SEARCH_METRICS = ("R@1", "R@5", "R@10")
 class HeatMap:
     title: str
     tasks: Sequence[RankedTask]
-    rows: Sequence[tuple[Entrant, Sequence[tuple[float, float] | None]]]
+    rows: Sequence[tuple[RankedRun, Sequence[tuple[float, float] | None]]]
     """For each task, the score and its shade from 0 to 1."""
 
 
@@ -44,11 +44,11 @@ def heat_maps(table: ScoreTable) -> list[HeatMap]:
 
 
 def _heat_map(title: str, table: ScoreTable) -> HeatMap:
-    scores, merits = table.scores, table.merits
-    low, high = np.fmin.reduce(merits), np.fmax.reduce(merits)
+    scores, signed_scores = table.scores, table.signed_scores
+    low, high = np.fmin.reduce(signed_scores), np.fmax.reduce(signed_scores)
     alone = np.where([task.scale.is_standard for task in table.tasks], scores.clip(0, 1), 0.5)
     # Tasks differ more than models do, so a shade compares within a task wherever there is a spread.
-    shades = np.where(high > low, (merits - low) / np.where(high > low, high - low, 1), alone)
+    shades = np.where(high > low, (signed_scores - low) / np.where(high > low, high - low, 1), alone)
     rows = [
         (entrant, [None if np.isnan(score) else (score, shade) for score, shade in zip(*own, strict=True)])
         for entrant, *own in zip(table.entrants, scores.tolist(), shades.tolist(), strict=True)

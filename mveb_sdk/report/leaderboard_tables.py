@@ -5,13 +5,14 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from mveb_sdk.ranking.contamination import contamination
-from mveb_sdk.ranking.entrants import Entrant
+from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.item_intervals import score_interval
-from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard
-from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles
+from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard, ranked_order
+from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles, metric_title, task_titles
 from mveb_sdk.ranking.score_table import ScoreTable, abridged
-from mveb_sdk.ranking.titles import task_titles
 from mveb_sdk.report.findings import overlap_finding, trained_sources
 from mveb_sdk.report.listing import Heading, Listing, plain, size
 from mveb_sdk.results.reading import StoredResult
@@ -22,7 +23,7 @@ _FEW_TASKS = 8
 _OVER_CLIPS = "Intervals are over resamples of the clips, which are the same for every model."
 
 
-def identity(entrant: Entrant) -> dict[str, Any]:
+def identity(entrant: RankedRun) -> dict[str, Any]:
     run = entrant.run
     return {
         "model": run.model,
@@ -67,7 +68,7 @@ def item_interval(result: StoredResult) -> tuple[float, float] | None:
     return (interval.low, interval.high) if interval else None
 
 
-def _elsewhere(board: Leaderboard, entrant: Entrant) -> dict[str, Any]:
+def _elsewhere(board: Leaderboard, entrant: RankedRun) -> dict[str, Any]:
     keys = ("rank", "rank_interval", "borda", "mean", "mean_interval", "scores")
     apart = {
         other.table.name: {key: getattr(row, key) for key in keys}
@@ -78,9 +79,9 @@ def _elsewhere(board: Leaderboard, entrant: Entrant) -> dict[str, Any]:
     return {"apart": apart, "lacks": lacks(board).get(entrant, {})}
 
 
-def lacks(board: Leaderboard) -> dict[Entrant, dict[str, str]]:
+def lacks(board: Leaderboard) -> dict[RankedRun, dict[str, str]]:
     """Why each entrant misses tasks, in any of the rankings. A name's first column speaks for it."""
-    found: dict[Entrant, dict[str, str]] = {}
+    found: dict[RankedRun, dict[str, str]] = {}
     named: set[str] = set()
     for each in (board, *board.apart):
         for row in each.unranked:
@@ -145,10 +146,10 @@ def ranking_table(board: Leaderboard) -> Listing:
             ),
         ]
     for task in own_scale:
-        for row, standing in zip(rows, board.rows, strict=True):
+        for row, ranked in zip(rows, board.rows, strict=True):
             row.setdefault("scales", {})[task.name] = task.scale.range_and_direction()
             row.setdefault("item_interval", {})[task.name] = item_interval(
-                standing.entrant.run.results[task.name]
+                ranked.entrant.run.results[task.name]
             )
         score = Heading(
             "scores", task.metric_label, task.scale.text, task.name, lowest_first=task.scale.sign < 0
@@ -261,3 +262,71 @@ def contamination_table(table: ScoreTable) -> Listing:
         notes,
         overlap_finding(audits),
     )
+
+
+def by_task_table(table: ScoreTable) -> Listing:
+    titles, scores = task_titles(table.tasks), dict(zip(table.entrants, table.scores.tolist(), strict=True))
+    rows: list[dict[str, Any]] = [
+        {
+            **identity(entrant),
+            "scores": {
+                task.name: None if np.isnan(score) else score
+                for task, score in zip(table.tasks, scores[entrant], strict=True)
+            },
+            "chance": {task.name: task.chance for task in table.tasks if task.is_own},
+        }
+        for entrant in ranked_order(table)
+    ]
+    columns = [
+        Heading(
+            "scores",
+            f"{titles[task.name]} ({metric_title(task)})",
+            task.scale.text,
+            task.name,
+            lowest_first=task.scale.sign < 0,
+            foot=chance_text([task]),
+        )
+        for task in table.tasks
+    ]
+    notes = mixing_notes(table)
+    if any(None in row["scores"].values() for row in rows):
+        notes.append("A dash is a result that is missing or not comparable. --unranked says why.")
+    return Listing("by_task", f"{table.name}: models by task", [model_heading(table), *columns], rows, notes)
+
+
+def task_scores_table(table: ScoreTable) -> Listing:
+    """Every score, with its interval over items where the run's predictions are at hand."""
+    rows: list[dict[str, Any]] = []
+    for entrant in table.entrants:
+        for task in table.tasks:
+            if result := entrant.run.results.get(task.name):
+                unranked = task.why_unranked(entrant.run)
+                metric, scale = (
+                    (result.record.main_score, result.scale)
+                    if result.record
+                    else (task.main_score, task.scale)
+                )
+                rows.append(
+                    {
+                        **identity(entrant),
+                        "task": task.name,
+                        "family": task.family,
+                        "score": result.score if unranked else task.score(entrant.run),
+                        "interval": item_interval(result),
+                        "chance": result.record and result.record.chance.get(metric),
+                        "note": unranked,
+                        "metric": scale.describe(metric),
+                        "scale": scale.range_and_direction(),
+                    }
+                )
+    chance = Heading("chance", "Chance", Scale.rough_text, by_row_scale=True)
+    columns = [
+        MODEL,
+        Heading("task", "Task"),
+        Heading("score", "Score", Scale.text, by_row_scale=True),
+        Heading("interval", "95% over items", Scale.text, by_row_scale=True),
+        *([chance] if any(row["chance"] is not None for row in rows) else []),
+        *([] if all(Scale(**row["scale"]).is_standard for row in rows) else [Heading("metric", "Metric")]),
+        *([Heading("note", "Note", absent="")] if any(row["note"] for row in rows) else []),
+    ]
+    return Listing("scores", f"{table.name}: scores by task", columns, rows, mixing_notes(table))

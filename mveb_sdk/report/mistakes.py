@@ -1,30 +1,82 @@
-"""The items that a run got most wrong, with frames to look at."""
+"""What a run got wrong: class by class, and the worst items with frames to look at."""
 
 import base64
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from math import inf
+from statistics import fmean
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import MediaError, StorageError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.media.hashing import digest_of
+from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.strip import jpeg_strip
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.report.classes import Confusion, confusion, is_wrong
-from mveb_sdk.report.timeline import timeline_picture
 from mveb_sdk.results.predictions import predictions_path, read_predictions
-from mveb_sdk.results.private_paths import file_name
+from mveb_sdk.results.privacy import file_name
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
 
+_WIDEST_MATRIX = 20
 logger = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 400
 _CHANGED = "the clip has moved or changed since the run"
+_WIDTH, _LEFT, _CURVE_TOP, _CURVE_HEIGHT = 440, 62, 34, 44
+_TRUTH, _ANSWER, _CURVE, _QUIET = "#2c9c6b", "#d6544d", "#4d8ae0", "#7d8697"  # legible in both themes
+
+
+def is_wrong(prediction: Prediction) -> bool:
+    # A query may have several right answers, of which `expected` is only one.
+    if prediction.detail and "rank" in prediction.detail:
+        return bool(prediction.detail["rank"] != 1)
+    return prediction.expected != prediction.predicted
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    name: str
+    score: float
+    """The mean of its items' scores."""
+    answers: Counter[str]
+
+
+@dataclass(frozen=True)
+class Confusion:
+    classes: Sequence[ClassScore]
+    """The worst first."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The answers, in the order of the classes. Empty if there are too many for a matrix."""
+        answers = (answer for each in self.classes for answer in each.answers)
+        names = list(dict.fromkeys([*(each.name for each in self.classes), *answers]))
+        return names if len(names) <= _WIDEST_MATRIX else []
+
+
+def _class_name(answer: str | Item) -> str | None:
+    return answer if isinstance(answer, str) else None if answer.media else answer.text
+
+
+def confusion(predictions: Sequence[Prediction]) -> Confusion | None:
+    """`None` unless the answers are texts that recur, as classes do and captions do not."""
+    by_class: dict[str, list[tuple[str, float]]] = {}
+    for row in predictions:
+        expected, answered = _class_name(row.expected), _class_name(row.predicted)
+        if expected is None or answered is None:
+            return None
+        by_class.setdefault(expected, []).append((answered if is_wrong(row) else expected, row.score))
+    if not 2 <= len(by_class) <= len(predictions) / 2:
+        return None
+    classes = [
+        ClassScore(name, fmean(score for _, score in rows), Counter(answer for answer, _ in rows))
+        for name, rows in by_class.items()
+    ]
+    return Confusion(sorted(classes, key=lambda each: (each.score, each.name)))
 
 
 @dataclass(frozen=True)
@@ -169,3 +221,33 @@ def _worst(wrong: Sequence[Prediction], scale: Scale, most: int) -> list[Predict
         seen[key] = seen.get(key, 0) + 1
         order.append((scale.sign * prediction.score, -rank, seen[key]))
     return [wrong[index] for index in sorted(range(len(wrong)), key=order.__getitem__)[:most]]
+
+
+def timeline_picture(prediction: Prediction) -> str | None:
+    """A data URL, or `None` for a prediction of another kind. Only numbers enter it."""
+    detail = prediction.detail or {}
+    try:
+        duration, curve = float(detail["duration"]), [float(value) for value in detail["similarity"]]
+        scale, low, high = (_WIDTH - _LEFT) / duration, min(curve), max(curve)
+        bars = [
+            f'<rect x="{_LEFT + float(start) * scale:.1f}" y="{top}" height="11" fill="{colour}" '
+            f'width="{max(1.5, float(end - start) * scale):.1f}"/>'
+            for windows, top, colour in ((detail["truths"], 2, _TRUTH), (detail["answers"][:1], 17, _ANSWER))
+            for start, end, *_ in windows
+        ]
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return None
+    floor, step = _CURVE_TOP + _CURVE_HEIGHT, (_WIDTH - _LEFT) / len(curve)
+    heights = [
+        floor - _CURVE_HEIGHT * ((value - low) / (high - low) if high > low else 0.5) for value in curve
+    ]
+    steps = "".join(f"V{y:.1f}H{_LEFT + nth * step:.1f}" for nth, y in enumerate(heights, 1))
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{floor + 15}" '
+        f'viewBox="0 0 {_WIDTH} {floor + 15}" font-family="sans-serif" font-size="11" fill="{_QUIET}">'
+        f'<text y="12">Truth</text><text y="27">Answer</text><text y="60">Similarity</text>{"".join(bars)}'
+        f'<path d="M{_LEFT} {floor}{steps}V{floor}Z" fill="{_CURVE}" fill-opacity=".35" stroke="{_CURVE}"/>'
+        f'<text x="{_LEFT}" y="{floor + 13}">0 s</text>'
+        f'<text x="{_WIDTH}" y="{floor + 13}" text-anchor="end">{duration:,.0f} s</text></svg>'
+    )
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.transforms import Bbox
 
-Place = tuple[float, float]
+Point = tuple[float, float]
 _SIDES = [
     ((0, 5), "center", "bottom"), ((6, 0), "left", "center"), ((-6, 0), "right", "center"),
     ((0, -6), "center", "top"), ((-3, 5), "left", "bottom"), ((3, 5), "right", "bottom"),
@@ -20,7 +20,7 @@ _LINE_INCHES = 0.16
 _ROOM_FOR_NAMES = 8
 
 
-def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Place]]) -> None:
+def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Point]]) -> None:
     """Beside each point where there is room. Otherwise it gets a number, which a key below names.
 
     It fixes the figure's layout, so it comes last.
@@ -32,7 +32,7 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Place]])
     drawn = (line for line in axes.lines if line.get_linestyle() != "None")
     lines = [line.get_transform().transform_path(line.get_path()) for line in drawn]
 
-    def write(text: str, place: Place, reach: int = 1, avoided: Sequence[Path] = ()) -> bool:
+    def write(text: str, place: Point, reach: int = 1, avoided: Sequence[Path] = ()) -> bool:
         for (x, y), across, up in _SIDES:
             offset = (reach * x, reach * y)
             label = axes.annotate(

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mveb_sdk.ranking.ranked_task import MISSING
-from mveb_sdk.ranking.titles import listed, media_used, metric_title
-from mveb_sdk.ranking.verdicts import Contender, Verdict
+from mveb_sdk.ranking.ranked_task import MISSING, listed, media_used, metric_title
+from mveb_sdk.ranking.verdicts import CandidateRun, Verdict
 from mveb_sdk.report.leaderboard_tables import identity
 from mveb_sdk.report.listing import Heading, Listing, duration
 from mveb_sdk.results.record import Scale
@@ -14,12 +13,12 @@ _MOST_NAMED = 4
 _SAME_TIME = 1.1
 
 
-def used(verdict: Verdict, contender: Contender) -> str | None:
+def used(verdict: Verdict, contender: CandidateRun) -> str | None:
     """The media that it read, where contenders differ in them."""
     return media_used(contender.task) if len({each.task.name for each in verdict.contenders}) > 1 else None
 
 
-def name(verdict: Verdict, contender: Contender) -> str:
+def name(verdict: Verdict, contender: CandidateRun) -> str:
     media = used(verdict, contender)
     return f"{contender.entrant.label} ({media})" if media else contender.entrant.label
 
@@ -109,7 +108,7 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Listing:
-    def described(contender: Contender) -> dict[str, Any]:
+    def described(contender: CandidateRun) -> dict[str, Any]:
         return {
             **identity(contender.entrant),
             "task": contender.task.name,

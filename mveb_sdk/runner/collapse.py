@@ -7,9 +7,9 @@ import numpy as np
 
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.families.common.ranking import RankingProblem
-from mveb_sdk.families.common.similarity import paired
 from mveb_sdk.families.problem import Problem, Scored
+from mveb_sdk.families.scoring.ranking import RankingProblem
+from mveb_sdk.families.scoring.similarity import paired
 
 _NEARLY_ALL = 0.9
 _SAME_VECTOR, _SAME_SIMILARITY = 1e-5, 2.5e-7

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.models.lookup import pick_device
+from mveb_sdk.models.model import pick_device
 
 
 def check_devices(devices: Sequence[str]) -> None:

@@ -10,10 +10,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
-from mveb_sdk.data.clip_store import ClipStore
-from mveb_sdk.data.pieces import Needs, Piece, parallel_pieces
-from mveb_sdk.embedders.progress import Progress
+from mveb_sdk.data.cache import ClipStore
+from mveb_sdk.data.references import Needs, Piece, parallel_pieces
 from mveb_sdk.errors import StorageError, UsageError
+from mveb_sdk.progress import Progress
 from mveb_sdk.runner.loading import Stage
 from mveb_sdk.runner.settings import Settings
 

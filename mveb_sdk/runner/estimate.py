@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mveb_sdk.data.pieces import Needs, Reach
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.references import Needs, Reach
 from mveb_sdk.errors import HubUnreachableError, MvebError
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.runner.loading import Outline, outline_of
 from mveb_sdk.runner.settings import Settings

@@ -10,37 +10,34 @@ from math import inf
 from pathlib import Path
 from typing import Unpack
 
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import Embedder
-from mveb_sdk.embedders.feed import InputCache
+from mveb_sdk.embedders.feed import InputCache, SpillingTracks
 from mveb_sdk.embedders.local import LocalEmbedder, Track
 from mveb_sdk.embedders.one_pass import OnePassEmbedder
-from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.embedders.requests import RequestBuilder
-from mveb_sdk.embedders.routing import RoutingEmbedder
-from mveb_sdk.embedders.spill import SpillingTracks
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import StorageError, UsageError
-from mveb_sdk.media.decoders import get_decoder
-from mveb_sdk.media.file_facts import FactStore
-from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.external.routing import RoutingEmbedder
+from mveb_sdk.media.decoder import get_decoder
+from mveb_sdk.media.scanner import FactStore
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.file_digests import digests_kept_in
-from mveb_sdk.models.live import borrowed
-from mveb_sdk.models.lookup import Model
+from mveb_sdk.models.live.borrowing import borrowed
+from mveb_sdk.models.model import Model
 from mveb_sdk.models.state import state_digest
+from mveb_sdk.progress import Progress
 from mveb_sdk.runner.devices import as_current_device, check_devices
-from mveb_sdk.runner.done import adopt_earlier_result
 from mveb_sdk.runner.downloads import Downloads
-from mveb_sdk.runner.experiments import with_experiments
+from mveb_sdk.runner.earlier import adopt_earlier_result, refuse_other_data
 from mveb_sdk.runner.loading import Loader
-from mveb_sdk.runner.origin import refuse_other_data
 from mveb_sdk.runner.plan import Plan
 from mveb_sdk.runner.run import Run, TasksFailedError
-from mveb_sdk.runner.scorer import Scorer
+from mveb_sdk.runner.scoring import Scorer
 from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
-from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
+from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of, with_experiments
 from mveb_sdk.tasks.task import Task, TaskData
 
 _INPUT_BYTES_KEPT = 2e9

@@ -7,28 +7,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.local import LocalEmbedder
-from mveb_sdk.embedders.progress import Progress
-from mveb_sdk.embedders.recorded import RecordingInspector
 from mveb_sdk.embedders.requests import RequestBuilder
-from mveb_sdk.embedders.routing import RoutingEmbedder
 from mveb_sdk.embedders.store import Store
-from mveb_sdk.embedders.to_file import VectorWriter
 from mveb_sdk.encoders import Context, Encoder, ModelSpec
 from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
+from mveb_sdk.external.recorded import RecordingInspector
+from mveb_sdk.external.routing import RoutingEmbedder
+from mveb_sdk.external.vector_writer import VectorWriter
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.media.decoders import get_decoder
-from mveb_sdk.media.file_facts import FactStore
+from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.hashing import content_id
-from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.scanner import FactStore
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.file_digests import digests_kept_in
-from mveb_sdk.models.live import borrowed
-from mveb_sdk.models.lookup import Model
+from mveb_sdk.models.live.borrowing import borrowed
+from mveb_sdk.models.model import Model
+from mveb_sdk.progress import Progress
 from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.evaluate import Tasks, resolve_tasks
 from mveb_sdk.runner.settings import Options, Settings

@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.pieces import Needs, NotFetchedError, Reach
+from mveb_sdk.data.references import Needs, NotFetchedError, Reach
 from mveb_sdk.data.table import Usage
 from mveb_sdk.data.table import logger as table_logger
 from mveb_sdk.data.unused import summary_of_use
-from mveb_sdk.embedders.progress import Progress
 from mveb_sdk.errors import MvebError
-from mveb_sdk.media.inspector import Inspector
 from mveb_sdk.media.source import Source
+from mveb_sdk.progress import Progress
 from mveb_sdk.runner.plan import Job, reason_for
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings

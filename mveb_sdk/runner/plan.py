@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Embedding, Failure, Key, Request
-from mveb_sdk.embedders.progress import Bar, Progress
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError, MvebError
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
+from mveb_sdk.progress import Bar, Progress
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant

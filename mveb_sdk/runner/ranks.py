@@ -18,13 +18,13 @@ import psutil
 import torch
 import torch.distributed as dist
 
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard
 from mveb_sdk.errors import DistributedError, MvebError, UsageError
-from mveb_sdk.media.decoders import get_decoder
-from mveb_sdk.media.inspector import Inspector
+from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.workers import Worker
-from mveb_sdk.models.live import copy_of_buffers, with_buffers
+from mveb_sdk.models.live.borrowing import copy_of_buffers, with_buffers
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant, live_encoders

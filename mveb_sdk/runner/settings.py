@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from joblib import cpu_count  # unlike os.cpu_count, it honours a container's quota
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from mveb_sdk.embedders.controls import ControlName
+from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.encoders.schema import Schema
 from mveb_sdk.errors import UsageError

@@ -1,25 +1,26 @@
-"""What is evaluated: models, each under one or more samplings."""
+"""What is evaluated: models, each under one or more samplings, and the experiments beside their main runs."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.controls import Control
-from mveb_sdk.embedders.embedder import Request
+from mveb_sdk.embedders.embedder import Control, Request
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
-from mveb_sdk.errors import UsageError
-from mveb_sdk.models.external import ExternalLoader
+from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.lookup import get_model
 from mveb_sdk.models.file_digests import digests_kept_in
 from mveb_sdk.models.identity import ConfiguredModel
-from mveb_sdk.models.live import unwrapped
-from mveb_sdk.models.lookup import Model, get_model
+from mveb_sdk.models.live.borrowing import unwrapped
+from mveb_sdk.models.model import ExternalLoader, Model
 from mveb_sdk.models.saved_steps import saved_step
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
@@ -171,3 +172,43 @@ def _variant(
         model.external.check_experiment(experiment | controls, settings.protocol)
     training_run = saved_step(settings.checkpoint).training_run if settings.checkpoint else spec.revision
     return Variant(model, sampling, experiment, None if settings.step is None else training_run)
+
+
+def with_experiments(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> list[Variant]:
+    """Each variant in every combination that is asked for."""
+    offered = [name for variant in variants for name in variant.model.spec.outputs]
+    for pattern in settings.outputs:
+        if not any(_matches(name, pattern) for name in offered):
+            hint = f"Such as {offered[-1]}, a pattern, or all." if offered else "No model here has several."
+            raise unknown_name("output", pattern, offered, hint)
+    templates = {template: setting for task in tasks for template, setting in task.templates.items()}
+    plain_first: Sequence[str | None] = sorted(templates, key=lambda template: bool(templates[template]))
+    return [
+        replace(each, template=template, is_further_template=index > 0)
+        for variant in variants
+        for index, template in enumerate(plain_first or [None])
+        for each in _combinations(variant, settings)
+    ]
+
+
+def _combinations(variant: Variant, settings: Settings) -> Iterator[Variant]:
+    spec, sampling = variant.model.spec, variant.sampling
+    copies = sampling.num_frames if spec.fixed_frames and sampling.num_frames else sampling.min_frames
+    controls = [Control(name, copies if name == "one-frame" else 1) for name in settings.control]
+    sizes = [Size(*pair) for pair in product((None, *settings.dimensions), ("float32", *settings.precision))]
+    for control, output, size in product((None, *controls), _outputs(spec, settings), dict.fromkeys(sizes)):
+        named: dict[str, object] = {"control": control.name} if control else {}
+        if output != spec.default_output:
+            named["output"] = output
+        experiment = {**variant.experiment, **named, **size.settings}
+        yield replace(variant, experiment=experiment, control=control, output=output, size=size)
+
+
+def _outputs(spec: ModelSpec, settings: Settings) -> list[str | None]:
+    patterns = settings.outputs or (() if spec.default_output else ("all",))
+    chosen = (name for name in spec.outputs if any(_matches(name, pattern) for pattern in patterns))
+    return list(dict.fromkeys([spec.main_output, *chosen]))
+
+
+def _matches(output: str, pattern: str) -> bool:
+    return pattern in ("all", output) or fnmatchcase(output, pattern)

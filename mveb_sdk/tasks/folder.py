@@ -7,32 +7,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
-from mveb_sdk.data.faults import some
+from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.local import LAID_OUT, LocalDataset
+from mveb_sdk.data.local.folder import LAID_OUT, LocalDataset
 from mveb_sdk.data.paths import printable
 from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Table, Usage
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError, UsageError, unknown_name
-from mveb_sdk.families.common.answers import AnswerStyle
-from mveb_sdk.families.common.class_texts import DEFAULT_TEMPLATE
 from mveb_sdk.families.definition import LETTERS
-from mveb_sdk.families.roles import Roles
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.family import Roles
+from mveb_sdk.families.reading.answers import AnswerStyle
+from mveb_sdk.families.reading.class_texts import DEFAULT_TEMPLATE
+from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.files import default_cache_dir
-from mveb_sdk.media.inspector import Inspector
-from mveb_sdk.tasks.defining import define
-from mveb_sdk.tasks.offered import (
+from mveb_sdk.tasks.defining import (
     SHARED_ROLES,
     check_roles,
+    define,
     headers_by_role,
     known_roles,
     media_forms,
     offered_tasks,
 )
 from mveb_sdk.tasks.task import Task
+from mveb_sdk.wording import some
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mveb_sdk.data.dataset import Dataset
-from mveb_sdk.data.local import LocalDataset
-from mveb_sdk.data.pieces import Piece, Reach
+from mveb_sdk.data.local.folder import LocalDataset
+from mveb_sdk.data.references import Piece, Reach
 from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Usage
 from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
@@ -18,11 +18,11 @@ from mveb_sdk.families.definition import LETTERS, Definition, Description, Groun
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.families.tables import TaskTables
+from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.media.source import Source
 
 if TYPE_CHECKING:
-    from mveb_sdk.media.inspector import Inspector
+    from mveb_sdk.copies.inspector import Inspector
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Task:
     def load(self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector | None" = None) -> TaskData:
         """Read the annotations and locate the media. Raises `DataError`."""
         if inspector is None:
-            from mveb_sdk.media.inspector import Inspector
+            from mveb_sdk.copies.inspector import Inspector
             from mveb_sdk.media.workers import Workers
 
             with Workers(1) as workers:
@@ -109,7 +109,7 @@ class Task:
         if self.open_dataset:
             return self.open_dataset(cache_dir)
         if definition.hub_location:
-            from mveb_sdk.data.hub import HubDataset
+            from mveb_sdk.data.hub.repository import HubDataset
 
             return HubDataset(*definition.hub_location, cache_dir, reach)
         path = self.folder / Path(definition.dataset.replace("\\", "/")).expanduser()

@@ -1,6 +1,11 @@
 """Checks that an adapter keeps the contract, as a call, an assertion and a pytest parametrisation."""
 
-from mveb_sdk.testing.conformance import Outcome, assert_conforms, check_model
-from mveb_sdk.testing.parametrize import BoundCheck, parametrize_with_checks
+from mveb_sdk.testing.conformance import (
+    BoundCheck,
+    Outcome,
+    assert_conforms,
+    check_model,
+    parametrize_with_checks,
+)
 
 __all__ = ["BoundCheck", "Outcome", "assert_conforms", "check_model", "parametrize_with_checks"]

@@ -1,15 +1,17 @@
-"""Choosing the checks that a spec calls for, and running them."""
+"""Choosing the checks that a spec calls for and running them, as a call or as one pytest test each."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from traceback import walk_tb
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.models.load_options import OptionsInUse
-from mveb_sdk.models.lookup import get_model
+from mveb_sdk.lookup import get_model
+from mveb_sdk.models.model import OptionsInUse
 from mveb_sdk.testing.probe import Mix, Probe
 from mveb_sdk.testing.rules import consistency, context, edges, output, sensitivity
 from mveb_sdk.testing.rules.rule import Rule, encoded_mixes
@@ -22,6 +24,8 @@ PURPOSES: Mapping[str, Sequence[Rule]] = {
     "context": context.RULES,
 }
 _PREREQUISITES = (output.SHAPE, output.FINITE)
+if TYPE_CHECKING:
+    import pytest
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Check:
                 f"It raised {type(error).__name__}: {str(error).rstrip('.')}{_origin(error, probe.encoder)}"
             )
 
-    def _blocker(self, probe: Probe) -> "Check | None":
+    def _blocker(self, probe: Probe) -> Check | None:
         whole = self.mix in encoded_mixes(probe.spec)
         for mix in [self.mix] if whole else [(name,) for name in self.mix]:
             for rule in _PREREQUISITES:
@@ -166,3 +170,47 @@ def assert_conforms(
     outcomes = check_model(model, dtype=dtype, clips=clips, expected_failures=expected_failures)
     if failures := [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.failed]:
         raise AssertionError("\n".join([f"{len(failures)} of {len(outcomes)} checks failed.", *failures]))
+
+
+@dataclass(frozen=True)
+class BoundCheck:
+    """Call it with the encoder. The checks of one test function share the vectors they have computed."""
+
+    _check: Check
+    _probes: dict[object, Probe]
+
+    def __call__(
+        self, encoder: Encoder, *, dtype: DType | None = None, clips: Sequence[str | Path] = ()
+    ) -> None:
+        import pytest
+
+        key = (id(encoder), dtype, *clips)  # the probe holds the encoder, so its id is not reused
+        if key not in self._probes:
+            self._probes.clear()
+            self._probes[key] = Probe(encoder, clips, dtype)
+        outcome = self._check.run(self._probes[key])
+        if outcome.failed:
+            pytest.fail(f"{outcome.name}: {outcome.message}", pytrace=False)
+        if outcome.status == "blocked":
+            pytest.skip(outcome.message)
+        if outcome.status == "expected failure":
+            pytest.xfail(outcome.message)
+
+
+def parametrize_with_checks(
+    model: ModelSpec | str, *, expected_failures: Mapping[str, str] | None = None
+) -> pytest.MarkDecorator:
+    """Run a test once for each check that a spec, or a registered model's, calls for. Nothing is loaded.
+
+    The test takes an argument named `check`, and calls it with the encoder:
+
+        @parametrize_with_checks("me/mine")
+        def test_conforms(check, encoder):  # encoder: your own module-scoped fixture
+            check(encoder)
+    """
+    import pytest
+
+    checks = checks_for(get_model(model).spec if isinstance(model, str) else model, expected_failures)
+    probes: dict[object, Probe] = {}
+    bound = [BoundCheck(check, probes) for check in checks]
+    return pytest.mark.parametrize("check", bound, ids=[check.name for check in checks])

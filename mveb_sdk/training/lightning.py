@@ -11,8 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.training.evaluator import Evaluator
-from mveb_sdk.training.schedule import Schedule
+from mveb_sdk.training.evaluator import Evaluator, Schedule
 
 _AVERAGING = getattr(callbacks, "WeightAveraging", ())  # new in Lightning 2.6
 

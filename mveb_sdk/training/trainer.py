@@ -5,8 +5,7 @@ from math import nan
 from typing import Any
 
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.training.evaluator import Evaluator
-from mveb_sdk.training.schedule import Schedule
+from mveb_sdk.training.evaluator import Evaluator, Schedule
 
 _EVAL = "eval_"
 

@@ -14,8 +14,8 @@ import pytest
 from huggingface_hub import constants, snapshot_download
 
 from mveb_sdk import ModelEntry, TasksFailedError, UsageError, evaluate, get_tasks, hookimpl
-from mveb_sdk.data.clip_store import ClipStore
-from mveb_sdk.data.parquet_file import ParquetFile
+from mveb_sdk.data.cache import ClipStore
+from mveb_sdk.data.parquet.file import ParquetFile
 from mveb_sdk.errors import StorageError
 from support import hub_media
 from support.hub import COMMIT

@@ -17,7 +17,7 @@ from huggingface_hub import constants, snapshot_download
 from scipy.io import wavfile
 
 from mveb_sdk import DataError, get_tasks
-from mveb_sdk.data import parquet_file
+from mveb_sdk.data.parquet import file as parquet_file
 from mveb_sdk.errors import StorageError
 from support import hub_media
 from support.hub import COMMIT

@@ -1,8 +1,8 @@
 import pytest
 
 from mveb_sdk import Sampling, get_tasks, read_video
-from mveb_sdk.doctor import measures
-from mveb_sdk.doctor.forecast import forecast
+from mveb_sdk import doctor as measures
+from mveb_sdk.doctor import forecast
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,8 @@ import pytest
 
 from mveb_sdk import ModelSpec, MvebError, Sampling, UsageError, evaluate, folder_tasks
 from mveb_sdk.families.definition import LETTERS
-from mveb_sdk.media import probe, tracks
+from mveb_sdk.media import read as probe
+from mveb_sdk.media import scanner as tracks
 from support.clips import write_clip
 from support.folders import HEADER, ROWS, edited, failures, outcomes, refusal, stems, write_table
 from support.toy import set_trap

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mveb_sdk import Sampling, read_audio, read_video
-from mveb_sdk.media.indices import sample_indices
+from mveb_sdk.media.video.selection import sample_indices
 from support.clips import moving_frames, write_clip
 from support.media import codec, x264, x265
 

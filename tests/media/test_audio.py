@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mveb_sdk import MediaError, read_audio
-from mveb_sdk.media.resample import resample
+from mveb_sdk.media.audio.resample import resample
 from support.clips import tone, write_clip
 from support.media import dominant_hertz
 

@@ -11,8 +11,8 @@ import PIL.Image
 import pytest
 
 from mveb_sdk import MediaError, Sampling, UsageError, read_audio, read_video
-from mveb_sdk.media import container
-from mveb_sdk.media.probe import check_media
+from mveb_sdk.media.container import opening as container
+from mveb_sdk.media.read import check_media
 from mveb_sdk.media.source import Source
 from support.clips import write_clip
 from support.media import has_audio

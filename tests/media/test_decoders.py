@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mveb_sdk import MediaError, Sampling, UsageError, hookimpl, read_video
-from mveb_sdk.media import decoders
+from mveb_sdk.media import decoder as decoders
 from support.clips import write_clip
 from support.media import decode
 
@@ -75,7 +75,7 @@ def test_decoders_travel_to_workers_and_differ_in_the_cache_key(decord):
 
 
 def test_naming_a_decoder_loads_no_ffmpeg():
-    code = "import sys, mveb_sdk.media.decoders as d; d.get_decoder('pyav'); print('av' in sys.modules)"
+    code = "import sys, mveb_sdk.media.decoder as d; d.get_decoder('pyav'); print('av' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from mveb_sdk import MediaError
 from mveb_sdk.media.image import decode_image
-from mveb_sdk.media.probe import check_media
+from mveb_sdk.media.read import check_media
 from mveb_sdk.media.source import Source
 from support.clips import moving_frames
 

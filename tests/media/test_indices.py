@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mveb_sdk import Sampling
-from mveb_sdk.media.indices import sample_indices
+from mveb_sdk.media.video.selection import sample_indices
 
 counts = st.integers(1, 3000)
 methods = st.sampled_from(["uniform", "stride"])

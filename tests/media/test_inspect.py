@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 from mveb_sdk import ModelEntry, ModelSpec, Sampling, hookimpl
-from mveb_sdk.media import summary
+from mveb_sdk.media import preview as summary
 from support.clips import write_clip
 from support.toy import set_trap
 

@@ -9,7 +9,7 @@ import pytest
 
 from mveb_sdk import DamagedMediaWarning, MediaError, Sampling, read_audio, read_video
 from mveb_sdk.errors import NoAudioError
-from mveb_sdk.media.probe import check_media
+from mveb_sdk.media.read import check_media
 from mveb_sdk.media.source import Source
 from support.media import assert_same_clip, dominant_hertz, has_audio
 

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from mveb_sdk import Sampling
-from mveb_sdk.media import shortcut, video
-from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.video import decode as video
+from mveb_sdk.media.video import packets as shortcut
 from support.clips import moving_frames, write_clip
 from support.media import assert_same_clip, codec, decode, remux, x264, x265
 

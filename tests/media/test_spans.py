@@ -9,11 +9,11 @@ import pytest
 
 from mveb_sdk import MediaError, Sampling, UsageError, read_audio, read_video
 from mveb_sdk.errors import NoAudioError
-from mveb_sdk.media import shortcut, video_spans
-from mveb_sdk.media.clips import decode_clips
-from mveb_sdk.media.decoders import PyAVDecoder
-from mveb_sdk.media.probe import duration_of
+from mveb_sdk.media.decoder import PyAVDecoder, decode_clips
+from mveb_sdk.media.read import duration_of
 from mveb_sdk.media.source import Source, Span
+from mveb_sdk.media.video import packets as shortcut
+from mveb_sdk.media.video import spans as video_spans
 from support.clips import moving_frames, tone, write_clip
 from support.media import assert_same_clip, codec, decode, dominant_hertz, join, x264
 

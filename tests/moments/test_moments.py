@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from mveb_sdk import TasksFailedError, evaluate, folder_tasks, read_task_file
-from mveb_sdk.ranking.item_bootstrap import resample
+from mveb_sdk.ranking.resampling import resample
 from support.clips import write_clip
 from support.toy import SPEC, Toy
 

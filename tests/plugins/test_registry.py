@@ -6,7 +6,7 @@ import pytest
 
 from mveb_sdk import ModelEntry, ModelError, ModelSpec, MvebError, Sampling, UsageError, get_model, hookimpl
 from mveb_sdk.errors import PluginError
-from mveb_sdk.models import install_hints
+from mveb_sdk.models import recognition as install_hints
 from mveb_sdk.plugins.registry import registry
 from support import toy
 

@@ -10,8 +10,8 @@ import pytest
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.families import clustering as protocol
-from mveb_sdk.ranking.item_bootstrap import resample
 from mveb_sdk.ranking.item_intervals import difference_interval, interval
+from mveb_sdk.ranking.resampling import resample
 from support import problems
 
 DIMENSIONS = 8

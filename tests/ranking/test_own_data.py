@@ -12,10 +12,10 @@ from scipy import stats
 from mveb_sdk.data.item import Item
 from mveb_sdk.families import clustering
 from mveb_sdk.media.source import Span
+from mveb_sdk.ranking.item_intervals import mean_of, rank_intervals
 from mveb_sdk.ranking.leaderboard import leaderboard
-from mveb_sdk.ranking.paired import mean_of, rank_intervals
 from mveb_sdk.ranking.pareto import pareto
-from mveb_sdk.ranking.units import Units
+from mveb_sdk.ranking.resampling import Units
 from support import problems
 from support.scored import estimate, predictions, write_scores
 from support.stored import store, table_of

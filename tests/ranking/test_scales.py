@@ -17,11 +17,11 @@ from mveb_sdk.families.problem import Prediction, Scored
 from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.compare import compare
 from mveb_sdk.ranking.frames import frame_curves
-from mveb_sdk.ranking.item_bootstrap import resample
 from mveb_sdk.ranking.item_intervals import interval, score_interval
 from mveb_sdk.ranking.leaderboard import leaderboard
 from mveb_sdk.ranking.paradigms import paradigms
 from mveb_sdk.ranking.pareto import pareto
+from mveb_sdk.ranking.resampling import resample
 from mveb_sdk.ranking.selection import select_tasks
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.record import Scale

@@ -9,8 +9,8 @@ from scipy import stats
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.units import Units
-from mveb_sdk.ranking.verdicts import Contender, Verdict, verdicts
+from mveb_sdk.ranking.resampling import Units
+from mveb_sdk.ranking.verdicts import CandidateRun, Verdict, verdicts
 from mveb_sdk.report.verdict_text import details, headline, summary
 from mveb_sdk.results.writing import write_result
 from support import problems
@@ -158,7 +158,7 @@ def declared(estimates):
     runs = [SimpleNamespace(model=n, revision=None, records=[]) for n in range(len(estimates))]
     task = RankedTask("simulated", frozenset())
     found = [
-        Contender(SimpleNamespace(run=run), task, each) for run, each in zip(runs, estimates, strict=True)
+        CandidateRun(SimpleNamespace(run=run), task, each) for run, each in zip(runs, estimates, strict=True)
     ]
     verdict = Verdict("", "", None, sorted(found, key=lambda each: -each.estimate.score), {})
     return verdict.best.entrant.run.model if verdict.is_clear else None

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from mveb_sdk.results.layout import experiment_name
-from mveb_sdk.results.model_meta import LICENSES
-from mveb_sdk.results.writing import write_result
+from mveb_sdk.results.writing import LICENSES, write_result
 from support import problems
 
 pytestmark = [pytest.mark.oracle, pytest.mark.filterwarnings("ignore")]
@@ -105,7 +104,7 @@ def test_mteb_can_save_into_our_folder_and_we_into_its(written, tmp_path):
 def test_any_licence_gives_a_model_meta_that_loads(licence):
     from mteb.models import ModelMeta
 
-    from mveb_sdk.results.model_meta import model_meta
+    from mveb_sdk.results.writing import model_meta
 
     meta = model_meta(problems.SPEC.replace(license=licence, revision=None), {}, {})
     assert ModelMeta.model_validate(meta).license == (None if licence == "Qwen Research" else licence)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mveb_sdk import Sampling, UsageError, evaluate, evaluate_many, folder_tasks, read_audio, read_video
-from mveb_sdk.media import audio
+from mveb_sdk.media.audio import decode as audio
 from mveb_sdk.runner.sizes import Size
 from support.colours import Perfect, write_classes
 from support.toy import Toy, retrieval, vector_of

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mveb_sdk import Preprocessor, Sampling, UsageError, evaluate, evaluate_many, read_audio, read_video
 from mveb_sdk.embedders import batches
-from mveb_sdk.families.common.ranking import RankingProblem
-from mveb_sdk.media import audio
+from mveb_sdk.families.scoring.ranking import RankingProblem
+from mveb_sdk.media.audio import decode as audio
 from support.toy import Toy, retrieval, vector_of
 
 

@@ -6,8 +6,9 @@ import pytest
 
 from mveb_sdk import Sampling, TasksFailedError, evaluate, read_audio, read_video
 from mveb_sdk.embedders import batches, feed, local, requests
-from mveb_sdk.media import limits, video_spans
+from mveb_sdk.media import limits
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.video import spans as video_spans
 from support.clips import moving_frames, tone, write_clip
 from support.media import x264
 from support.toy import SPEC, Toy, retrieval, vector_of

@@ -14,7 +14,7 @@ from mveb_sdk import ModelEntry, Sampling, database, evaluate, folder_tasks, hoo
 from mveb_sdk.embedders import requests
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding
 from mveb_sdk.embedders.store import STORE_FILE, Store
-from mveb_sdk.media.decoders import PyAVDecoder
+from mveb_sdk.media.decoder import PyAVDecoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
 from support.clips import write_clip

@@ -7,8 +7,8 @@ import pytest
 from sklearn import metrics as sk
 from threadpoolctl import threadpool_limits
 
-from mveb_sdk.families.common.probes import cross_validation, folds, held_out, score_classification
-from mveb_sdk.families.common.separation import average_precision, score_pairs
+from mveb_sdk.families.scoring.probes import cross_validation, folds, held_out, score_classification
+from mveb_sdk.families.scoring.separation import average_precision, score_pairs
 from support import problems
 
 

@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 
 from mveb_sdk import DataError
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.families.common.subsets import stratified_rows
+from mveb_sdk.families.problem import stratified_rows
 from support import problems
 
 KINDS = problems.one_of_each_kind()

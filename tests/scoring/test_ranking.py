@@ -10,7 +10,7 @@ import pytest
 
 from mveb_sdk import ModelError
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.families.common import trec
+from mveb_sdk.families.scoring import trec
 from support import problems
 
 SIMILARITIES = get_args(Similarity)
@@ -48,8 +48,8 @@ def test_copies_of_a_vector_tie_exactly_and_the_greater_id_wins(
 ):
     size = 131
     if is_large:
-        monkeypatch.setattr("mveb_sdk.families.common.similarity._MOST_VALUES_COPIED", 0)
-        monkeypatch.setattr("mveb_sdk.families.common.similarity._VALUES_IN_A_BLOCK", 17 * 509)
+        monkeypatch.setattr("mveb_sdk.families.scoring.similarity._MOST_VALUES_COPIED", 0)
+        monkeypatch.setattr("mveb_sdk.families.scoring.similarity._VALUES_IN_A_BLOCK", 17 * 509)
     monkeypatch.setattr(trec, "SCORES_PER_CHUNK", queries_per_chunk * size)
     generator = np.random.default_rng(0)
     documents = generator.standard_normal((size, 509))

@@ -9,9 +9,9 @@ import av
 import numpy as np
 
 from mveb_sdk import MediaError
-from mveb_sdk.media.probe import check_media
+from mveb_sdk.media.read import check_media
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.video import decode_video
+from mveb_sdk.media.video.decode import decode_video
 
 INDEX_FIRST = {"movflags": "faststart"}
 

@@ -9,8 +9,8 @@ from mveb_sdk import ModelSpec, Sampling
 from mveb_sdk.data.item import Item
 from mveb_sdk.families.classification import ClassificationProblem
 from mveb_sdk.families.clustering import ClusteringProblem
-from mveb_sdk.families.common.ranking import RankingProblem
 from mveb_sdk.families.pairs import PairProblem
+from mveb_sdk.families.scoring.ranking import RankingProblem
 from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, TaskResult

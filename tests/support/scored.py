@@ -3,8 +3,8 @@
 import numpy as np
 
 from mveb_sdk.families.problem import Prediction, Scored
-from mveb_sdk.ranking.item_bootstrap import resample
-from mveb_sdk.ranking.paired import Estimate
+from mveb_sdk.ranking.item_intervals import Estimate
+from mveb_sdk.ranking.resampling import resample
 from mveb_sdk.results.record import Scale
 from mveb_sdk.results.writing import write_result
 from support import problems

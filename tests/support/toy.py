@@ -12,8 +12,8 @@ import numpy as np
 
 from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
 from mveb_sdk.data.item import Item
-from mveb_sdk.families.common.ranking import RankingProblem
-from mveb_sdk.media.decoders import get_decoder
+from mveb_sdk.families.scoring.ranking import RankingProblem
+from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.defining import define
 from mveb_sdk.tasks.task import Task, TaskData

@@ -20,9 +20,9 @@ from mveb_sdk import (
     folder_tasks,
     read_video,
 )
-from mveb_sdk.embedders import server_client
-from mveb_sdk.embedders.server_payload import Packer, chat_body
-from mveb_sdk.models.server import server_at
+from mveb_sdk.external import server_client
+from mveb_sdk.external.server import server_at
+from mveb_sdk.external.server_client import Packer, chat_body
 from support.server import Server, frames_of, parts_of
 
 KEY = "sk-very/secret"

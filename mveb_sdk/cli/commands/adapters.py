@@ -6,7 +6,7 @@ from mveb_sdk.plugins.registry import registry
 
 def command(as_json: JsonFlag = False) -> None:
     """List the installed plugins, with the reason for any that failed."""
-    from mveb_sdk.models.install_hints import missing_adapters
+    from mveb_sdk.models.recognition import missing_adapters
 
     models = registry().models()
     plugins = sorted(registry().plugins.values(), key=lambda plugin: plugin.distribution)

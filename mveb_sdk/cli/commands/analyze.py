@@ -61,13 +61,12 @@ def command(
     subset         how well the tasks stand for their pool
     """
     from mveb_sdk.ranking.audio_gain import audio_gain
-    from mveb_sdk.ranking.boards import POOL, boards
+    from mveb_sdk.ranking.boards import POOL, boards, parts
     from mveb_sdk.ranking.curves import step_curves
     from mveb_sdk.ranking.directions import direction_correlation
     from mveb_sdk.ranking.frames import frame_curves
     from mveb_sdk.ranking.paradigms import paradigms
     from mveb_sdk.ranking.pareto import pareto
-    from mveb_sdk.ranking.parts import parts
     from mveb_sdk.ranking.score_table import ScoreTable, score_table
     from mveb_sdk.ranking.selection import select_tasks, subset_agreement
     from mveb_sdk.report import analysis_tables as views

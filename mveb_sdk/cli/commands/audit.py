@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli import options as reading
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from mveb_sdk.audit.finding import Finding
+    from mveb_sdk.audit.findings import Finding
 
 _MOST_PRINTED = 15
 
@@ -44,8 +44,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Find copies, overlapping cuts and likely wrong labels. Exits with 1 if the label check failed."""
-    from mveb_sdk.audit.files import ALL_TABLE, PAGE
-    from mveb_sdk.audit.outcome import FLATTERED
+    from mveb_sdk.audit.findings import FLATTERED
+    from mveb_sdk.audit.output import ALL_TABLE, PAGE
     from mveb_sdk.audit.run import audit
 
     options = reading.folder_keywords(

@@ -47,10 +47,11 @@ def _examine(
     link_mbit: float,
     cache_dir: Path | None,
 ) -> dict[str, Any]:
-    from mveb_sdk.doctor import measures
-    from mveb_sdk.doctor.forecast import forecast
+    from mveb_sdk import doctor as measures
+    from mveb_sdk.doctor import forecast
     from mveb_sdk.files import default_cache_dir
-    from mveb_sdk.models.lookup import get_model, pick_device
+    from mveb_sdk.lookup import get_model
+    from mveb_sdk.models.model import pick_device
     from mveb_sdk.runner.settings import Settings
     from mveb_sdk.tasks.lookup import get_tasks
 

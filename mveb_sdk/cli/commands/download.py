@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Fetch and prepare tasks' data, so that `evaluate` needs no internet. Exits with 1 if any failed."""
     from mveb_sdk.files import default_cache_dir
-    from mveb_sdk.models.lookup import get_model
+    from mveb_sdk.lookup import get_model
     from mveb_sdk.runner.downloads import require_free_space
     from mveb_sdk.runner.estimate import all_needs
     from mveb_sdk.runner.settings import Settings

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from mveb_sdk.cli import folder_options as reading
-from mveb_sdk.cli import run_options as running
+from mveb_sdk.cli import options as reading
+from mveb_sdk.cli import options as running
+from mveb_sdk.cli.options import MODEL, option
 from mveb_sdk.cli.output import JsonFlag, print_json, say
-from mveb_sdk.cli.run_options import MODEL, option
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
 

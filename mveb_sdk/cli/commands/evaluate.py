@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mveb_sdk.cli import folder_options as reading
-from mveb_sdk.cli import run_options as running
+from mveb_sdk.cli import options as reading
+from mveb_sdk.cli import options as running
+from mveb_sdk.cli.options import MODEL, SPEED, option
 from mveb_sdk.cli.output import JsonFlag
-from mveb_sdk.cli.run_options import MODEL, SPEED, option
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
 
@@ -80,8 +80,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
-    from mveb_sdk.cli.dry_run import show_dry_run
-    from mveb_sdk.cli.run_summary import show_runs
+    from mveb_sdk.cli.run_summary import show_dry_run, show_runs
     from mveb_sdk.runner.evaluate import evaluate_many
     from mveb_sdk.runner.run import TasksFailedError
     from mveb_sdk.runner.settings import DEFAULT_CACHE_GB, Settings
@@ -137,7 +136,7 @@ def command(
 
 def _sound_in_files(files: list[str], folders: list[Path]) -> bool | None:
     """Their clips need not be there to be asked. Of several folders, only some may have sound."""
-    from mveb_sdk.models.lookup import get_model
+    from mveb_sdk.lookup import get_model
 
     has_sound = any("audio" in get_model(file).spec.modalities for file in files)
     return None if has_sound and len(folders) > 1 else has_sound

@@ -35,8 +35,8 @@ def command(
     Exits with 1 if the file is damaged.
     """
     from mveb_sdk.files import write_atomically
+    from mveb_sdk.media.preview import summarise
     from mveb_sdk.media.source import Source
-    from mveb_sdk.media.summary import summarise
     from mveb_sdk.media.workers import Workers
 
     sampling = _sampling(model, frames, fps)
@@ -61,7 +61,7 @@ def command(
 
 
 def _sampling(model: str | None, frames: int | None, fps: float | None) -> Sampling:
-    from mveb_sdk.models.lookup import get_model
+    from mveb_sdk.lookup import get_model
 
     if sum(choice is not None for choice in (model, frames, fps)) > 1:
         raise UsageError("Give only one of --model, --frames and --fps.")

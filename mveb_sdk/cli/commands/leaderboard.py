@@ -38,8 +38,12 @@ def command(
 ) -> None:
     """Rank models on a benchmark or, without one, on the tasks in the folders."""
     from mveb_sdk.ranking.leaderboard import leaderboard
-    from mveb_sdk.report.leaderboard_tables import ranking_table, unranked_table
-    from mveb_sdk.report.task_tables import by_task_table, task_scores_table
+    from mveb_sdk.report.leaderboard_tables import (
+        by_task_table,
+        ranking_table,
+        task_scores_table,
+        unranked_table,
+    )
 
     table = shared.read_table(
         folders, benchmark, task, published, refresh, exclude, all_steps=all_steps, metric=metric

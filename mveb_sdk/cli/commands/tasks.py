@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mveb_sdk.cli import folder_options as reading
+from mveb_sdk.cli import options as reading
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import unknown_name
@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """List tasks, with their size and known issues. Downloads nothing."""
     from mveb_sdk.families.lookup import all_families
-    from mveb_sdk.models.lookup import get_model
+    from mveb_sdk.lookup import get_model
     from mveb_sdk.tasks.lookup import all_benchmarks, all_tasks, get_benchmark, get_tasks
 
     known = tuple(all_families())

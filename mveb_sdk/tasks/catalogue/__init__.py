@@ -1,20 +1,28 @@
-"""The built-in tasks and benchmarks, read from the YAML files beside this module."""
+"""Task files, and the built-in tasks and benchmarks in those beside this module.
 
-from collections.abc import Mapping
+A task inherits every key of its group and its file.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
+import yaml
 from pydantic import TypeAdapter
 
-from mveb_sdk.tasks.catalogue.task_file import read_task_file
-from mveb_sdk.tasks.catalogue.yaml_text import read_yaml
+from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.families.lookup import all_families
+from mveb_sdk.tasks.defining import define, linked
 from mveb_sdk.tasks.task import Benchmark, Task
 
 __all__ = ["catalogue", "catalogue_benchmarks", "read_task_file"]
 
 _FOLDER = Path(__file__).parent
+_SAME_IN_BOTH_PROTOCOLS = {"family", "category", "main_score", "prompt", "version", "subsets", "languages"}
 
 
 @cache
@@ -26,3 +34,94 @@ def catalogue() -> Mapping[str, Task]:
 @cache
 def catalogue_benchmarks() -> tuple[Benchmark, ...]:
     return TypeAdapter(tuple[Benchmark, ...]).validate_python(read_yaml(_FOLDER / "benchmarks.yaml"))
+
+
+def read_task_file(path: str | Path) -> list[Task]:
+    path = Path(path).expanduser().absolute()
+    content = read_yaml(path)
+    keys = frozenset(key for family in all_families().values() for key in family.definition.model_fields)
+    tasks: dict[str, Task] = {}
+    try:
+        for name, values in _flatten(content, {}, keys | {"paper"}):
+            # Names become file names, and some file systems ignore case.
+            if name.casefold() in map(str.casefold, tasks):
+                raise UsageError(f"the task {name!r} is defined twice. Rename one.")
+            tasks[name] = _task(name, values, path, keys)
+        if not tasks:
+            raise UsageError("it defines no task. Name them under `tasks:`.")
+        return linked(tasks)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _block(content: Any, keys: frozenset[str], what: str) -> dict[str, Any]:
+    if not isinstance(content, dict | None):
+        raise UsageError(f"{what} must be lines of `key: value`, with a space after the colon.")
+    for key in content or {}:
+        if key not in keys:
+            hint = f"It is in {what}; docs/task-files.md lists the keys, and a plugin may add others."
+            raise unknown_name("key", key, keys, hint)
+    return dict(content or {})
+
+
+def _flatten(
+    content: Any, inherited: Mapping[str, Any], keys: frozenset[str]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    values = {
+        **inherited,
+        **_block(content, keys | {"tasks", "groups"}, "a group" if inherited else "the file"),
+    }
+    tasks, groups = values.pop("tasks", None) or {}, values.pop("groups", None) or []
+    if not isinstance(tasks, dict):
+        raise UsageError("`tasks` maps names to keys: write `MyTask:` with no dash, and indent its keys.")
+    if not isinstance(groups, list):
+        raise UsageError("`groups` is a list: start each group with a dash.")
+    for name, own in tasks.items():
+        yield name, {**values, **_block(own, keys, f"the task {name!r}")}
+    for group in groups:
+        yield from _flatten(group, values, keys)
+
+
+def _task(name: str, values: dict[str, Any], path: Path, keys: frozenset[str]) -> Task:
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name == "model_meta":
+        raise UsageError(f"{name!r} cannot name a result file. Use letters, digits, '.', '_' and '-'.")
+    changes = _block(
+        values.pop("paper", None), keys - _SAME_IN_BOTH_PROTOCOLS, f"`paper` of the task {name!r}"
+    )
+    v1 = define(values, f"the task {name!r}")
+    paper = define(values | changes, f"`paper` of the task {name!r}") if changes else v1
+    return Task(name=name, definitions={"v1": v1, "paper": paper}, folder=path.parent, suite=path.stem)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        root = yaml.compose(path.read_bytes(), Loader=yaml.CSafeLoader)
+        return root and _plain(root, path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(
+            f"{path}{line}: not valid YAML ({error.problem}). Indent with spaces, and put quotes around "
+            "a value that holds ': ' or starts with a symbol."
+        ) from None
+    except yaml.YAMLError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UsageError(f"{path}: an alias refers to the block that holds it.") from None
+
+
+def _plain(node: yaml.Node, path: Path) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(child, path) for child in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return None if node.tag.endswith(":null") else node.value
+    values = {}
+    for key, child in node.value:
+        place = f"{path}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise UsageError(f"{place}: a key must be plain text.")
+        if key.value in values:
+            raise UsageError(f"{place}: {key.value!r} is given twice. Keep one.")
+        values[key.value] = _plain(child, path)
+    return values

@@ -1,0 +1,126 @@
+"""The page and the tables of an audit. They replace only an earlier audit's that nobody has edited."""
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from mveb_sdk.audit.findings import FLATTERED, Audit, Finding, ListedClip
+from mveb_sdk.data.paths import IMAGE_SUFFIXES, suffix
+from mveb_sdk.errors import MediaError, StorageError, UsageError
+from mveb_sdk.files import write_atomically
+from mveb_sdk.media.preview import jpeg_strip
+from mveb_sdk.media.source import Source, Span
+from mveb_sdk.media.workers import Workers, submit_ahead
+from mveb_sdk.results.privacy import without_paths
+
+PAGE, ALL_TABLE, REPEATS_TABLE = "audit.html", "exclude.csv", "exclude-repeats.csv"
+_DIGESTS, _DIGESTS_HEADING = ".audit-digests", "format 1"
+_MOST_CLIPS_SHOWN = 4
+
+
+def exclusion_table(findings: Iterable[Finding]) -> str:
+    reasons: dict[ListedClip, str] = {}
+    for finding in findings:
+        for clip in finding.excluded:
+            reasons.setdefault(clip, _reason(finding, clip))
+    has_spans = any(clip.source.span for clip in reasons)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["file_name", *["start", "end"] * has_spans, "reason"])
+    for clip, reason in reasons.items():
+        # A spreadsheet would take a name such as -a1b2.mp4 for a formula.
+        is_plain = clip.file_name[0].isalnum() or clip.file_name[0] == "/"
+        span = list(clip.source.span or ("", "")) * has_spans
+        writer.writerow([clip.file_name if is_plain else f"./{clip.file_name}", *span, reason])
+    return text.getvalue()
+
+
+def _reason(finding: Finding, clip: ListedClip) -> str:
+    if finding.kind == "label":
+        return f"model-labelled as {finding.suggested}, not {clip.label}"
+    other = next(each for each in finding.clips if each is not clip)
+    return f"{'copy of' if finding.kind == 'copy' else 'overlaps'} {other.name}"
+
+
+def check_replaceable(folder: Path) -> None:
+    try:
+        written = (
+            (folder / _DIGESTS).read_text(errors="replace").split() if (folder / _DIGESTS).exists() else []
+        )
+        for path in (folder / name for name in (PAGE, ALL_TABLE, REPEATS_TABLE)):
+            if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() not in written:
+                raise UsageError(
+                    f"{path} was edited, or is not from an audit, so it will not be replaced. "
+                    "Move it, or choose another --output."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}.") from None
+
+
+def write_files(folder: Path, texts: Mapping[str, str]) -> None:
+    check_replaceable(folder)
+    contents = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    for name in (PAGE, ALL_TABLE, REPEATS_TABLE):
+        with suppress(OSError):  # writing then says why
+            (folder / name).unlink(missing_ok=True)
+    digests = [hashlib.sha256(content).hexdigest() for content in contents.values()]
+    write_atomically(folder / _DIGESTS, "\n".join([_DIGESTS_HEADING, *digests, ""]))
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+
+
+@dataclass
+class _Figure:
+    clip: ListedClip
+    shared: Span | None
+    is_excluded: bool
+    picture: str | None = None
+    withheld: str | None = None
+
+    @property
+    def source(self) -> Source:
+        return replace(self.clip.source, span=self.shared or self.clip.source.span)
+
+
+def _figures(finding: Finding) -> list[_Figure]:
+    spans, excluded = dict(zip(finding.clips, finding.shared, strict=False)), set(finding.excluded)
+    return [_Figure(clip, spans.get(clip), clip in excluded) for clip in finding.clips]
+
+
+def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: bool) -> str:
+    sections = {
+        kind: [(finding, _figures(finding)) for finding in audit.of_kind(kind)]
+        for kind in ("copy", "overlap", "label")
+    }
+    shown = [
+        f for own in sections.values() for _, figures in own[:most_shown] for f in figures[:_MOST_CLIPS_SHOWN]
+    ]
+    for figure in shown:
+        if figure.source.is_outside and not shows_outside:
+            figure.withheld = "the file lies outside its folder. --show-outside shows it"
+    calls = submit_ahead(
+        (figure for figure in shown if not figure.withheld),
+        lambda f: workers.submit(f.source, jpeg_strip, f.source, suffix(f.source.name) not in IMAGE_SUFFIXES),
+    )
+    for figure, call in calls:
+        try:
+            figure.picture = f"data:image/jpeg;base64,{base64.b64encode(call.result()).decode()}"
+        except MediaError:
+            figure.withheld = "the file has none that can be read"
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True,
+    )  # fmt: skip
+    return environment.get_template("audit.html").render(
+        audit=audit, model=without_paths(audit.model), sections=sections, most_shown=most_shown,
+        flattered=FLATTERED, all_table=ALL_TABLE, repeats_table=REPEATS_TABLE, version=version("mveb-sdk"),
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Finding the same footage in several files: copies for every run, and overlapping cuts for an audit."""

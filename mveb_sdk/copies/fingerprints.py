@@ -1,0 +1,182 @@
+"""Small descriptions of a file's content that survive re-encoding, and whether two are of the same footage.
+
+Levels are those of 8-bit video.
+"""
+
+import io
+import zlib
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mveb_sdk.copies.neighbours import Points
+
+SIDE = 16
+"""A thumbnail is SIDE x SIDE of brightness, then two planes of colour with half that side, all in a row."""
+CELLS = SIDE * SIDE
+
+Levels = NDArray[np.uint8]
+_SECONDS_APART, _SHARE_APART = 0.7, 0.02
+_TIME_BINS, _PROFILE_BINS = 8, 32
+_MOVING_LEVELS = 1.5
+_LEAST_MOVING_SHARE = 0.05
+_MOST_UNEXPLAINED = 0.12
+_MOST_UNEXPLAINED_IN_A_CELL, _CELL_NOISE = 0.6, 4
+_MOST_LASTING_LEVELS, _MOST_DETAIL_LEVELS = 8, 12
+_LEAST_SPECTRUM_COSINE, _MOST_LOUDNESS_ERROR, _MOST_SOUND_LAG = 0.95, 0.15, 6
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    def __bytes__(self) -> bytes:
+        content = io.BytesIO()
+        for field in fields(self):
+            np.save(content, getattr(self, field.name), allow_pickle=False)
+        return zlib.compress(content.getvalue(), 1)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        content = io.BytesIO(zlib.decompress(stored))
+        return cls(*(np.load(content, allow_pickle=False)[()] for _ in fields(cls)))
+
+
+@dataclass(frozen=True)
+class HeadFingerprint(Fingerprint):
+    """What costs little to learn of any file."""
+
+    seconds: float
+    thumbnails: Levels
+    """Of the first moments, since a copy with fewer frames a second may start a little later."""
+    shorter_side: int = 0
+    sound_digest: str = ""
+    """Of the packets of a file that has no pictures."""
+
+
+@dataclass(frozen=True)
+class SampledFingerprint(Fingerprint):
+    """The frames of a short video, or of some stretches of a long one."""
+
+    times: NDArray[np.float32]
+    thumbnails: Levels
+    still: Levels
+    """The mean frame, in more detail than a thumbnail."""
+    variation: Levels
+    """How much each point of `still` varies."""
+    pixel_digest: str
+
+
+@dataclass(frozen=True)
+class SoundFingerprint(Fingerprint):
+    """The start of a file's sound. Both are empty if it has none, or is silent."""
+
+    spectrum: NDArray[np.float16]
+    loudness: NDArray[np.float16]
+
+
+def _last_alike(one: float, other: float) -> bool:
+    return abs(one - other) <= _SECONDS_APART + _SHARE_APART * max(one, other)
+
+
+def levelled(thumbnails: Levels) -> Points:
+    """Converters shift all of a picture's brightness a little, so that counts for less."""
+    levels = thumbnails.astype(np.float32)
+    levels[..., :CELLS] -= 0.7 * levels[..., :CELLS].mean(-1, keepdims=True)
+    return levels
+
+
+def appearance(head: HeadFingerprint) -> Points:
+    """A point that lies near those of its copies, and of other clips that begin alike."""
+    cells = levelled(head.thumbnails).mean(0).reshape(-1, 2, SIDE // 2, 2).mean((1, 3))
+    return np.append(cells, np.float32(1000 * np.log(head.seconds + 20)))
+
+
+def head_distance(one: HeadFingerprint, other: HeadFingerprint) -> float:
+    """From either's first frame to the closest of the other's first few, as a root mean square."""
+    if not _last_alike(one.seconds, other.seconds):
+        return np.inf
+    ones, others = levelled(one.thumbnails), levelled(other.thumbnails)
+    differences = np.vstack([ones[0] - others, ones - others[0]])
+    return float(np.sqrt((differences**2).mean(1).min()))
+
+
+def motion(sample: SampledFingerprint) -> Points:
+    """How it changes over time, whatever it shows: a unit vector, or zeros."""
+    cells = sample.thumbnails[:, :CELLS].reshape(-1, 4, SIDE // 4, 4, SIDE // 4).mean((2, 4)).reshape(-1, 16)
+    rows = np.linspace(0, len(cells), 16 * _TIME_BINS, endpoint=False).astype(int)
+    bins = cells[rows].reshape(_TIME_BINS, 16, -1).mean(1)
+    change = (bins - bins.mean(0)).ravel()
+    unit: Points = (change / max(1e-6, float(np.linalg.norm(change)))).astype(np.float32)
+    return unit
+
+
+def same_footage(one: SampledFingerprint, other: SampledFingerprint) -> bool:
+    """They look alike and, above all, change alike: a fixed camera's clips all look alike."""
+    sparse, dense = sorted((one, other), key=lambda sample: len(sample.times))
+    if len(sparse.times) < 3:
+        return False
+    reach = sum(float(np.median(np.diff(sample.times))) for sample in (one, other))
+    is_near = np.abs(sparse.times[:, None] - dense.times) <= reach
+    shared = is_near.any(1)
+    if shared.mean() < 0.5:
+        return False
+    frames, others = sparse.thumbnails[shared].astype(np.float32), dense.thumbnails.astype(np.float32)
+    squares = (others**2).sum(1) - 2 * frames @ others.T
+    partners = others[np.where(is_near[shared], squares, np.inf).argmin(1)]
+    detail = (
+        np.abs(one.still - other.still.astype(np.float32)) - np.maximum(one.variation, other.variation) / 2
+    )
+    return bool(detail.max() <= _MOST_DETAIL_LEVELS) and frames_agree(frames, partners)
+
+
+def frames_agree(frames: Points, partners: Points) -> bool:
+    """For thumbnails that should show the same moments."""
+    difference = frames - partners
+    difference[:, :CELLS] -= np.clip(difference[:, :CELLS].mean(), -4, 4)
+    error, change = difference.var(0), (frames.var(0) + partners.var(0)) / 2
+    return bool(
+        np.abs(difference.mean(0)).max() <= _MOST_LASTING_LEVELS
+        and error.sum() <= _MOST_UNEXPLAINED * change.sum()
+        and (np.sqrt(error) <= _MOST_UNEXPLAINED_IN_A_CELL * (np.sqrt(change) + _CELL_NOISE)).all()
+        and has_own_motion(frames)
+    )
+
+
+def has_own_motion(frames: Points) -> bool:
+    """Whether its changes are its own. Distinct clips may well share a clock, a spinner, a fade or a cut."""
+    change = frames[:, :CELLS] - frames[:, :CELLS].mean(0)
+    strongest = change[:, (change**2).sum(0).argmax()]
+    for _ in range(4):
+        strongest = change @ (strongest @ change)
+        strongest /= max(1e-6, float(np.linalg.norm(strongest)))
+    rest = change - np.outer(strongest, strongest @ change)
+    return bool((rest.std(0) > _MOVING_LEVELS).mean() >= _LEAST_MOVING_SHARE)
+
+
+def sound_profile(sound: SoundFingerprint) -> Points:
+    """A point that lies near those of its copies."""
+    parts = (
+        np.array_split(values.astype(np.float32), _PROFILE_BINS)
+        for values in (sound.spectrum, sound.loudness)
+    )
+    return np.concatenate([_unit([part.sum() / max(1, len(part)) for part in own]) for own in parts])
+
+
+def same_sound(one: SoundFingerprint, other: SoundFingerprint) -> bool:
+    if not (one.spectrum.size and other.spectrum.size):
+        return one.spectrum.size == other.spectrum.size
+    if _unit(one.spectrum) @ _unit(other.spectrum) < _LEAST_SPECTRUM_COSINE:
+        return False
+    # Encoders put some silence first, and not every container says how much.
+    for lag in range(-_MOST_SOUND_LAG, _MOST_SOUND_LAG + 1):
+        first, second = one.loudness[max(0, lag) :], other.loudness[max(0, -lag) :]
+        count = min(len(first), len(second))
+        if count and np.linalg.norm(_unit(first[:count]) - _unit(second[:count])) <= _MOST_LOUDNESS_ERROR:
+            return True
+    return False
+
+
+def _unit(values: ArrayLike) -> Points:
+    vector = np.asarray(values, np.float32)
+    return np.asarray(vector / max(1e-9, float(np.linalg.norm(vector))), np.float32)

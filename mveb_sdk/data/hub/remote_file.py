@@ -1,0 +1,105 @@
+"""A file of the Hub, read by ranges of bytes. Nothing of it goes to the Hub's cache."""
+
+import io
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from huggingface_hub import constants, errors
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    hf_raise_for_status,
+    http_stream_backoff,
+)
+
+_SECONDS_BEFORE_RETRIES = (1, 2, 4, 8)
+
+
+def with_retries(download: Callable[[], Any]) -> Any:
+    """`hf_hub_download` gives up at the first server error in a file's body or a listing."""
+    for seconds in _SECONDS_BEFORE_RETRIES:
+        try:
+            return download()
+        except Exception as error:
+            cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+            if not isinstance(cause, errors.HfHubHTTPError) or cause.response.status_code < 500:
+                raise
+        time.sleep(seconds)
+    return download()
+
+
+def _chunks(url: str, start: int, end: int, size: int) -> Generator[bytes, None, None]:
+    """The request of `HfFileSystem`, but streamed. The client itself retries until a reply begins."""
+    waits = iter(_SECONDS_BEFORE_RETRIES)
+    while start < end:
+        headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+        with http_stream_backoff("GET", url, headers=headers, timeout=timeout) as reply:
+            hf_raise_for_status(reply)
+            is_whole = reply.status_code == 200 and (start, end) == (0, size)
+            if not (is_whole or reply.headers.get("Content-Range", "").startswith(f"bytes {start}-")):
+                raise ConnectionError("it does not serve parts of files, so use `hf download` first")
+            try:
+                for chunk in reply.iter_bytes():
+                    start += len(chunk)
+                    waits = iter(_SECONDS_BEFORE_RETRIES)
+                    yield chunk
+                if start != end:
+                    raise ConnectionError("a reply had the wrong length")
+            except Exception:
+                if (seconds := next(waits, None)) is None:
+                    raise
+                time.sleep(seconds)
+
+
+class RemoteFile(io.RawIOBase):
+    """Each read is one request, except within the ranges that were announced: those are one each."""
+
+    def __init__(self, url: str, size: int, explained: Callable[[], AbstractContextManager[None]]) -> None:
+        self._url, self._size, self._explained, self._position = url, size, explained, 0
+        self._announced: list[range] = []
+        self._streams: dict[int, tuple[Generator[bytes, None, None], bytes, int]] = {}
+        """By the position where each goes on, with the bytes that have come and where it ends."""
+
+    def announce(self, ranges: Iterable[range]) -> None:
+        self._announced = list(ranges)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start, parts = self._position, []
+        end = self._size if size < 0 else min(start + size, self._size)
+        with self._explained():
+            while self._position < end:
+                parts.append(self._next(end))
+        return b"".join(parts)
+
+    def _next(self, end: int) -> bytes:
+        at = self._position
+        if at not in self._streams:
+            stop = max([end, *(own.stop for own in self._announced if at in own)])
+            self._streams[at] = _chunks(self._url, at, stop, self._size), b"", stop
+        chunks, held, stop = self._streams.pop(at)
+        held = held or next(chunks)
+        part, held = held[: end - at], held[end - at :]
+        self._position += len(part)
+        if self._position < stop:
+            self._streams[self._position] = chunks, held, stop
+        else:
+            with closing(chunks):
+                next(chunks, None)  # to its end, or the connection could not be used again
+        return part
+
+    def close(self) -> None:
+        for chunks, *_ in self._streams.values():
+            chunks.close()
+        super().close()

@@ -1,0 +1,193 @@
+"""A data set on the Hugging Face Hub, under the Hub's own cache, token, endpoint and offline settings."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+from urllib.parse import unquote
+
+from huggingface_hub import (
+    constants,
+    errors,
+    get_cached_repo_tree,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
+from huggingface_hub.utils.tqdm import tqdm
+
+from mveb_sdk.data.cache import hub_cache, recall, remember
+from mveb_sdk.data.card import CARD_FILES, Config, read_card, resolve_configs
+from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.hub.remote_file import RemoteFile, with_retries
+from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Needs, NotFetchedError, Piece, Reach
+from mveb_sdk.data.table import Place
+from mveb_sdk.errors import DataError, HubUnreachableError, StorageError
+from mveb_sdk.media.source import Source
+
+_LOG_IN = "run `hf auth login` or set HF_TOKEN"
+
+
+class _NoBar(tqdm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+
+class HubDataset(Dataset):
+    def __init__(self, name: str, revision: str, cache_dir: Path, reach: Reach = "media") -> None:
+        self.name, self._revision = name, revision
+        folder = hub_cache(name, cache_dir)
+        is_commit = re.fullmatch("[0-9a-f]{40}", revision)
+        contents = recall(folder / revision / "contents.json") if is_commit else None
+        if not contents and is_commit and reach == "cache":
+            raise NotFetchedError(name)
+        contents = contents or self._list(folder, revision)
+        super().__init__(name, folder / contents["commit"], contents["commit"])
+        self._files, self._card, self._sizes = contents["files"], contents["card"], contents.get("sizes")
+        self.reach = reach
+
+    @cached_property
+    def configs(self) -> Mapping[str, Config]:
+        path = self.cache / "configs.json"
+        if stored := recall(path):
+            return {name: Config(**config) for name, config in stored["configs"].items()}
+        configs = resolve_configs(self.name, self._files, self._card)
+        with suppress(StorageError):  # a shared cache may be read-only
+            remember(path, configs={name: asdict(config) for name, config in configs.items()})
+        return configs
+
+    def _list(self, folder: Path, revision: str) -> dict[str, Any]:
+        with self._explained():
+            # Also resolves a branch, and leaves the list of all files in the Hub's cache.
+            download = partial(
+                snapshot_download,
+                self.name,
+                repo_type="dataset",
+                revision=revision,
+                allow_patterns=list(CARD_FILES),
+                tqdm_class=_NoBar,
+            )
+            snapshot = Path(with_retries(download))
+            tree = get_cached_repo_tree(self.name, repo_type="dataset", revision=snapshot.name)
+        return remember(
+            folder / snapshot.name / "contents.json",
+            commit=snapshot.name,
+            files=sorted(file.path for file in tree),
+            sizes={file.path: file.size for file in tree},
+            card=read_card(snapshot, self.name),
+        )
+
+    def fetch(self, files: Sequence[str]) -> list[Path]:
+        """Whole, into the Hub's cache."""
+        paths = {name: self._cached(name) for name in files}
+        missing = [name for name, path in paths.items() if not path]
+        if missing and self.reach == "cache":
+            raise NotFetchedError(self.name)
+        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+            fetched = dict(zip(missing, pool.map(self._download, missing), strict=True))
+        return [paths[name] or fetched[name] for name in files]
+
+    def open(self, file: str) -> BinaryIO:
+        if path := self._cached(file):
+            return path.open("rb")
+        if self.reach == "cache":
+            raise NotFetchedError(self.name)
+        url = hf_hub_url(self.name, file, repo_type="dataset", revision=self.commit)
+        return cast(BinaryIO, RemoteFile(url, self._size(file), self._explained))
+
+    def is_remote(self, file: str) -> bool:
+        return not self._cached(file)
+
+    def _cached(self, file: str) -> Path | None:
+        found = try_to_load_from_cache(self.name, file, repo_type="dataset", revision=self.commit)
+        return Path(found).absolute() if isinstance(found, str) else None
+
+    def _download(self, file: str) -> Path:
+        download = partial(
+            hf_hub_download, self.name, file, repo_type="dataset", revision=self.commit, tqdm_class=_NoBar
+        )
+        with self._explained():
+            return Path(with_retries(download)).absolute()
+
+    def _size(self, file: str) -> int:
+        self._sizes = self._sizes or self._list(self.cache.parent, self.cache.name)["sizes"]
+        return int(self._sizes[file])
+
+    def _piece(self, file: str) -> Piece:
+        size, folder = self._size(file), Path(constants.HF_HUB_CACHE)
+        return Piece(str(self.cache / file), size, size, 1, lambda *_: self._download(file), folder=folder)
+
+    def stamp(self, files: Sequence[str]) -> Any:
+        return files
+
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
+        files = [self._file(reference, place.folder) for reference, place in names]
+        if self.reach != "media" and (missing := list(filter(self.is_remote, files))):
+            raise NotFetchedError(self.name, Needs.whole(map(self._piece, missing)))
+        return [
+            Source(path, f"{self.name}/{file}") for file, path in zip(files, self.fetch(files), strict=True)
+        ]
+
+    def _file(self, reference: str, folder: str) -> str:
+        own = re.escape(self.name)
+        address = rf"(?:hf://datasets/{own}(?:@[^/]+)?|https?://[^/]+/datasets/{own}/resolve/[^/]+)/(.+)"
+        if match := re.fullmatch(address, reference):
+            candidates = [match[1], unquote(match[1])]
+        else:
+            candidates = [posixpath.normpath(posixpath.join(base, reference)) for base in (folder, "")]
+        for name in candidates:
+            if name in self._file_set:
+                return name
+        raise DataError(
+            f"{self.name} refers to {reference!r}, which is not one of its files. Media must be embedded "
+            "in the table or be a file of the same repository."
+        )
+
+    @cached_property
+    def _file_set(self) -> frozenset[str]:
+        return frozenset(self._files)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the HTTP and Xet clients raise unrelated types of their own
+            cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+            kind = DataError if isinstance(cause, errors.HfHubHTTPError) else HubUnreachableError
+            raise kind(self._remedy(cause or error)) from error
+
+    def _remedy(self, error: BaseException) -> str:
+        page = f"{constants.ENDPOINT}/datasets/{self.name}"
+        status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+        if isinstance(error, errors.GatedRepoError):
+            return f"{self.name} is gated. Accept its terms at {page}, then {_LOG_IN}."
+        if isinstance(error, errors.RevisionNotFoundError):
+            return (
+                f"{self.name} has no revision {self._revision}. Check it against {page}/commits; if a "
+                "built-in task names it, upgrade mveb-sdk."
+            )
+        if isinstance(error, errors.RepositoryNotFoundError):
+            return f"There is no data set at {page}. Check its name; if it is private, {_LOG_IN}."
+        if status in (401, 403):
+            return f"The Hub refused access to {self.name} (HTTP {status}). Renew your token: {_LOG_IN}."
+        if constants.is_offline_mode():
+            return (
+                f"{self.name} is not fully in the cache, and HF_HUB_OFFLINE is set. Unset it, or run "
+                "`mveb-sdk download` for this task on a machine with internet and the same cache."
+            )
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            return (
+                f"Cannot store {self.name} in {constants.HF_HUB_CACHE}: {error.strerror}. Make room there, "
+                "or point HF_HUB_CACHE elsewhere."
+            )
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        return (
+            f"Cannot fetch {self.name} from {constants.ENDPOINT} ({reason}). Check the connection and "
+            "HF_ENDPOINT, then run again; for a machine without internet, see `mveb-sdk download`."
+        )

@@ -1,0 +1,1 @@
+"""Rows from a folder, a table file or Python objects."""

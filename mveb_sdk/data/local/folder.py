@@ -1,0 +1,227 @@
+"""A folder, or one table, on this machine."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+from mveb_sdk.data.card import TABLE_SUFFIXES, UNNAMED, Config, read_card, resolve_configs
+from mveb_sdk.data.cells import tidy
+from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.local.layout import clips_in_subfolders, find_table, split_tables
+from mveb_sdk.data.local.objects import table_of
+from mveb_sdk.data.paths import (
+    AUDIO_SUFFIXES,
+    IMAGE_SUFFIXES,
+    MEDIA_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Locator,
+    file_name_fault,
+    files_under,
+    is_stray,
+    printable,
+    suffix,
+)
+from mveb_sdk.data.table import Column, Place, Table
+from mveb_sdk.data.text_tables import Reading
+from mveb_sdk.errors import DataError
+from mveb_sdk.files import data_cache
+from mveb_sdk.media.source import Source
+from mveb_sdk.wording import refuse
+
+LAID_OUT = "."
+"""In place of a table's name: the rows that the folder's layout gives."""
+
+
+class LocalDataset(Dataset):
+    def __init__(
+        self, path: Path, cache_dir: Path, name: str | None = None, allowed: Sequence[str | Path] = ()
+    ) -> None:
+        super().__init__(str(path), data_cache(cache_dir) / "local")
+        if not path.is_dir() and suffix(path.name) not in TABLE_SUFFIXES:
+            raise DataError(f"{path} is no folder and no table ({', '.join(TABLE_SUFFIXES)}).")
+        self._path, self.root = path, path if path.is_dir() else path.parent
+        self._locator = Locator(
+            self.root, name or printable(self.root.name), [Path(each) for each in allowed]
+        )
+        self.folder = self.root, path.is_dir()
+        self._metadata: dict[str, Table] = {}
+
+    def cached_in(self, cache_dir: Path) -> Self:
+        """The same data, with what has been read of it."""
+        moved = copy(self)
+        moved.cache = data_cache(cache_dir) / "local"
+        return moved
+
+    def hold(self, name: str, rows: Any) -> Table:
+        """Takes rows from memory as the metadata of this name."""
+        self.folder = self.root, False
+        self._metadata[name] = table_of(rows, name, self, self.cache)
+        return self._metadata[name]
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        names = files_under(self.root) if self._path.is_dir() else [self._path.name]
+        return [name for name in names if suffix(name) in TABLE_SUFFIXES]
+
+    @cached_property
+    def _card(self) -> dict[str, Any]:
+        return read_card(self.root, self.name) if self._path.is_dir() else {}
+
+    @cached_property
+    def configs(self) -> Mapping[str, Config]:
+        """Without a card that lists them, each table and each subfolder with tables is a config."""
+        if "configs" in self._card:
+            return resolve_configs(self.name, list(files_under(self.root)), self._card)
+        tables: dict[str, list[str]] = {}
+        for name in self._tables:
+            top, is_nested, _ = name.partition("/")
+            own = tables.setdefault(top if is_nested else posixpath.splitext(top)[0], [])
+            if own and not own[0].startswith(f"{top}/"):
+                raise DataError(f"{self.name} has two tables of one name, {own[0]} and {name}. Keep one.")
+            own.append(name)
+        return {name: Config({UNNAMED: files}) for name, files in tables.items()}
+
+    def config(self, name: str | None) -> Config:
+        if "configs" in self._card:
+            return super().config(name)
+        files = super().config(name).splits[UNNAMED] if name else self._tables
+        if not name and self._is_laid_out():
+            return Config({UNNAMED: [LAID_OUT]})
+        if len(files) == 1 and not self._card:
+            return Config({UNNAMED: files})
+        folder = f"{name}/" if name and "/" in files[0] else ""
+        inner = [file.removeprefix(folder) for file in files or files_under(self.root)]
+        found = next(iter(resolve_configs(self.name, inner, self._card).values()))
+        names = sorted({posixpath.basename(file) for file in found.splits.get(UNNAMED, ())})
+        if len(names) > 1 and suffix(names[0]) != ".parquet":
+            raise DataError(f"{self.name} has several tables: {', '.join(names)}. Name one as `dataset`.")
+        return replace(
+            found, splits={split: [folder + f for f in own] for split, own in found.splits.items()}
+        )
+
+    def _is_laid_out(self) -> bool:
+        """Whether it holds no other tables than those that `--data` reads."""
+        stems = {Path(name).stem.casefold() for name in self._tables}
+        if self._card or not self._path.is_dir() or not stems <= {"metadata", "pairs"}:
+            return False
+        return not stems or bool(find_table(self.root, "metadata") or split_tables(self.root))
+
+    def read(self, files: Sequence[str], title: str, reading: Reading) -> Table:
+        if files == [LAID_OUT]:
+            return self.metadata(LAID_OUT, reading)
+        return _without_strays(super().read(files, title, reading), reading.keys)
+
+    def metadata(self, name: str, reading: Reading) -> Table:
+        """The table at this path, whose file names start from the folder wherever it lies."""
+        if name not in self._metadata:
+            table = (
+                self._laid_out(reading) if name == LAID_OUT else self.read_file(self.root / name, "", reading)
+            )
+            self._metadata[name] = _without_strays(table, reading.keys)
+        return self._metadata[name]
+
+    def read_file(self, path: Path, folder: str, reading: Reading) -> Table:
+        if suffix(path.name) != ".parquet":
+            return super().read_file(path, folder, reading)
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        try:
+            table = table_of(pq.read_table(path), str(path), self, self.cache, folder)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"{path}: no readable Parquet ({error}). Save it again.") from None
+        table.usage.files.add(path)
+        return table
+
+    def _laid_out(self, reading: Reading) -> Table:
+        """The folder's metadata, else that of its split folders, else the clips in its subfolders."""
+        if path := find_table(self.root, "metadata"):
+            return self.read_file(path, "", reading)
+        tables = []
+        for path, split in split_tables(self.root).items():
+            table = self.read_file(path, path.parent.name, reading)
+            written = table.column("split").read() if table.has("split") else [None] * len(table)
+            header = table.column("split").header if table.has("split") else "split"
+            splits = Column(header, table.places, partial(list, [word or split for word in written]))
+            tables.append(table.with_columns([splits]))
+        if tables:
+            return replace(tables[0].followed_by(*tables[1:]), title=self.name)
+        columns, notes = clips_in_subfolders(self.root)
+        places = [Place(f"{self.root}/{name}") for name in columns["file_name"]]
+        table = Table.of(self.name, columns.items(), places, self)
+        for note in notes:
+            table.warn(note)
+        return table
+
+    def unlisted(self, header: str, listed: Sequence[Source]) -> list[Table]:
+        if not (self.folder and self.folder[1]):
+            return []
+        endings, paths = {suffix(source.path.name) for source in listed}, {source.path for source in listed}
+        kind = next(
+            (each for each in (AUDIO_SUFFIXES, VIDEO_SUFFIXES, IMAGE_SUFFIXES) if endings <= each), endings
+        )
+        names = [
+            n
+            for n in files_under(self.root)
+            if suffix(n) in kind & MEDIA_SUFFIXES and self.root / n not in paths
+        ]
+        sources, places = (
+            list(map(self._locator.source, names)),
+            [Place(f"{self.root}/{name}") for name in names],
+        )
+        return [Table.of(self.name, [(header, sources)], places, self)] if names else []
+
+    def fetch(self, files: Sequence[str]) -> list[Path]:
+        return [self.root / name for name in files]
+
+    def stamp(self, files: Sequence[str]) -> Any:
+        states = {str(path): path.stat() for path in self.fetch(files)}
+        return [[path, state.st_size, state.st_mtime_ns, state.st_ctime_ns] for path, state in states.items()]
+
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
+        sources, faults = [], []
+        for name, place in names:
+            try:
+                if fault := file_name_fault(name):
+                    raise DataError(fault)
+                sources.append(self._source(name, place.folder))
+            except DataError as error:
+                faults.append(f"{place}: {error}")
+        refuse(faults)
+        # Names that differ only in case are different files to the table's author, so neither stands in.
+        spellings: dict[Source, set[str]] = {}
+        for (name, _), source in zip(names, sources, strict=True):
+            spellings.setdefault(source, set()).add(tidy(posixpath.splitext(re.split(r"[\\/]", name)[-1])[0]))
+        return [
+            self._source(name, place.folder, exact_case=True) if len(spellings[source]) > 1 else source
+            for (name, place), source in zip(names, sources, strict=True)
+        ]
+
+    def _source(self, name: str, folder: str, exact_case: bool = False) -> Source:
+        beside_table = self._locator.source(posixpath.join(folder, name), exact_case)
+        if not folder or os.path.lexists(beside_table.path):
+            return beside_table
+        with suppress(DataError):
+            if os.path.lexists((from_root := self._locator.source(name, exact_case)).path):
+                return from_root
+        return beside_table
+
+
+def _without_strays(table: Table, keys: Sequence[str]) -> Table:
+    """Tables are often made by a script that lists a folder."""
+    if not keys or not table.has(keys[0]) or table.column(keys[0]).holds_media:
+        return table
+    names = [
+        name.replace("\\", "/") if isinstance(name, str) else "" for name in table.column(keys[0]).read()
+    ]
+    rows = [row for row, name in enumerate(names) if not is_stray(posixpath.basename(name))]
+    if not rows:
+        raise DataError(f"{table.title}: it lists only system files, and no clip.")
+    return table if len(rows) == len(table) else table.take(rows)

@@ -1,0 +1,123 @@
+"""What a machine can do, measured without the network, and how long a benchmark would take on it."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from mveb_sdk.encoders import Encoder, Parts, Sampling
+from mveb_sdk.encoders.dispatch import embed
+from mveb_sdk.errors import StorageError
+from mveb_sdk.media.read import read_video
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.tasks.task import Task
+
+_LEAST_SECONDS = 2
+_BYTES_WRITTEN = 64 << 20
+_ASSUMED_BYTES_PER_VIDEO_SECOND = 1e6 / 8
+
+
+def write_sample(path: Path) -> None:
+    """A pan over a texture: 10 s of 720p H.264 at 1 Mbit/s, with a key frame every 5 s."""
+    coarse = np.random.default_rng(0).integers(256, size=(1080 // 20, 1600 // 20), dtype=np.uint8)
+    texture = coarse.repeat(20, 0).repeat(20, 1)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 30, options={"preset": "veryfast", "g": "150"})
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = 1280, 720, 1_000_000
+        for shift in range(300):
+            planes = np.ascontiguousarray(texture[:, shift : shift + 1280])
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+        container.mux(stream.encode())
+
+
+def written_bytes_per_second(folder: Path) -> float:
+    data = os.urandom(_BYTES_WRITTEN)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            started = time.perf_counter()
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+            return len(data) / (time.perf_counter() - started)
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}. Give another --cache-dir.") from None
+
+
+def _per_second(work: Callable[[], object]) -> float:
+    """The first call pays for imports and warm-up, and is not counted."""
+    work()
+    started, calls = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - started) < _LEAST_SECONDS or not calls:
+        work()
+        calls += 1
+    return calls / seconds
+
+
+def _decode(source: Source, sampling: Sampling) -> None:
+    read_video(source, sampling, fast=True)
+
+
+def decoded_per_second(clip: Path, sampling: Sampling, worker_count: int) -> float:
+    source, at_once = Source.of(clip), 2 * worker_count
+    with Workers(worker_count) as workers:
+
+        def decode_some() -> None:
+            for call in [workers.submit(source, _decode, source, sampling) for _ in range(at_once)]:
+                call.result()
+
+        return at_once * _per_second(decode_some)
+
+
+def embedded_per_second(encoder: Encoder, clip: Path) -> float:
+    """With its preprocessing, which a run leaves to the workers."""
+    batch = [Parts(video=read_video(clip, encoder.spec.sampling))] * encoder.spec.batch_size
+    return len(batch) * _per_second(lambda: embed(encoder, batch))
+
+
+def cosine_to_cpu(device: str) -> float:
+    """The lowest, over a small vision transformer's vectors. Its weights are random, so nothing downloads."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]), torch.inference_mode():
+        torch.default_generator.manual_seed(0)
+        patches = torch.nn.Conv2d(3, 128, 16, 16)
+        layer = torch.nn.TransformerEncoderLayer(128, 4, batch_first=True).eval()
+        frames = torch.randn(8, 3, 224, 224)
+        on_cpu, on_device = (
+            layer.to(place)(patches.to(place)(frames.to(place)).flatten(2).mT).mean(1).cpu()
+            for place in ("cpu", device)
+        )
+        return float(torch.cosine_similarity(on_cpu, on_device).min())
+
+
+@dataclass(frozen=True)
+class Forecast:
+    clips: int
+    bytes: float
+    seconds: dict[str, float]
+    """Of each stage alone. They overlap, so the longest is about the time of the run."""
+
+    @property
+    def bottleneck(self) -> str:
+        return max(self.seconds, key=self.seconds.__getitem__)
+
+
+def forecast(
+    tasks: Sequence[Task], link_mbit: float, decoded_per_second: float, embedded_per_second: float | None
+) -> Forecast:
+    """Tasks of one data set are taken to share their clips."""
+    largest = {task.dataset_id: task for task in sorted(tasks, key=lambda task: task.clips or 0)}.values()
+    clips = sum(task.clips or 0 for task in largest)
+    size = _ASSUMED_BYTES_PER_VIDEO_SECOND * sum(task.video_seconds or 0 for task in largest)
+    seconds = {"download": 8 * size / (1e6 * link_mbit), "decoding": clips / decoded_per_second}
+    if embedded_per_second:
+        seconds["model"] = sum(task.clips or 0 for task in tasks) / embedded_per_second
+    return Forecast(clips, size, seconds)

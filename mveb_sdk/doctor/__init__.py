@@ -1,1 +1,0 @@
-"""What a machine can do, measured without the network."""

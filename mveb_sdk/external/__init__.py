@@ -1,0 +1,1 @@
+"""Models that this process does not load: files of vectors, and servers."""

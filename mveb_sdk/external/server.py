@@ -1,0 +1,155 @@
+"""A server as a model: what its address says of it, and the embedder that asks it."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import cloudpickle
+import numpy as np
+
+from mveb_sdk.embedders.embedder import Answer, BadFile, Embedded, Embedding, Failure, Request, group_by_clip
+from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
+from mveb_sdk.embedders.local import LocalEmbedder
+from mveb_sdk.encoders import ALL_CONTEXT, ModelSpec, Parts, Sampling
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import ModelError, UsageError
+from mveb_sdk.external.server_client import (
+    KEY_VARIABLE,
+    Packer,
+    RefusedError,
+    ServerClient,
+    ServerOptions,
+    chat_body,
+    prefixed,
+)
+from mveb_sdk.models.model import ExternalLoader
+
+_REQUEST_VERSION = 1
+"""Raise it with any change to what a server is sent."""
+_EXAMPLE = "'http://localhost:8000/v1?model=NAME'"
+
+
+@dataclass(frozen=True)
+class Server(ExternalLoader):
+    url: str
+    options: ServerOptions
+
+    @property
+    def is_cached(self) -> bool:
+        return bool(self.options.revision)
+
+
+def server_at(address: str) -> Server:
+    """No message repeats a value from the address, since a key may have been typed into it."""
+    try:
+        parts = urlsplit(address)
+        has_host = parts.hostname and parts.port != 0 and (parts.netloc + parts.path).isascii()
+    except ValueError:
+        has_host = False
+    if not has_host or parts.fragment or " " in parts.netloc + parts.path:
+        raise UsageError(f"Write a server's address as {_EXAMPLE}.")
+    pairs = parse_qsl(parts.query, keep_blank_values=True)
+    given: dict[str, Any] = dict(pairs)
+    if "@" in parts.netloc or given.keys() - ServerOptions.model_fields.keys() or len(given) < len(pairs):
+        raise UsageError(
+            f"A server's address takes only these options, each once: {', '.join(ServerOptions.model_fields)}"
+            f". A key goes into the environment variable {KEY_VARIABLE}."
+        )
+    if "model" not in given:
+        raise UsageError(f"Say which model the server runs, in quotes for the shell: {_EXAMPLE}.")
+    if "modalities" in given:
+        given["modalities"] = sorted(set(given["modalities"].replace(",", " ").split()))
+    options = ServerOptions(**given)
+    if taken := {"model", "input", "messages", "encoding_format"}.intersection(options.extra or {}):
+        raise UsageError(f"`extra` cannot set {min(taken)}, which every request fills in itself.")
+    path = parts.path.rstrip("/").removesuffix("/embeddings") or "/v1"
+    url = f"{parts.scheme}://{parts.netloc}{path}/embeddings"
+    spec = ModelSpec(
+        name=options.name or f"server/{options.model}",
+        revision=options.revision,
+        modalities=set(options.modalities),
+        sampling=Sampling(num_frames=options.frames),
+        similarity=options.similarity,
+        fusion=options.fusion,
+        ignores=ALL_CONTEXT if options.instruction == "none" else ALL_CONTEXT - {"instruction"},
+        dtype="bfloat16",  # unknown, so cached vectors are compared as loosely as that type needs
+    )
+    asked = options.model_dump(exclude={"name", "key_variable", "concurrency", "retries", "timeout"})
+    identity = json.dumps([_REQUEST_VERSION, options.revision or url, asked], sort_keys=True)
+    return Server(spec, identity, url, options)
+
+
+class ServerEmbedder:
+    """It decodes with the workers and the decoder of `local`."""
+
+    def __init__(self, server: Server, local: LocalEmbedder) -> None:
+        self._name, self._options, self._local = server.spec.name, server.options, local
+        self._client = ServerClient(server.url, server.options)
+        self._threads = ThreadPoolExecutor(server.options.concurrency, "mveb-server")
+
+    def check(self, requests: Sequence[Request]) -> Iterator[BadFile]:
+        return self._local.check(requests)
+
+    def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
+        local, groups, under_way = self._local, group_by_clip(requests), set[Future[Answer]]()
+        feed = Feed(
+            [group for group in groups if group[0].clip], {self._name: cloudpickle.dumps(Packer())},
+            cloudpickle.dumps(local.decoder), local.workers, InputCache(), self._options.concurrency,
+        )  # fmt: skip
+        texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
+        for arrival in chain(texts, local.progress.timed("waiting for the feed", iter(feed))):
+            if not isinstance(arrival, ModelInput):
+                yield arrival
+            elif not arrival.request.is_cancelled:
+                under_way.add(self._threads.submit(self._ask, arrival))
+                yield from self._answers(under_way, self._options.concurrency - 1)
+        yield from self._answers(under_way, 0)
+
+    def _answers(self, under_way: set[Future[Answer]], most_left: int) -> Iterator[Answer]:
+        while len(under_way) > most_left:
+            with self._local.progress.phase("model"):
+                done = wait(under_way, return_when=FIRST_COMPLETED).done
+            under_way -= done
+            yield from (call.result() for call in done)
+
+    def _ask(self, given: ModelInput) -> Answer:
+        request, started = given.request, time.perf_counter()
+        try:
+            vector = _vector(self._client.post(self._body(given), lambda: not request.is_cancelled))
+        except RefusedError as error:
+            return Failure([request.key], f"{self._name}: {error} when it was sent {request.item}")
+        except ModelError as error:
+            return Failure([request.key], f"{self._name}: {error}")
+        seconds = time.perf_counter() - started
+        embedding = Embedding(vector, given.facts, "server", seconds, given.feed_seconds)
+        return Embedded(self._name, {request.key: embedding})
+
+    def _body(self, given: ModelInput) -> dict[str, Any]:
+        options, instruction = self._options, given.request.kind.context.instruction
+        system, prefix = (instruction, "") if options.instruction == "system" else ("", instruction)
+        # Beside media, a text must pass through the same chat template, or it lands in another space.
+        if options.modalities == ("text",) and options.instruction != "system":
+            body: dict[str, Any] = {"input": prefixed(given.parts.text, prefix)}
+        else:
+            body = chat_body(given.parts, system, prefix)
+        return {**(options.extra or {}), **body, "model": options.model, "encoding_format": "float"}
+
+    def close(self) -> None:
+        self._client.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _vector(answer: bytes) -> Matrix:
+    try:
+        [entry] = json.loads(answer)["data"]
+        vector = np.array(entry["embedding"], np.float32)
+    except (ValueError, KeyError, TypeError):
+        raise ModelError("the server's answer does not hold one embedding as a list of numbers") from None
+    if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
+        raise ModelError("the server's answer is not one vector of finite numbers")
+    return vector

@@ -1,0 +1,235 @@
+"""What a server is sent, which are the bodies of vLLM's /v1/embeddings, and posting them with retries.
+
+It uses no redirect or proxy, so the key goes nowhere else.
+"""
+
+import io
+import json
+import os
+import random
+import socket
+import threading
+import time
+import wave
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from ssl import SSLCertVerificationError
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import fromarray
+from pydantic import Field, Json, NonNegativeInt, PositiveFloat, PositiveInt
+
+from mveb_sdk.encoders import Clip, Fusion, Image, Modality, Parts, Preprocessor, Similarity, Waveform
+from mveb_sdk.encoders.schema import Schema
+from mveb_sdk.errors import ModelError, UsageError
+
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _LONGEST_RETRY_AFTER = 0.25, 30, 600
+_LARGEST_ANSWER = 16 << 20
+_QUOTED_CHARACTERS = 300
+_JPEG = {"format": "JPEG", "quality": 95, "subsampling": 0}
+
+
+KEY_VARIABLE = "MVEB_API_KEY"
+
+
+class ServerOptions(Schema):
+    """Described in docs/vectors.md."""
+
+    model: str = Field(min_length=1)
+    revision: str | None = Field(default=None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
+    modalities: tuple[Modality, ...] = ("text", "image", "video")
+    frames: PositiveInt = 16
+    instruction: Literal["none", "system", "user"] = "none"
+    fusion: Fusion = "joint"
+    similarity: Similarity = "cosine"
+    extra: Json[dict[str, Any]] | None = None
+    key_variable: str = KEY_VARIABLE
+    concurrency: int = Field(default=16, ge=1, le=256)
+    retries: NonNegativeInt = 8
+    timeout: PositiveFloat = 300
+
+
+class RefusedError(ModelError):
+    """The server works, and will not take this input."""
+
+
+class ServerClient:
+    """For any number of threads."""
+
+    def __init__(self, url: str, options: ServerOptions) -> None:
+        self._options, self._url = options, urlsplit(url)
+        self._key = os.environ.get(options.key_variable, "").strip()
+        if not self._key and options.key_variable != KEY_VARIABLE:
+            raise UsageError("The environment variable that `key_variable` names is not set.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UsageError("The server's key holds a line break, or a character that is not ASCII.")
+        self._title = f"the server {self._url.netloc}"
+        self._fault: str | None = None
+        """Why no further request is worth making."""
+        self._answered = 0
+        self._stopped, self._open, self._jitter = threading.Event(), set[HTTPConnection](), random.Random()
+
+    def post(self, body: dict[str, Any], is_wanted: Callable[[], bool]) -> bytes:
+        """Raises `ModelError`."""
+        content, answered_before, reason = json.dumps(body).encode(), self._answered, "was not asked"
+        for attempt in range(self._options.retries + 1):
+            if self._fault or self._stopped.is_set() or not is_wanted():
+                raise ModelError(self._fault or f"{self._title} {reason}")
+            asked = 0.0
+            try:
+                status, retry_after, answer = self._exchange(content)
+            except (OSError, HTTPException) as error:
+                # Only the system's own words: other errors can quote what the server sent.
+                reason = f"did not answer ({getattr(error, 'strerror', None) or type(error).__name__})"
+                if not self._answered and isinstance(
+                    error, ConnectionRefusedError | socket.gaierror | SSLCertVerificationError
+                ):
+                    raise self._given_up(f"{reason}. Check its address, and that it runs") from None
+            else:
+                if status == 200:
+                    self._answered += 1
+                    return answer
+                reason, asked = self._reason_to_retry(status, answer), _seconds_asked(retry_after)
+                if asked > _LONGEST_RETRY_AFTER:
+                    raise self._given_up(f"{reason}, and asks to wait {asked:.0f} s. Run again then")
+            if attempt < self._options.retries:
+                backoff = min(_FIRST_WAIT_SECONDS * 2 ** min(attempt, 16), _LONGEST_WAIT_SECONDS)
+                self._stopped.wait(max(asked, backoff * self._jitter.uniform(1, 1.5)))
+        reason = f"{reason}, in {self._options.retries + 1} tries"
+        if self._answered == answered_before:
+            raise self._given_up(reason)
+        raise ModelError(f"{self._title} {reason}")
+
+    def _exchange(self, content: bytes) -> tuple[int, str, bytes]:
+        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
+        headers = {"Content-Type": "application/json"}
+        headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        with closing(kind(self._url.netloc, timeout=self._options.timeout)) as connection:
+            self._open.add(connection)
+            try:
+                # A server may refuse a request before it has read all of it.
+                with suppress(BrokenPipeError, ConnectionResetError):
+                    connection.request("POST", self._url.path, content, headers)
+                with connection.getresponse() as response:
+                    answer = response.read(_LARGEST_ANSWER)
+                    if response.length and len(answer) < _LARGEST_ANSWER:
+                        raise ConnectionAbortedError
+                    return response.status, response.getheader("Retry-After", ""), answer
+            finally:
+                self._open.discard(connection)
+
+    def _reason_to_retry(self, status: int, answer: bytes) -> str:
+        if status in (401, 403):  # whose text often quotes a part of the key
+            remedy = "Check the key" if self._key else f"Put its key into {KEY_VARIABLE}"
+            raise self._given_up(f"answered {status}. {remedy}")
+        if 300 <= status < 400:
+            raise self._given_up(f"answered {status}, and redirects are not followed. Give its final address")
+        reason = f"answered {status} ({self._quoted(answer)})"
+        if status in (400, 413, 422):
+            raise RefusedError(f"{self._title} {reason}")
+        if status not in (408, 429) and status < 500:
+            raise self._given_up(reason)
+        return reason
+
+    def _quoted(self, answer: bytes) -> str:
+        """Only an OpenAI-style error's message. A proxy's page may hold the key in any encoding."""
+        try:
+            error = json.loads(answer)
+            message = error.get("error", error)["message"]
+        except (ValueError, AttributeError, KeyError, TypeError):
+            message = None
+        if not isinstance(message, str):
+            return "no message"
+        for spelling in (self._key, repr(self._key)[1:-1], json.dumps(self._key)[1:-1]) if self._key else ():
+            message = message.replace(spelling, "[key]")
+        return " ".join(message.split())[:_QUOTED_CHARACTERS]
+
+    def _given_up(self, reason: str) -> ModelError:
+        self._fault = self._fault or f"{self._title} {reason}"
+        self._stopped.set()
+        return ModelError(self._fault)
+
+    def close(self) -> None:
+        """Wakes every thread that waits."""
+        self._stopped.set()
+        for connection in self._open.copy():
+            with suppress(OSError):
+                if own := connection.sock:
+                    own.shutdown(socket.SHUT_RDWR)
+
+
+def _seconds_asked(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0.0
+
+
+class Packer(Preprocessor):
+    """Compresses in the workers, which then need not hand the pixels back."""
+
+    def video(self, clip: Clip) -> Clip:
+        url = _data_url("video/jpeg", *(_picture(frame, **_JPEG) for frame in clip.frames))
+        return replace(clip, frames=clip.frames[:, :0].copy(), features=url)
+
+    def image(self, image: Image) -> Image:
+        return Image(image.pixels[:0].copy(), _data_url("image/png", _picture(image.pixels, format="PNG")))
+
+    def audio(self, waveform: Waveform) -> Waveform:
+        content = io.BytesIO()
+        with wave.open(content, "wb") as file:
+            file.setparams((1, 2, waveform.sample_rate, 0, "NONE", ""))
+            file.writeframes(np.rint(waveform.samples.clip(-1, 1) * 32767).astype(np.int16).tobytes())
+        url = _data_url("audio/wav", content.getvalue())
+        return replace(waveform, samples=waveform.samples[:1].copy(), features=url)
+
+
+def _picture(pixels: NDArray[np.uint8], **saving: Any) -> bytes:
+    content = io.BytesIO()
+    fromarray(pixels).save(content, **saving)
+    return content.getvalue()
+
+
+def _data_url(media_type: str, *contents: bytes) -> dict[str, NDArray[Any]]:
+    url = f"data:{media_type};base64,".encode() + b",".join(map(b64encode, contents))
+    return {"url": np.frombuffer(url, np.uint8)}
+
+
+def chat_body(parts: Parts, system: str, prefix: str) -> dict[str, Any]:
+    """One conversation, of parts that `Packer` has prepared."""
+    content: list[dict[str, Any]] = [
+        {
+            "type": f"{name}_url",
+            f"{name}_url": {"url": getattr(parts, name).features["url"].tobytes().decode()},
+        }
+        for name in parts.modalities
+        if name != "text"
+    ]
+    if (text := prefixed(parts.text, prefix)) or not content:
+        content.append({"type": "text", "text": text})
+    messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
+    body: dict[str, Any] = {"messages": [*messages, {"role": "user", "content": content}]}
+    if clip := parts.video:
+        # Without these, vLLM keeps the first 32 frames and takes them to be a second apart.
+        count = len(clip.indices)
+        timing = {
+            "num_frames": count, "frames_indices": [int(index) for index in clip.indices],
+            "total_num_frames": max(int(clip.total_frames), count), "fps": clip.fps,
+            "duration": clip.duration,
+        }  # fmt: skip
+        body["media_io_kwargs"] = {"video": timing}
+    return body
+
+
+def prefixed(text: str | None, prefix: str) -> str:
+    return "\n".join(filter(None, (prefix, text)))

@@ -1,0 +1,256 @@
+"""A Parquet file of vectors as a model. docs/vectors.md describes its columns."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mveb_sdk.data.cells import as_text, column_key, seconds
+from mveb_sdk.data.paths import AUDIO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, printable, suffix
+from mveb_sdk.encoders import MODALITIES, Context, Modality, ModelSpec
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.encoders.spec import ContextField
+from mveb_sdk.errors import DataError, UsageError
+from mveb_sdk.media.hashing import stamp_of
+from mveb_sdk.models.file_digests import file_digests
+from mveb_sdk.models.model import ExternalLoader
+from mveb_sdk.wording import refuse, some
+
+FORMAT, METADATA_KEY = 1, "mveb_sdk"
+CONTEXT_FIELDS: tuple[ContextField, ...] = get_args(ContextField)
+COLUMNS = {
+    "file_name": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string(),
+    "modality": pa.string(), **dict.fromkeys(CONTEXT_FIELDS, pa.string()),
+    "model": pa.string(), "revision": pa.string(), "similarity": pa.string(), "fusion": pa.string(),
+    "folder": pa.string(), "sha256": pa.string(), "file_seconds": pa.float64(),
+    "same_footage": pa.string(), "same_footage_and_sound": pa.string(),
+    "damaged": pa.string(), "no_audio": pa.bool_(), "checksums": pa.string(),
+}  # fmt: skip
+"""Besides `vector`. What a score depends on is in columns, since pandas drops a file's metadata."""
+_OTHER_HEADERS = {
+    "file_name": ("file", "filepath", "path", "videopath", "video", "videoid", "clip"),
+    "text": ("caption",),
+    "start": ("starttime", "startseconds", "starttimestamp"),
+    "end": ("endtime", "endseconds", "endtimestamp", "stop", "stoptime", "stoptimestamp"),
+}
+_VECTOR_HEADERS = ("vector", "vectors", "embedding", "embeddings")
+_ROWS_AT_ONCE = 1024
+logger = logging.getLogger(__name__)
+_SOUND_ALONE = AUDIO_SUFFIXES - VIDEO_SUFFIXES
+_PLAIN_STEMS = ("vectors", "embeddings", "features")
+_INHERITED = ("sampling", "paradigm", "n_parameters", "license", "release_date", "training_datasets")
+
+
+def context_cell(context: Context, field: ContextField) -> str:
+    return "+".join(sorted(context.counterpart)) if field == "counterpart" else getattr(context, field) or ""
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with path.open("rb") as file:
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path}: no readable Parquet ({getattr(error, 'strerror', error)}).") from None
+
+
+def written_facts(path: Path) -> dict[str, Any]:
+    """What `embed` noted of the model. Empty for a file that something else wrote."""
+    with _opened(path) as file:
+        text = (file.metadata.metadata or {}).get(METADATA_KEY.encode())
+    facts: dict[str, Any] = json.loads(text) if text else {}
+    if facts and facts.get("format") != FORMAT:
+        raise DataError(f"{path} is of format {facts.get('format')}, not {FORMAT}. Upgrade mveb-sdk.")
+    return facts
+
+
+class VectorTable:
+    """Holds every column but the vectors, which are read as they are needed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._stamp, self.facts = path, stamp_of(path), written_facts(path)
+        with _opened(path) as file:
+            self.size: int = file.metadata.num_rows
+            self._vector_header = self._find_vectors(file.schema_arrow)
+            headers = self._find_others([n for n in file.schema_arrow.names if n != self._vector_header])
+            self._columns = {
+                name: self._cells(name, file.read([header], use_threads=False).column(0))
+                for name, header in headers.items()
+            }
+        if not self.size:
+            raise DataError(f"{path} has no rows.")
+        self._blank = [None] * self.size
+
+    def __getitem__(self, name: str) -> Sequence[Any]:
+        """`None` for an empty cell."""
+        return self._columns.get(name) or self._blank
+
+    def values(self, name: str) -> set[Any]:
+        return set(self[name]) - {None}
+
+    def _find_vectors(self, schema: pa.Schema) -> str:
+        lists = [field.name for field in schema if _holds_vectors(field.type)]
+        found = [name for name in lists if column_key(name) in _VECTOR_HEADERS] or lists
+        if len(found) != 1:
+            raise DataError(
+                f"{self.path} needs one column with a list of numbers in each row, and has {len(found)} "
+                f"among {some(schema.names)}. Put the vectors into one named `vector`."
+            )
+        return str(found[0])
+
+    def _find_others(self, headers: Sequence[str]) -> dict[str, str]:
+        found = {}
+        for name in COLUMNS:
+            for key in (column_key(name), *_OTHER_HEADERS.get(name, ())):
+                if len(matches := [header for header in headers if column_key(header) == key]) > 1:
+                    raise DataError(f"{self.path}: the headers {some(matches)} name one column twice.")
+                if matches:
+                    found[name] = matches[0]
+                    break
+        if not found.keys() & {"file_name", "text"}:
+            raise DataError(f"{self.path} has no `file_name` or `text` column to say what each vector is of.")
+        if unused := [h for h in headers if h not in found.values() and not h.startswith("__index_level")]:
+            logger.warning("%s: the columns %s are not used.", self.path, some(unused))
+        return found
+
+    def _cells(self, name: str, column: pa.ChunkedArray) -> list[Any] | None:
+        if column.null_count == len(column):
+            return None
+        if pa.types.is_nested(column.type):
+            raise DataError(f"{self.path}: the column {name!r} must hold one value a row.")
+        cells = [None if cell != cell else cell for cell in column.to_pylist()]  # pandas writes NaN for blank
+        if COLUMNS[name] == pa.string():
+            texts = {cell: as_text(cell) for cell in set(cells) - {None}}  # so that rows share a value
+            return list(map(texts.get, cells))
+        if COLUMNS[name] == pa.bool_() or pa.types.is_floating(column.type):
+            return cells
+        times = [None if cell in (None, "") else seconds(as_text(cell)) for cell in cells]
+        refuse([
+            f"{self.path}, row {row + 1}: {name!r} holds {cell!r}. Write seconds."
+            for row, (cell, time) in enumerate(zip(cells, times, strict=True))
+            if time is None and cell not in (None, "")
+        ])  # fmt: skip
+        return times
+
+    def vectors(self, rows: Iterable[int]) -> Iterator[dict[int, Matrix]]:
+        """By row, a part at a time. A missing number is NaN, and a missing vector is empty."""
+        wanted, first = np.unique(np.fromiter(rows, int)), 0
+        if stamp_of(self.path) != self._stamp:
+            raise DataError(f"{self.path} changed during the run. Run again.")
+        with _opened(self.path) as file:
+            for group in range(file.num_row_groups):
+                at, first = first, first + file.metadata.row_group(group).num_rows
+                if not len(_between(wanted, at, first)):
+                    continue
+                for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [self._vector_header], False):
+                    own = _between(wanted, at, at + len(batch))
+                    yield dict(zip(own.tolist(), _arrays(batch.column(0).take(own - at)), strict=True))
+                    at += len(batch)
+        pa.default_memory_pool().release_unused()
+
+
+def _holds_vectors(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)))
+
+
+def _between(rows: Any, first: int, stop: int) -> Any:
+    return rows[slice(*np.searchsorted(rows, [first, stop]))]
+
+
+def _arrays(lists: pa.Array) -> list[Matrix]:
+    lists = getattr(lists, "storage", lists)
+    kind = np.float64 if pa.types.is_float64(lists.type.value_type) else np.float32
+    values = lists.flatten().to_numpy(zero_copy_only=False).astype(kind)
+    ends = np.cumsum(lists.value_lengths().fill_null(0).to_numpy())
+    return np.split(values, ends)[:-1]
+
+
+@dataclass(frozen=True)
+class VectorFile(ExternalLoader):
+    table: VectorTable
+    modalities: Sequence[tuple[Modality, ...]]
+    """Of each row."""
+    goes_by_name = True
+
+    def check_experiment(self, experiment: Mapping[str, Any], protocol: str) -> None:
+        if fixed := experiment.keys() - {"protocol", "limit", "seed", "step"}:
+            raise UsageError(
+                f"The vectors in {self.table.path.name} are made already, so the setting {max(fixed)} cannot "
+                "apply."
+            )
+        if (own := self.table.facts.get("protocol", protocol)) != protocol:
+            raise UsageError(f"{self.table.path.name} was embedded for --protocol {own}. Pass that.")
+
+
+def vector_file(path: Path) -> VectorFile:
+    if not path.is_file():
+        raise UsageError(f"There is no file of vectors {str(path)!r}. `mveb-sdk embed` writes one.")
+    return _read(path.absolute(), stamp_of(path))
+
+
+@lru_cache(maxsize=2)
+def _read(path: Path, stamp: str | None) -> VectorFile:
+    table = VectorTable(path)
+    modalities = _modalities(table)
+    mixes, model = set(modalities), _only_value(table, "model")
+    _only_value(table, "revision")
+    digest = (file_digests([str(table.path)])[str(table.path)] or "")[:16]
+    name = (model or table.path.parent.name) if path.stem.casefold() in _PLAIN_STEMS else path.stem
+    inherited = {key: value for key, value in table.facts.get("spec", {}).items() if key in _INHERITED}
+    spec = ModelSpec(
+        **inherited,
+        name=f"vectors/{printable(name)}",
+        revision=digest,
+        adapted_from=model,
+        modalities={modality for mix in mixes for modality in mix},
+        similarity=_only_value(table, "similarity") or "cosine",
+        fusion=_only_value(table, "fusion") or ("joint" if max(map(len, mixes)) > 1 else "sum"),
+        ignores={field for field in CONTEXT_FIELDS if not table.values(field)},
+    )
+    return VectorFile(spec, digest, table, modalities)
+
+
+def _only_value(table: VectorTable, name: str) -> Any:
+    if len(values := table.values(name)) > 1:
+        raise DataError(f"{table.path} mixes vectors of the {name} {some(sorted(values))}. Split the file.")
+    return next(iter(values), None)
+
+
+def _modalities(table: VectorTable) -> list[tuple[Modality, ...]]:
+    mixes, faults = [], []
+    cells = zip(table["modality"], table["file_name"], table["text"], strict=True)
+    for row, (written, file, text) in enumerate(cells, start=1):
+        mixes.append(mix := _mix(written or (_modality_of(file) if file else "text")))
+        if not mix:
+            fault = f"{written!r} is no modality. Write {', '.join(MODALITIES)}, or several joined by +."
+        elif file and text and not written:
+            fault = "it has a file and a text. Say in a `modality` column which of them its vector is of."
+        elif ("text" in mix and text is None) or (mix != ("text",) and not file):
+            fault = "its file name or text is blank. Fill it in, or remove the row."
+        else:
+            continue
+        faults.append(f"{table.path}, row {row}: {fault}")
+    refuse(faults)
+    return mixes
+
+
+def _modality_of(file_name: str) -> str:
+    ending = suffix(file_name)
+    return "image" if ending in IMAGE_SUFFIXES else "audio" if ending in _SOUND_ALONE else "video"
+
+
+@lru_cache(maxsize=64)
+def _mix(written: str) -> tuple[Modality, ...]:
+    """Empty if it names anything else."""
+    names = {name.strip() for name in written.casefold().split("+")}
+    return tuple(name for name in MODALITIES if name in names) if names <= set(MODALITIES) else ()

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: the scoring that several families share."""

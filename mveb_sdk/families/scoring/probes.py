@@ -1,0 +1,154 @@
+"""Logistic-regression probes, fitted on a few rows of each class."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.metric import numbered
+from mveb_sdk.families.problem import SEED
+from mveb_sdk.families.scoring.similarity import Rows
+
+
+@dataclass(frozen=True)
+class Experiment:
+    train: Rows
+    """In the order drawn, which is the order of fitting."""
+    test: Rows
+
+
+def held_out(train_labels: Rows, test_size: int, samples_per_label: int, count: int) -> list[Experiment]:
+    orders = zip(range(count), _orders(len(train_labels)), strict=False)
+    everything = np.arange(test_size)
+    return [Experiment(_draw(order, train_labels, samples_per_label), everything) for _, order in orders]
+
+
+def folds(items: Sequence[Item], count: int, labels: Rows | None = None) -> list[tuple[Rows, Rows]]:
+    """The training and the test rows of each fold. A group stays in one fold, so few groups give fewer folds.
+
+    They are mteb's, unless there are groups, or a fold would test one of `labels` that it cannot learn.
+    """
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
+
+    groups, size = numbered(row if item.group is None else item.group for row, item in enumerate(items))
+    if size < 2:
+        raise DataError("All clips are of one group or file, so none is left to test. Add others.")
+    count = min(count, size)
+    if size == len(items):
+        plain = list(KFold(count, shuffle=True, random_state=SEED).split(groups))
+        if labels is None or all(set(labels[test]) <= set(labels[train]) for train, test in plain):
+            return plain
+    if labels is None:
+        return list(GroupKFold(count, shuffle=True, random_state=SEED).split(groups, groups=groups))
+    # A fold without one of the classes leaves that class more groups to learn from, which pulls scores down.
+    groups_per_class = np.unique(np.unique([labels, groups], axis=1)[0], return_counts=True)[1]
+    splitter = StratifiedGroupKFold(
+        max(2, min(count, int(np.median(groups_per_class)))), shuffle=True, random_state=SEED
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a class that is not in every fold
+        return [
+            (train, test)
+            for train, test in splitter.split(groups, labels, groups)
+            if len(test) and len(train)
+        ]
+
+
+def cross_validation(
+    labels: Rows, samples_per_label: int, folds: Sequence[tuple[Rows, Rows]], keeps_classes: bool = False
+) -> list[Experiment]:
+    # As in the reference, the order is sized for the first fold, though later ones may have a row more.
+    sizes = [len(train) for train, _ in folds]
+    sizes = [sizes[0]] * len(sizes) if sizes == sorted(sizes) and sizes[-1] - sizes[0] == 1 else sizes
+    experiments = []
+    for nth, ((train, test), size) in enumerate(zip(folds, sizes, strict=True)):
+        rows = train[next(islice(_orders(size), nth, None))]
+        if keeps_classes and not set(labels[train]) <= set(labels[rows]):
+            rows = np.append(rows, train[size:])
+        experiments.append(Experiment(_draw(rows, labels, samples_per_label), test))
+    return experiments
+
+
+@contextmanager
+def fitting() -> Iterator[ThreadPoolExecutor]:
+    """Threads on which to fit probes side by side."""
+    import sklearn.linear_model  # noqa: F401, loads the thread pools that are limited below
+    from joblib import cpu_count
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
+    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
+        # The protocol accepts a probe that has not converged, and one with a row or two a class.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield threads
+
+
+def _orders(size: int) -> Iterator[Rows]:
+    """The same shuffle, applied again and again."""
+    shuffle, order = np.random.RandomState(SEED).permutation(size), np.arange(size)
+    while True:
+        order = order[shuffle]
+        yield order
+
+
+def _draw(rows: Rows, labels: Rows, samples_per_label: int) -> Rows:
+    seen: Counter[int] = Counter()
+    taken = []
+    for row, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
+        seen[label] += 1
+        if seen[label] <= samples_per_label:
+            taken.append(row)
+    return np.array(taken, dtype=np.intp)
+
+
+def score_classification(
+    train: Matrix, train_labels: Rows, test: Matrix, test_labels: Rows, experiments: Sequence[Experiment]
+) -> tuple[dict[str, Any], list[Rows]]:
+    """The metrics, and each experiment's predicted labels for its test rows."""
+    predicted = _predict_all(train, train_labels, test, experiments)
+    scores = [_metrics(test_labels[e.test], labels) for e, labels in zip(experiments, predicted, strict=True)]
+    # A small fold may hold just two classes, and so have an average precision that the others lack.
+    columns = {name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]}
+    means = {name: float(np.mean(values)) if values else None for name, values in columns.items()}
+    return {"scores_per_experiment": scores, **means}, predicted
+
+
+def _predict_all(train: Matrix, labels: Rows, test: Matrix, experiments: Sequence[Experiment]) -> list[Rows]:
+    from sklearn.linear_model import LogisticRegression
+
+    def predict(experiment: Experiment) -> Rows:
+        probe = LogisticRegression(max_iter=100, random_state=SEED)
+        probe.fit(train[experiment.train], labels[experiment.train])
+        return np.asarray(probe.predict(test[experiment.test]))
+
+    with fitting() as threads:
+        return list(threads.map(predict, experiments))
+
+
+def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
+    from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+
+    metrics: dict[str, float | None] = {"accuracy": float(np.mean(expected == predicted))}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        precision, recall, f1, support = precision_recall_fscore_support(
+            expected, predicted, average=None, zero_division=0
+        )
+    for name, per_class in (("f1", f1), ("precision", precision), ("recall", recall)):
+        metrics[name] = float(per_class.mean())
+        metrics[f"{name}_weighted"] = float(np.average(per_class, weights=support))
+    ap = None
+    if np.count_nonzero(support) == 2:
+        ap = float(average_precision_score(expected == expected.max(), predicted == expected.max()))
+    return {**metrics, "ap": ap, "ap_weighted": ap}

@@ -1,0 +1,229 @@
+"""Queries that rank documents: retrieval, QA and zero-shot."""
+
+import math
+import random
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, PositiveInt, model_validator
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import pick
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.definition import Definition
+from mveb_sdk.families.family import Family
+from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.problem import (
+    Prediction,
+    Problem,
+    Scored,
+    check_main_score,
+    smallest_scoreable,
+    stratified_rows,
+)
+from mveb_sdk.families.scoring.trec import Query, score_ranking
+
+K_VALUES = (1, 3, 5, 10, 20, 100, 1000)
+# Papers on video retrieval call the hit rate R@k: one right answer among the first k is enough.
+_TITLES = {
+    "accuracy": "Accuracy", "ndcg": "nDCG", "map": "mAP", "recall": "Recall", "precision": "Precision",
+    "mrr": "MRR", "hit_rate": "R", "evve_avg_map": "mAP over events", "evve_overall_map": "mAP over queries",
+}  # fmt: skip
+_METRICS = re.compile(r"accuracy|(?:ndcg|map|recall|precision|mrr|hit_rate)_at_(\d+)|evve_(avg|overall)_map")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingProblem(Problem):
+    queries: Mapping[str, Item]
+    documents: Mapping[str, Item]
+    qrels: Mapping[str, Mapping[str, float]]
+    """Query id to document id to grade. A query without judgements is left out."""
+    candidates: Mapping[str, Sequence[str]] | None = None
+    """The only documents that each query ranks."""
+    k_values: Sequence[int] = K_VALUES
+    ignore_identical_ids: bool = False
+    events: Mapping[str, str] | None = None
+    """Each query's event, which adds EVVE's metrics."""
+    ignored: Mapping[str, Sequence[str]] | None = None
+    """The documents that EVVE's metrics skip for each query."""
+    documents_are_classes: bool = False
+    """Zero-shot, where a subset keeps every document."""
+    counts_unjudged: bool = False
+    """Whether a document without a grade is unknown, rather than wrong. It scores as wrong either way."""
+
+    chance_draws = 100
+
+    @cached_property
+    def _judged(self) -> dict[str, Query]:
+        return {
+            name: Query(
+                grades={document: grade for document, grade in self.qrels[name].items() if grade > 0},
+                candidates=None if self.candidates is None else self.candidates.get(name, ()),
+                excluded=name if self.ignore_identical_ids else None,
+                event=None if self.events is None else self.events.get(name),
+                ignored=(self.ignored or {}).get(name, ()),
+                judged=self.qrels[name] if self.counts_unjudged else None,
+            )
+            for name in self.queries
+            if self.qrels.get(name)
+        }
+
+    @cached_property
+    def _ranked_ids(self) -> list[str]:
+        if self.candidates is None:
+            return list(self.documents)
+        return list(dict.fromkeys(name for query in self._judged.values() for name in query.candidates or ()))
+
+    def _pool(self, query: Query) -> Collection[str]:
+        return self.documents if query.candidates is None else set(query.candidates)
+
+    def pools(self, rows: Sequence[int]) -> dict[int, Sequence[int]]:
+        """For these rows of the query side, the rows of the document side that each ranks."""
+        queries, places = (
+            list(self._judged.values()),
+            {name: row for row, name in enumerate(self._ranked_ids)},
+        )
+        return {row: sorted(places[name] for name in self._pool(queries[row])) for row in rows}
+
+    def _answer(self, query: Query) -> str | None:
+        """The best-graded document that the query can find."""
+        pool = self._pool(query)
+        findable = (name for name in query.grades if name in pool and name != query.excluded)
+        return max(findable, key=query.grades.__getitem__, default=None)
+
+    def sides(self) -> Mapping[str, Sequence[Item]]:
+        queries = self._judged.values()
+        if not queries:
+            raise DataError("No query has a judgement. Check that the judgements use the queries' ids.")
+        if unknown := [name for name in self._ranked_ids if name not in self.documents]:
+            raise DataError(f"The candidate {unknown[0]!r} is not among the documents. Check its id.")
+        if all(self._answer(query) is None for query in queries):
+            raise DataError("No query has a relevant document to find. Check the judgements' ids and grades.")
+        if all(len(self._pool(query)) < 2 for query in queries):
+            raise DataError("Each query has only one document to rank, so any model would score 1. Add more.")
+        if self.events is not None and (lacking := self._judged.keys() - self.events.keys()):
+            raise DataError(f"The query {min(lacking)!r} has no event. Give every query one.")
+        return {
+            "query": [self.queries[name] for name in self._judged],
+            "document": [self.documents[name] for name in self._ranked_ids],
+        }
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        queries = list(self._judged.values())
+        ranked = score_ranking(
+            queries, vectors["query"], self._ranked_ids, vectors["document"], similarity, self.k_values
+        )
+        check_main_score(main_score, ranked.metrics)
+        terms, ranks = ranked.per_query[main_score].tolist(), ranked.first_hit.tolist()
+        predictions: list[Prediction] = []
+        for name, query, best, term, rank in zip(
+            self._judged, queries, ranked.best, terms, ranks, strict=True
+        ):
+            answer = self._answer(query)
+            detail: dict[str, Any] = {"rank": int(rank) if math.isfinite(rank) else None}
+            if main_score == "evve_avg_map":
+                detail["stratum"] = query.event
+            if self.counts_unjudged:
+                detail["unjudged_at_10"] = float(ranked.per_query["unjudged_at_10"][len(predictions)])
+            expected = "" if answer is None else self.documents[answer]
+            predicted = "" if best is None else self.documents[best]
+            predictions.append(Prediction(name, self.queries[name], expected, predicted, term, detail=detail))
+        unjudged = ranked.metrics.get("unjudged_at_10")
+        return Scored(
+            ranked.metrics,
+            predictions,
+            None if unjudged is None else f"{unjudged:.0%} of the top ten never judged",
+        )
+
+    def limited(self, size: int, seed: int) -> Self:
+        is_corpus_cut = self.candidates is None and not self.documents_are_classes
+        return smallest_scoreable(
+            self,
+            self._subset,
+            size,
+            seed,
+            max(len(self._judged), len(self._ranked_ids) if is_corpus_cut else 0),
+        )
+
+    def _subset(self, size: int, seed: int) -> Self:
+        names = list(self._judged)
+        strata = [query.event or self._answer(query) for query in self._judged.values()]
+        distractors = random.Random(seed).sample(self._ranked_ids, len(self._ranked_ids))
+        queries = pick(names, stratified_rows(strata, size, seed))
+        if self.documents_are_classes:
+            return self._with(queries, self.documents)
+        kept = {name for query in queries for name in self._judged[query].grades}
+        if self.candidates is not None:
+            return self._with(queries, kept.union(*(self.candidates.get(query, ()) for query in queries)))
+        # With nothing but relevant documents left, any ranking would be right.
+        spare = max(size - len(kept), size // 4, 1)
+        return self._with(queries, kept.union([name for name in distractors if name not in kept][:spare]))
+
+    def without(self, is_bad: Callable[[Item], bool]) -> Self:
+        documents = {name for name, item in self.documents.items() if not is_bad(item)}
+
+        def is_answerable(query: Query) -> bool:
+            answers = [name for name in query.grades if name in self.documents and name != query.excluded]
+            return not answers or not documents.isdisjoint(answers)
+
+        queries = [
+            name
+            for name, query in self._judged.items()
+            if not is_bad(self.queries[name]) and is_answerable(query)
+        ]
+        return self._with(queries, documents)
+
+    def _with(self, queries: Sequence[str], documents: Collection[str]) -> Self:
+        dropped = self.documents.keys() - documents
+        candidates = self.candidates and {
+            query: [name for name in self.candidates.get(query, ()) if name not in dropped]
+            for query in queries
+        }
+        return replace(
+            self,
+            queries={name: self.queries[name] for name in queries},
+            documents={name: item for name, item in self.documents.items() if name not in dropped},
+            qrels={
+                query: {name: grade for name, grade in self.qrels[query].items() if name not in dropped}
+                for query in queries
+            },
+            candidates=candidates,
+        )
+
+
+class RankingDefinition(Definition):
+    k_values: tuple[PositiveInt, ...] = Field(K_VALUES, min_length=1)
+
+    @model_validator(mode="after")
+    def _cut_off_is_computed(self) -> Self:
+        if (name := _METRICS.fullmatch(self.main_score)) and name[1] and int(name[1]) not in self.k_values:
+            raise ValueError(f"main_score {self.main_score!r} is not computed. Add {name[1]} to k_values")
+        return self
+
+
+D = TypeVar("D", bound=RankingDefinition)
+
+
+class RankingFamily(Family[D]):
+    has_roles = True
+    instruction = "Retrieve text based on user query."
+    metrics: Sequence[Metric] = (Metric("accuracy"),)
+
+    def metric(self, name: str) -> Metric | None:
+        if not (found := _METRICS.fullmatch(name)):
+            return None
+        if not found[1]:
+            return Metric(name, title=_TITLES[name])
+        kind, depth = name.removesuffix(f"_at_{found[1]}"), int(found[1])
+        term = partial(_term, kind=kind, depth=depth) if kind in ("hit_rate", "mrr") else None
+        return Metric(name, title=f"{_TITLES[kind]}@{depth}", term=term)
+
+
+def _term(prediction: Prediction, kind: str, depth: int) -> float:
+    rank: float = (prediction.detail or {}).get("rank") or math.inf
+    return (rank <= depth) / (rank if kind == "mrr" else 1)

@@ -1,0 +1,96 @@
+"""How well five similarities separate matching pairs from the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.families.scoring.similarity import paired, unit
+
+Flags = NDArray[np.bool_]
+
+METRICS = ("accuracy", "f1", "precision", "recall", "ap")
+_PAIRS_PER_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Separation:
+    metrics: dict[str, float]
+    scores: dict[str, Matrix]
+    """Each pair's score under each similarity."""
+
+
+def _similarities(left: Matrix, right: Matrix, similarity: Similarity) -> dict[str, Matrix]:
+    return {
+        "similarity": paired(left, right, similarity),
+        # By way of the distance, as in the reference: a vector paired with itself scores exactly 1.
+        "cosine": 1 - np.square(unit(left) - unit(right)).sum(axis=1) / 2,
+        "manhattan": -np.abs(left - right).sum(axis=1),
+        "euclidean": -np.linalg.norm(left - right, axis=1),
+        "dot": np.vecdot(left, right),
+    }
+
+
+def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similarity) -> Separation:
+    chunks = [
+        _similarities(
+            left[start : start + _PAIRS_PER_CHUNK], right[start : start + _PAIRS_PER_CHUNK], similarity
+        )
+        for start in range(0, len(left), _PAIRS_PER_CHUNK)
+    ]
+    scores = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    metrics = {
+        f"{name}_{metric}": value
+        for name, values in scores.items()
+        for metric, value in zip(METRICS, _at_best_cuts(values, matches), strict=True)
+    }
+    best = {f"max_{metric}": max(metrics[f"{name}_{metric}"] for name in scores) for metric in METRICS}
+    return Separation(metrics | best, scores)
+
+
+def _cuts(scores: Matrix, matches: Flags, weights: Matrix) -> tuple[Matrix, Matrix]:
+    """The weight of the matches, and of all pairs, down to each distinct score."""
+    order = np.argsort(-scores, kind="stable")
+    last_of_score = np.append(np.diff(scores[order]) != 0, True)
+    weights = weights[..., order]
+    hits = np.cumsum(weights * matches[order], axis=-1)
+    return hits[..., last_of_score], np.cumsum(weights, axis=-1)[..., last_of_score]
+
+
+def average_precision(scores: Matrix, matches: Flags, weights: Matrix | None = None) -> Matrix:
+    """Step-wise, tied scores forming one threshold. One value for each line of positive `weights`."""
+    hits, taken = _cuts(scores, matches, np.ones(len(scores)) if weights is None else weights)
+    area: Matrix = np.sum(np.diff(hits, prepend=0) * hits / taken, axis=-1) / hits[..., -1]
+    return area
+
+
+def _at_best_cuts(scores: Matrix, matches: Flags) -> tuple[float, ...]:
+    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
+    others = taken[-1] - hits[-1]
+    accuracy = max(others, np.max(hits + others - (taken - hits))) / len(scores)
+    precision, recall = hits / taken, hits / hits[-1]
+    f1 = 2 * precision * recall / np.where(hits > 0, precision + recall, 1)
+    cut = f1.argmax()
+    return tuple(
+        map(float, (accuracy, f1[cut], precision[cut], recall[cut], average_precision(scores, matches)))
+    )
+
+
+def decisions(scores: Matrix, matches: Flags) -> Flags:
+    """Which pairs the most accurate threshold calls a match."""
+    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
+    thresholds = np.concatenate(([np.inf], np.unique(scores)[::-1]))
+    is_above: Flags = scores >= thresholds[np.append(0, 2 * hits - taken).argmax()]
+    return is_above
+
+
+def concordance(scores: Matrix, matches: Flags) -> Matrix:
+    """For each pair, the share of pairs with the other label that it is rightly ordered against."""
+
+    def share_below(among: Flags) -> Matrix:
+        ordered = np.sort(scores[among])
+        return (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / 2 / len(ordered)
+
+    return np.where(matches, share_below(~matches), 1 - share_below(matches))

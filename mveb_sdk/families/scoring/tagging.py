@@ -1,0 +1,131 @@
+"""Several tags a clip: reading them, and scoring one number for each clip and tag."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mveb_sdk.data.classes import check_spellings
+from mveb_sdk.data.clips import Clips
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.families.definition import Definition
+from mveb_sdk.families.metric import Metric, Statistic, details, numbered
+from mveb_sdk.families.problem import Prediction
+from mveb_sdk.families.scoring.separation import average_precision
+
+Flags = NDArray[np.bool_]
+
+
+class TaggedDefinition(Definition):
+    tags: str = "tags"
+
+
+def read_tags(clips: Clips, column: str) -> tuple[list[str], list[tuple[int, ...]]]:
+    """The tags' names, and each clip's tags as positions in them. A clip has those of all its rows."""
+    table = clips.table
+    column = "labels" if column == "tags" and not table.has(column) and table.has("labels") else column
+    declared = dict(enumerate(table.column(column).class_names)) if table.has(column) else {}
+    by_row = [
+        [
+            declared.get(int(tag), tag) if declared and tag.isdecimal() else tag
+            for text in texts
+            for part in re.split("[;|]", text)
+            if (tag := part.strip())
+        ]
+        for texts in table.gathered_lists(column)
+    ]
+    check_spellings(table, [(row, tag) for row, tags in enumerate(by_row) for tag in tags])
+    names = sorted({tag for tags in by_row for tag in tags})
+    positions = {name: position for position, name in enumerate(names)}
+    of_clip = [tuple(sorted({positions[tag] for row in rows for tag in by_row[row]})) for rows in clips.rows]
+    if untagged := of_clip.count(()):
+        table.warn(f"{untagged} clips have no tag, and count as having none.")
+    return names, of_clip
+
+
+def tag_flags(tags: Sequence[Sequence[int]], count: int) -> Flags:
+    flags = np.zeros((len(tags), count), dtype=np.bool_)
+    for row, own in enumerate(tags):
+        flags[row, list(own)] = True
+    return flags
+
+
+def informative_tags(truth: Flags) -> Flags:
+    """The tags that some of these clips have and some lack."""
+    return np.asarray(truth.any(axis=0) & ~truth.all(axis=0))
+
+
+def tag_metrics(truth: Flags, scores: Matrix, called: Flags) -> dict[str, Any]:
+    from sklearn.metrics import f1_score, label_ranking_average_precision_score
+
+    columns = np.flatnonzero(informative_tags(truth))
+    return {
+        "map": float(np.mean([average_precision(scores[:, tag], truth[:, tag]) for tag in columns])),
+        "lrap": float(label_ranking_average_precision_score(truth, scores)) if truth.shape[1] > 1 else 1.0,
+        "f1": float(
+            np.mean(
+                [f1_score(truth[:, tag], called[:, tag], zero_division=0) for tag in range(truth.shape[1])]
+            )
+        ),
+    }
+
+
+def tag_predictions(
+    ids: Sequence[int],
+    items: Sequence[Item],
+    names: Sequence[str],
+    truth: Flags,
+    scores: Matrix,
+    called: Flags,
+    fold: int | None = None,
+) -> list[Prediction]:
+    """An item's score is the share of its own and the called tags that are both."""
+    predictions = []
+    for row, item in enumerate(items):
+        own, guessed = np.flatnonzero(truth[row]).tolist(), np.flatnonzero(called[row]).tolist()
+        either = {*own, *guessed}
+        predictions.append(
+            Prediction(
+                id=str(ids[row]),
+                item=item,
+                expected="; ".join(names[tag] for tag in own) or "no tag",
+                predicted="; ".join(names[tag] for tag in guessed) or "no tag",
+                score=len(set(own) & set(guessed)) / len(either) if either else 1.0,
+                detail={
+                    "tags": own,
+                    "scores": [float(f"{score:.6g}") for score in scores[row]],
+                    "stratum": fold,
+                },
+            )
+        )
+    return predictions
+
+
+def _reweighted_map(rows: Sequence[Prediction]) -> Statistic:
+    stratum, strata = numbered(details(rows, "stratum"))
+    folds = []
+    for members in (np.flatnonzero(stratum == each) for each in range(strata)):
+        own = [rows[member] for member in members.tolist()]
+        scores = np.array(details(own, "scores"))
+        truth = tag_flags(details(own, "tags"), scores.shape[1])
+        folds.append(
+            [(members, scores[:, tag], truth[:, tag]) for tag in np.flatnonzero(informative_tags(truth))]
+        )
+    return lambda weights, _: np.mean(
+        [
+            np.mean([average_precision(s, t, weights[:, m]) for m, s, t in fold], axis=0)
+            for fold in folds
+            if fold
+        ],
+        axis=0,
+    )
+
+
+METRICS = (
+    Metric("map", statistic=_reweighted_map, title="mAP"),
+    Metric("lrap", statistic=None),
+    Metric("f1", statistic=None),
+)

@@ -1,0 +1,1 @@
+"""Opening files safely, and telling what is wrong with them."""

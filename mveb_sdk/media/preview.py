@@ -1,0 +1,135 @@
+"""A file for people: what it holds in words, a contact sheet of its frames, and a strip of thumbnails."""
+
+import io
+import math
+
+import PIL.Image
+import PIL.ImageDraw
+
+from mveb_sdk.encoders import Clip, Sampling, Waveform
+from mveb_sdk.errors import MediaError, NoAudioError
+from mveb_sdk.media.audio.decode import decode_audio
+from mveb_sdk.media.container.opening import Media, open_media
+from mveb_sdk.media.decoder import PyAVDecoder, decode_clip
+from mveb_sdk.media.image import decode_image
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.video.decode import decoded_frames
+from mveb_sdk.media.video.picture import orientation
+from mveb_sdk.media.video.timeline import ASSUMED_FPS
+
+_ORIENTATIONS = {
+    (): "upright",
+    ("transpose", "hflip"): "turned 90° clockwise",
+    ("hflip", "vflip"): "turned 180°",
+    ("transpose", "vflip"): "turned 90° anticlockwise",
+    ("hflip",): "mirrored",
+    ("vflip",): "mirrored and turned 180°",
+    ("transpose",): "mirrored and turned 90° anticlockwise",
+    ("transpose", "hflip", "vflip"): "mirrored and turned 90° clockwise",
+}
+_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+MAX_TILES = 256
+_TILE_SIDE = 256
+_GAP, _CAPTION = 6, 16
+_STRIP = Sampling(num_frames=4, display_aspect=True)
+_FRAME_BOX = (144, 108)
+
+
+def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], bytes | None]:
+    """Facts by name, from a full decode, and a contact sheet unless the file holds only sound."""
+    facts, only_sound = {"container": f"a folder of frames, taken as {ASSUMED_FPS} a second"}, False
+    if not source.is_folder:
+        with open_media(source) as media:
+            facts = {"container": media.container.format.long_name}
+            only_sound = bool(media.container.streams.audio) and not media.moving_pictures()
+            facts |= {"video": "no video stream"} if only_sound else _video_header(media)
+    facts |= {"span": str(source.span)} if source.span else {}
+    clip, damage = None, None
+    if not only_sound:
+        clip = decode_clip(PyAVDecoder(every_frame=True), source, sampling)
+        facts |= _sampled(clip)
+        damage = clip.damage
+    try:
+        waveform = decode_audio(source, sampling.audio_rate, sampling.audio_max_seconds)
+    except MediaError as error:
+        if only_sound:
+            raise
+        cause = str(error).removeprefix(f"{source.name}: ")
+        facts["audio"] = "none" if isinstance(error, NoAudioError) else f"unreadable: {cause}"
+    else:
+        facts |= _audio(source, waveform)
+        damage = damage or waveform.damage
+    return facts | ({"damage": damage} if damage else {}), contact_sheet(clip) if clip else None
+
+
+def _video_header(media: Media) -> dict[str, str]:
+    stream = media.video()
+    codec = stream.codec_context
+    facts = {
+        "video": f"{codec.codec.canonical_name}, {codec.pix_fmt}, stored as {codec.width}x{codec.height}"
+    }
+    if first := next(decoded_frames(media, stream), None):
+        facts["shown"] = _ORIENTATIONS[tuple(orientation(first))]
+    if (aspect := stream.sample_aspect_ratio) and aspect != 1:
+        facts["pixel aspect"] = f"{aspect.numerator}:{aspect.denominator} (--display-aspect stretches it)"
+    if codec.color_trc in _HDR_TRANSFERS:
+        facts["HDR"] = f"{_HDR_TRANSFERS[codec.color_trc]}, not tone-mapped"
+    return facts
+
+
+def _sampled(clip: Clip) -> dict[str, str]:
+    count, height, width, _ = clip.frames.shape
+    indices = [str(index) for index in clip.indices]
+    listed = indices if count <= 16 else [*indices[:12], "...", *indices[-3:]]
+    return {
+        "frames": f"{clip.total_frames} at {clip.fps:.4g} fps, ending at {clip.duration:.2f} s",
+        "sampled frames": f"{count} of {width}x{height}: {' '.join(listed)}",
+    }
+
+
+def _audio(source: Source, waveform: Waveform) -> dict[str, str]:
+    with open_media(source) as media:
+        codec = media.audio().codec_context
+        stored = f"{codec.codec.canonical_name}, {codec.sample_rate} Hz, {codec.layout.name}"
+    seconds, peak = len(waveform.samples) / waveform.sample_rate, abs(waveform.samples).max()
+    return {
+        "audio": stored,
+        "sampled audio": f"{seconds:.2f} s at {waveform.sample_rate} Hz, mono, peak {peak:.2f}",
+    }
+
+
+def contact_sheet(clip: Clip) -> bytes:
+    """A PNG of at most `MAX_TILES` frames, evenly spread, each above its index and time."""
+    count, height, width, _ = clip.frames.shape
+    tiles = min(count, MAX_TILES)
+    scale = _TILE_SIDE / max(height, width)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    columns = min(tiles, 4 * math.ceil(math.sqrt(tiles) / 4))
+    across, down = max(size[0], 100) + _GAP, size[1] + _CAPTION + _GAP
+    sheet = PIL.Image.new("RGB", (columns * across + _GAP, math.ceil(tiles / columns) * down + _GAP), "white")
+    draw = PIL.ImageDraw.Draw(sheet)
+    for tile in range(tiles):
+        row = tile * (count - 1) // max(1, tiles - 1)
+        left, top = _GAP + tile % columns * across, _GAP + tile // columns * down
+        sheet.paste(PIL.Image.fromarray(clip.frames[row]).resize(size), (left, top))
+        draw.text((left, top + size[1] + 2), f"#{clip.indices[row]}   {clip.times[row]:.2f} s", "black")
+    png = io.BytesIO()
+    sheet.save(png, "PNG")
+    return png.getvalue()
+
+
+def jpeg_strip(source: Source, is_video: bool) -> bytes:
+    if is_video:
+        frames = list(decode_clip(PyAVDecoder(), source, _STRIP).frames)
+    else:
+        frames = [decode_image(source).pixels]
+    thumbnails = [PIL.Image.fromarray(frame) for frame in frames]
+    for thumbnail in thumbnails:
+        thumbnail.thumbnail(_FRAME_BOX)
+    step = thumbnails[0].width + 2
+    strip = PIL.Image.new("RGB", (step * len(thumbnails) - 2, thumbnails[0].height))
+    for index, thumbnail in enumerate(thumbnails):
+        strip.paste(thumbnail, (step * index, 0))
+    content = io.BytesIO()
+    strip.save(content, "JPEG", quality=75)
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""From a video to the frames that a sampling takes."""

@@ -1,0 +1,81 @@
+"""Decoding a video with PyAV. Every frame in order defines the result; the shortcut only saves time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import av
+
+from mveb_sdk.encoders import Clip, Sampling
+from mveb_sdk.errors import MediaError
+from mveb_sdk.media import limits
+from mveb_sdk.media.container.opening import Media, open_media
+from mveb_sdk.media.source import Source
+from mveb_sdk.media.video.packets import SurpriseError, can_skip, needed_frames, scan_packets
+from mveb_sdk.media.video.picture import Converters
+from mveb_sdk.media.video.selection import Selection, choose
+from mveb_sdk.media.video.timeline import Stamps, Timeline
+
+
+def decode_video(source: Source, samplings: Sequence[Sampling], every_frame: bool) -> list[Clip]:
+    if source.span:
+        raise ValueError(f"{source} is a span, and this reads whole files")
+    with open_media(source, trust_header=True) as media:
+        stream = media.video()
+        scan = scan_packets(media, stream)
+        selection = Selection(source.name, samplings, choose(source.name, samplings, scan.timeline))
+        if not every_frame and can_skip(media, scan):
+            with suppress(SurpriseError):
+                converters = None
+                for index, frame in needed_frames(media, stream, scan, list(selection.wanted)):
+                    converters = converters or Converters(source.name, frame, stream)
+                    selection.keep(index, frame, converters)
+                return selection.clips(scan.timeline, damage=None)
+        scanned_damage = media.verdict()
+    # Packets nearly always foretell the frames. Where they do not, the first try has counted them.
+    indices = selection.indices
+    for _ in range(2):
+        selection = Selection(source.name, samplings, indices)
+        timeline, damage = decode_every_frame(source, selection)
+        indices = choose(source.name, samplings, timeline)
+        if indices == selection.indices:
+            return selection.clips(timeline, scanned_damage or damage)
+    raise changed_meanwhile(source)
+
+
+def changed_meanwhile(source: Source) -> MediaError:
+    return MediaError(f"{source.name}: the file changed while it was read. Wait until it is complete.")
+
+
+def decode_every_frame(source: Source, selection: Selection) -> tuple[Timeline, str | None]:
+    with open_media(source) as media:
+        stream, stamps, converters = media.video(), Stamps(), None
+        for index, frame in enumerate(decoded_frames(media, stream)):
+            limits.check_stream_frames(source.name, index + 1)
+            stamps.add(frame.pts, frame.duration)
+            if index in selection.wanted:
+                converters = converters or Converters(source.name, frame, stream)
+                selection.keep(index, frame, converters)
+        if not stamps:
+            raise media.nothing_decoded(stream)
+        return stamps.timeline(stream), media.verdict()
+
+
+def decoded_frames(media: Media, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """Frames that decode with errors are kept, as a player keeps them; the torn one at a cut is not."""
+    for packet in chain(media.packets(stream), [None]):
+        try:
+            frames = stream.codec_context.decode(packet)
+        except av.FFmpegError as error:
+            media.note(f"a frame does not decode ({error.strerror})")
+            continue
+        for frame in frames:
+            if frame.is_corrupt:
+                media.note("a frame decodes with errors")
+            if not (frame.is_corrupt and media.cut_short):
+                yield frame
+    media.check_logged_size()
+    if stream.codec_context.name == "mjpeg":  # it tells of broken pictures in the log alone
+        for text in media.logged_errors("mjpeg"):
+            if text.startswith("error"):
+                media.note("a frame decodes with errors")

@@ -1,0 +1,118 @@
+"""Spans of one video, each as a clip that was cut to it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+
+import av
+
+from mveb_sdk.encoders import Clip, Sampling
+from mveb_sdk.errors import MediaError
+from mveb_sdk.media.container.opening import open_media
+from mveb_sdk.media.source import Source, Span
+from mveb_sdk.media.video.decode import changed_meanwhile, decode_every_frame, decoded_frames
+from mveb_sdk.media.video.packets import SurpriseError, can_skip, needed_frames, scan_packets
+from mveb_sdk.media.video.picture import Converters
+from mveb_sdk.media.video.selection import Selection, choose
+
+Outcomes = Iterator[tuple[Span, list[Clip] | MediaError]]
+_Frames = Iterator[tuple[int, av.VideoFrame]]
+
+
+class VideoSpans:
+    """Reads the packets once for all calls. Where it cannot seek, a call goes on where the last stopped."""
+
+    def __init__(self, file: Source) -> None:
+        self._file = file
+        with open_media(file, trust_header=True) as media:
+            self._scan = scan_packets(media, media.video())
+            self._can_skip, self._damage = can_skip(media, self._scan), media.verdict()
+        self._timeline, self._is_counted = self._scan.timeline, False
+        self._converters: Converters | None = None
+        self._paused: tuple[int, _Frames] | None = None
+
+    def duration(self) -> float:
+        if self._damage or not self._scan.has_true_times:
+            self._count_frames()
+        return self._timeline.cut(range(len(self._timeline.starts))).end
+
+    def clips(self, wanted: Mapping[Span, Sequence[Sampling]], every_frame: bool) -> Outcomes:
+        """Each span as soon as its last frame is in, so that only those which overlap are held together."""
+        pending = dict(wanted)
+        seek = partial(self._by_seeking, every_frame=every_frame)
+        if self._can_skip:
+            try:
+                yield from self._collect(pending, seek)
+            except SurpriseError:
+                self._can_skip = False
+        if pending:
+            self._count_frames()
+            yield from self._collect(pending, self._in_order)
+
+    def _count_frames(self) -> None:
+        if not self._is_counted:
+            self._timeline, damage = decode_every_frame(self._file, Selection(self._file.name, [], []))
+            self._damage, self._is_counted = self._damage or damage, True
+
+    def _collect(
+        self, pending: dict[Span, Sequence[Sampling]], frames_at: Callable[[list[int]], _Frames]
+    ) -> Outcomes:
+        """Takes each span out of `pending` as it answers it."""
+        selections: dict[Span, tuple[range, Selection]] = {}
+        users: dict[int, list[Span]] = {} if self._converters else {0: []}
+        for span, samplings in list(pending.items()):
+            try:
+                frames, selection = selections[span] = self._select(span, samplings)
+            except MediaError as error:
+                del pending[span]
+                yield span, error
+                continue
+            for index in selection.wanted:
+                users.setdefault(frames[index], []).append(span)
+        for index, frame in frames_at(sorted(users)) if pending else ():
+            assert self._converters
+            for span in filter(pending.__contains__, users[index]):
+                frames, selection = selections[span]
+                outcome: list[Clip] | MediaError
+                try:
+                    selection.keep(index - frames.start, frame, self._converters)
+                    if selection.wanted:
+                        continue
+                    outcome = selection.clips(self._timeline.cut(frames), self._damage)
+                except MediaError as error:
+                    outcome = error
+                del pending[span], selections[span]
+                yield span, outcome
+
+    def _select(self, span: Span, samplings: Sequence[Sampling]) -> tuple[range, Selection]:
+        name = f"{self._file.name} [{span}]"
+        if not (frames := self._timeline.frames_in(span)):
+            raise MediaError(
+                f"{name}: no frame starts in this span; the video has {len(self._timeline.starts):,} frames "
+                f"in {self.duration():g} s. Correct its start and end, which are in seconds."
+            )
+        return frames, Selection(name, samplings, choose(name, samplings, self._timeline.cut(frames)))
+
+    def _by_seeking(self, indices: list[int], every_frame: bool) -> _Frames:
+        with open_media(self._file, trust_header=True) as media:
+            stream = media.video()
+            for index, frame in needed_frames(media, stream, self._scan, indices, every_frame):
+                self._converters = self._converters or Converters(self._file.name, frame, stream)
+                yield index, frame
+
+    def _in_order(self, indices: list[int]) -> _Frames:
+        paused, self._paused = self._paused, None  # so that a pass which raised is not taken up again
+        position, frames = paused if paused and paused[0] <= indices[0] else (0, self._from_the_start())
+        for index in indices:
+            if not (found := next(islice(frames, index - position, None), None)):
+                raise changed_meanwhile(self._file)
+            position = index + 1
+            yield found
+        self._paused = position, frames
+
+    def _from_the_start(self) -> _Frames:
+        with open_media(self._file, keep_log=False) as media:
+            stream = media.video()
+            for index, frame in enumerate(decoded_frames(media, stream)):
+                self._converters = self._converters or Converters(self._file.name, frame, stream)
+                yield index, frame
