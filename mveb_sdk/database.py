@@ -2,8 +2,8 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,36 +26,50 @@ class Layout(NamedTuple):
     ages: Mapping[str, str]
     """The tables in the order in which they give up rows, each with the column that tells the oldest."""
     cost_of_a_fault: str
+    migrate: Callable[[sqlite3.Connection, int, str], None] | None = None
+    """Told the file's format, and whether to put what it adds into `main` or into `temp`."""
 
 
-def connect(path: Path, schema: Layout) -> sqlite3.Connection:
+def connect(path: Path, layout: Layout) -> sqlite3.Connection:
     # The rollback journal, unlike WAL, also works on network drives and in read-only folders.
     path.parent.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
-    script = (
-        f"PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {schema.tables} "
-        f"PRAGMA user_version = {schema.format}; COMMIT;"
-    )
     try:
-        (found,) = database.execute("PRAGMA user_version").fetchone()
-        if found > schema.format:
+        found = _format(database)
+        if found > layout.format:
             raise StorageError(f"it has format {found}, which needs a newer mveb-sdk")
-        if found == 0:
-            database.executescript(script)
-        elif found < schema.format:
-            with suppress(sqlite3.OperationalError):  # one that takes no writes can still be read
-                database.executescript(script)
+        if found < layout.format:
+            _upgrade(database, layout)
     except BaseException:
         database.close()
         raise
     return database
 
 
+def _format(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _upgrade(database: sqlite3.Connection, layout: Layout) -> None:
+    try:
+        with database:
+            database.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {layout.tables}")
+            found = _format(database)  # another run may have been first
+            if layout.migrate and 0 < found < layout.format:
+                layout.migrate(database, found, "main")
+            database.execute(f"PRAGMA user_version = {layout.format}")
+    except sqlite3.OperationalError:
+        if not (layout.migrate and _format(database)):
+            raise
+        with database:  # one that takes no writes can still be read
+            layout.migrate(database, _format(database), "temp")
+
+
 class Database:
     """It opens at its first use. With no path, it holds nothing."""
 
-    def __init__(self, path: Path | None, schema: Layout, limit_bytes: float) -> None:
-        self._path, self._schema, self._limit_bytes = path, schema, limit_bytes
+    def __init__(self, path: Path | None, layout: Layout, limit_bytes: float) -> None:
+        self._path, self._layout, self._limit_bytes = path, layout, limit_bytes
         self._connection: sqlite3.Connection | None = None
         self._can_write = True
 
@@ -65,11 +79,13 @@ class Database:
 
     def rows(self, table: str, columns: str, keys: Sequence[bytes | str], by: str = "key") -> Iterator[Any]:
         with self._surviving_faults():
-            for start in range(0, len(keys), _KEYS_PER_QUERY) if keys and self._opened() else ():
-                assert self._connection
+            connection = self._opened() if keys else None
+            if connection is None:
+                return
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]
                 query = f"SELECT {columns} FROM {table} WHERE {by} IN ({','.join('?' * len(some))})"
-                yield from self._connection.execute(query, some).fetchall()
+                yield from connection.execute(query, some).fetchall()
 
     def write(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         with self._surviving_faults():
@@ -80,11 +96,11 @@ class Database:
 
     def _opened(self) -> sqlite3.Connection | None:
         if self._path and self._can_write and not self._connection:
-            self._connection = connect(self._path, self._schema)
+            self._connection = connect(self._path, self._layout)
         return self._connection
 
     def _trim(self, connection: sqlite3.Connection) -> None:
-        for table, age in self._schema.ages.items():
+        for table, age in self._layout.ages.items():
             oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY {age} LIMIT 16)"
             while connection.execute(_BYTES_IN_USE).fetchone()[0] > self._limit_bytes:
                 if not connection.execute(oldest).rowcount:
@@ -99,6 +115,6 @@ class Database:
                 logger.warning(
                     "The cache %s cannot be used fully (%s), so %s. Scores are not affected. Free some "
                     "space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
-                    self._path, error, self._schema.cost_of_a_fault,
+                    self._path, error, self._layout.cost_of_a_fault,
                 )  # fmt: skip
             self._can_write = False

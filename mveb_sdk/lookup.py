@@ -1,5 +1,6 @@
 """From a model's name to its spec: one case for each kind of name."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -94,6 +95,8 @@ def _with_weights(model: Model, checkpoint: str | Path) -> Model:
     )  # fmt: skip
     if entry.spec_for_config:
         spec = entry.spec_for_config(spec, found.config())
+    if entry.is_pinned and found.has_base_on_hub:
+        entry = replace(entry, is_pinned=False)
     return Model(spec, entry, plugin, found.location, found.hub_revision)
 
 

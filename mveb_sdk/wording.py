@@ -20,7 +20,23 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 120 else f"{text[:120]}...")
 
 
-def some(texts: Iterable[str], limit: int = 12) -> str:
-    every = list(texts)
-    more = f" and {len(every) - limit} more" if len(every) > limit else ""
-    return ", ".join(map(quoted, every[:limit])) + more
+def some(texts: Iterable[str], most: int = 12) -> str:
+    """Users' texts, in quotes."""
+    return abridged([quoted(text) for text in texts], most)
+
+
+def abridged(names: Sequence[str], most: int = 3, joint: str = ", ") -> str:
+    """Such as `a, b, c and 4 more`."""
+    rest = len(names) - most
+    return joint.join(names) if rest <= 1 else f"{joint.join(names[:most])} and {rest} more"
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    """Such as `a, b and c`."""
+    if most and len(names) > most + 1:
+        return abridged(names, most)
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"

@@ -15,6 +15,7 @@ from mveb_sdk.media.source import Source, Span
 from mveb_sdk.runner.run import Run
 from mveb_sdk.tasks.defining import SHARED_ROLES, check_roles, headers_by_role
 from mveb_sdk.tasks.folder import all_rows, folder_root, table_path
+from mveb_sdk.wording import counted
 
 FLATTERED = (
     "The suspects are clips that this model gets wrong, so leaving them out raises its score whether or not "
@@ -132,12 +133,12 @@ class Audit:
     def summary(self) -> str:
         repeats = self.of_kind("copy", "overlap")
         counts = [
-            _counted(len(self.of_kind("copy")), "set of copies", "sets of copies"),
-            _counted(len(self.of_kind("overlap")), "pair of overlapping cuts", "pairs of overlapping cuts"),
+            counted(len(self.of_kind("copy")), "set of copies", "sets of copies"),
+            counted(len(self.of_kind("overlap")), "pair of overlapping cuts", "pairs of overlapping cuts"),
         ]
         if self.has_checked_labels:
-            counts.append(_counted(len(self.of_kind("label")), "doubtful label", "doubtful labels"))
-        sentences = [f"Among {_counted(len(self.clips), 'clip', 'clips')}: {', '.join(counts)}."]
+            counts.append(counted(len(self.of_kind("label")), "doubtful label"))
+        sentences = [f"Among {counted(len(self.clips), 'clip')}: {', '.join(counts)}."]
         if across := sum(finding.across == "splits" for finding in repeats):
             sentences.append(f"Repeats across splits: {across:,}.")
         if self.second_folder:
@@ -157,7 +158,3 @@ class Audit:
 def _score(run: Run, task: str) -> str:
     result = run.results.get(task)
     return result.record.scale.text(result.main_score, 2) if result else "failed"
-
-
-def _counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"

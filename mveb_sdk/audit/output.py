@@ -7,10 +7,7 @@ import io
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
-
-import jinja2
 
 from mveb_sdk.audit.findings import FLATTERED, Audit, Finding, ListedClip
 from mveb_sdk.data.paths import IMAGE_SUFFIXES, suffix
@@ -19,6 +16,7 @@ from mveb_sdk.files import write_atomically
 from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.media.workers import Workers, submit_ahead
+from mveb_sdk.pages import page_templates
 from mveb_sdk.results.privacy import without_paths
 
 PAGE, ALL_TABLE, REPEATS_TABLE = "audit.html", "exclude.csv", "exclude-repeats.csv"
@@ -116,11 +114,16 @@ def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: 
             figure.picture = f"data:image/jpeg;base64,{base64.b64encode(call.result()).decode()}"
         except MediaError:
             figure.withheld = "the file has none that can be read"
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True,
-    )  # fmt: skip
-    return environment.get_template("audit.html").render(
-        audit=audit, model=without_paths(audit.model), sections=sections, most_shown=most_shown,
-        flattered=FLATTERED, all_table=ALL_TABLE, repeats_table=REPEATS_TABLE, version=version("mveb-sdk"),
-    )  # fmt: skip
+    return (
+        page_templates(__package__)
+        .get_template("audit.html")
+        .render(
+            audit=audit,
+            model=without_paths(audit.model),
+            sections=sections,
+            most_shown=most_shown,
+            flattered=FLATTERED,
+            all_table=ALL_TABLE,
+            repeats_table=REPEATS_TABLE,
+        )
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mveb_sdk.audit.findings import Finding, ListedClip
 from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.copies.overlaps import FULL_FINGERPRINT, LEAST_SECONDS, Overlap, find_overlaps
-from mveb_sdk.data.clips import connected
+from mveb_sdk.grouping import connected
 from mveb_sdk.media.source import Source, Span
 
 _MOST_TRIMMED_FROM_A_COPY = 0.5
@@ -31,7 +31,7 @@ class _Meeting(NamedTuple):
 def find_repeats(clips: Sequence[ListedClip], inspector: Inspector) -> tuple[list[Finding], list[ListedClip]]:
     """The copies and overlaps, and the clips whose frames could not be searched."""
     files = list(dict.fromkeys(clip.source.whole for clip in clips))
-    # A cover picture with other sound is no copy. Moving pictures with other sound are found by their full fingerprints.
+    # A cover picture with other sound is no copy. Moving pictures with other sound are found as overlaps.
     groups = [*inspector.copies(files), *inspector.near_copies(files, with_sound=True)]
     roots = connected((file, group[0]) for group in groups for file in group)
     firsts: dict[object, Source] = {}

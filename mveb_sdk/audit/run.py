@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -19,17 +19,14 @@ from mveb_sdk.audit.output import (
     write_files,
 )
 from mveb_sdk.audit.repeats import find_repeats
-from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.paths import printable
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import DataError, UsageError
-from mveb_sdk.media.scanner import FactStore
-from mveb_sdk.media.workers import Workers
-from mveb_sdk.progress import Progress
-from mveb_sdk.runner.evaluate import KeptBetweenRuns, evaluate_variants
-from mveb_sdk.runner.run import Run, TasksFailedError, describe_failures
+from mveb_sdk.runner.evaluate import refuse_early, run_tasks
+from mveb_sdk.runner.pipeline import Pipeline, check_devices
+from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.runner.settings import Options, Settings
-from mveb_sdk.runner.variants import Variant, build_variants
+from mveb_sdk.runner.variants import Variant, build_variants, models_of, with_experiments
 from mveb_sdk.tasks.folder import folder_root, folder_tasks
 from mveb_sdk.tasks.task import Task
 from mveb_sdk.wording import some
@@ -54,11 +51,10 @@ def audit(
     if settings.checkpoint and model is None:
         raise UsageError("--checkpoint holds a model's weights, so it needs --model.")
     variants = [] if model is None else build_variants([model], [], settings)
+    check_devices([settings.device] if settings.device and variants else [])
     check_replaceable(destination)
-    with ExitStack() as undo:
-        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
-        store = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
-        inspector = Inspector(workers, store, Progress(settings.progress).bar)
+    with Pipeline(models_of(variants), settings) as pipeline:
+        inspector = pipeline.file_inspector
         about_clips = {key: value for key, value in reading.items() if key in _ABOUT_CLIPS}
         clips = listed_clips(root, inspector, settings.cache_dir, **about_clips)
         others = listed_clips(second, inspector, settings.cache_dir, is_second_folder=True) if second else []
@@ -70,26 +66,26 @@ def audit(
                 f"({some(names)})."
             )
         if variants:
-            _consult_model(outcome, variants[:1], root, reading, settings)
+            _consult_model(outcome, variants[0], root, reading, pipeline)
         texts = {ALL_TABLE: exclusion_table(outcome.findings)}
         if outcome.of_kind("label"):
             texts[REPEATS_TABLE] = exclusion_table(outcome.of_kind("copy", "overlap"))
-        write_files(destination, {PAGE: render_page(outcome, workers, most_shown, show_outside), **texts})
+        write_files(
+            destination, {PAGE: render_page(outcome, pipeline.workers, most_shown, show_outside), **texts}
+        )
     return outcome
 
 
 def _consult_model(
-    outcome: Audit, variants: Sequence[Variant], root: Path, reading: Mapping[str, Any], settings: Settings
+    outcome: Audit, variant: Variant, root: Path, reading: Mapping[str, Any], pipeline: Pipeline
 ) -> None:
     """Adds the doubtful labels, and the scores with and without what was found."""
-    spec, kept = variants[0].model.spec, KeptBetweenRuns()
+    spec = variant.model.spec
     outcome.model = spec.name
 
     def scored(tasks: Sequence[Task]) -> Run:
-        try:
-            return evaluate_variants(variants, tasks, settings, kept)[0]
-        except TasksFailedError as error:
-            return error.run
+        refuse_early([variant], tasks, pipeline.settings)
+        return run_tasks(pipeline, with_experiments([variant], tasks, pipeline.settings)[:1], tasks)[0]
 
     try:
         tasks = [task for task in folder_tasks(root, **reading) if not task.skip_reason(spec)]

@@ -1,6 +1,8 @@
-"""The options of every command that runs a model."""
+"""Groups of options that several commands take. A group is a function from its options to keywords."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,68 +10,113 @@ import typer
 
 from mveb_sdk.errors import UsageError
 
-MODEL, SPEED = "Model", "Speed"
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
+
+MODEL, SPEED, READING = "Model", "Speed", "Reading a folder"
+Keywords = dict[str, Any]
+Command = Callable[..., None]
 
 
 def option(panel: str, text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel)
 
 
-TrustFlag = Annotated[bool, option(MODEL, "Run code from the model's repository.", "--trust-remote-code")]
-DeviceOption = Annotated[str | None, option(SPEED, "Default: CUDA, else MPS, else the CPU.")]
-BatchSizeOption = Annotated[int | None, option(SPEED, "Default: the model's.")]
-WorkersOption = Annotated[int | None, option(SPEED, "Decoding processes. Default: one a core.")]
-TimeoutOption = Annotated[float | None, option(SPEED, "Seconds a file may take to decode.")]
-CacheFlag = Annotated[bool, option(SPEED, "Store vectors and reuse them.")]
-CacheDirOption = Annotated[Path | None, option(SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")]
-CacheLimitOption = Annotated[float | None, option(SPEED, "The most that stored vectors take.")]
+def with_groups(**groups: Callable[..., Keywords]) -> Callable[[Command], Command]:
+    """Adds each group's options to a command, which gets the keywords that the user gave under its name."""
+    options = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            gathered = {}
+            for name, group in groups.items():
+                keywords = group(**{key: given.pop(key) for key in options[name]})
+                gathered[name] = {key: value for key, value in keywords.items() if value is not None}
+            command(**given, **gathered)
+
+        parameters = [
+            each for each in inspect.signature(command).parameters.values() if each.name not in groups
+        ]
+        parameters += [each for group in options.values() for each in group.values()]
+        # typer reads both.
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
 
 
-def _option(text: str, *names: str) -> Any:
-    return option("Reading a folder", text, *names)
+def reading_options(
+    column: Annotated[
+        list[str] | None, option(READING, "ROLE=HEADER, such as label=category or 'file_name={id}.mp4'.")
+    ] = None,
+    metadata: Annotated[Path | None, option(READING, "Another table than metadata.csv.")] = None,
+    header: Annotated[
+        str | None, option(READING, "For a table without one, such as file_name,label.")
+    ] = None,
+    template: Annotated[
+        list[str] | None, option(READING, "A class's text, with {label}. Repeat it for several.")
+    ] = None,
+    answers: Annotated[
+        Literal["text", "letter", "from-0", "from-1"] | None,
+        option(READING, "How the answer column names an option."),
+    ] = None,
+    sound: Annotated[bool | None, option(READING, "Make the tasks that need audio.")] = None,
+    name: Annotated[str | None, option(READING, "The folder's name in the tasks' names.")] = None,
+    group_pattern: Annotated[
+        str | None, option(READING, "A regular expression for the part of a file's name that is its group.")
+    ] = None,
+    exclude_clips: Annotated[Path | None, option(READING, "A table of clips to leave out.")] = None,
+    allow_path: Annotated[
+        list[Path] | None, option(READING, "A place outside the folder that its table may name.")
+    ] = None,
+) -> Keywords:
+    """The keywords of `folder_tasks`."""
+    columns = {}
+    for given in column or ():
+        role, equals, heading = given.partition("=")
+        if not equals:
+            raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {given!r}.")
+        columns[role] = heading
+    return {
+        "columns": columns or None,
+        "metadata": metadata,
+        "header": header,
+        "template": template,
+        "answers": answers,
+        "sound": sound,
+        "name": name,
+        "group_pattern": group_pattern,
+        "exclude": exclude_clips,
+        "allow_paths": allow_path,
+    }
 
 
-ColumnOption = Annotated[
-    list[str] | None, _option("ROLE=HEADER, such as label=category or 'file_name={id}.mp4'.", "--column")
-]
-MetadataOption = Annotated[Path | None, _option("Another table than metadata.csv.", "--metadata")]
-HeaderOption = Annotated[str | None, _option("For a table without one, such as file_name,label.", "--header")]
-TemplateOption = Annotated[
-    list[str] | None, _option("A class's text, with {label}. Repeat it for several.", "--template")
-]
-AnswersOption = Annotated[
-    Literal["text", "letter", "from-0", "from-1"] | None,
-    _option("How the answer column names an option.", "--answers"),
-]
-SoundOption = Annotated[bool | None, _option("Make the tasks that need audio.", "--sound/--no-sound")]
-NameOption = Annotated[str | None, _option("The folder's name in the tasks' names.", "--name")]
-GroupPatternOption = Annotated[
-    str | None,
-    _option("A regular expression for the part of a file's name that is its group.", "--group-pattern"),
-]
-ExcludeOption = Annotated[Path | None, _option("A table of clips to leave out.", "--exclude-clips")]
-AllowPathOption = Annotated[
-    list[Path] | None, _option("A place outside the folder that its table may name.", "--allow-path")
-]
+def running_options(
+    trust_remote_code: Annotated[
+        bool, option(MODEL, "Run code from the model's repository.", "--trust-remote-code")
+    ] = False,
+    device: Annotated[str | None, option(SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
+    batch_size: Annotated[int | None, option(SPEED, "Default: the model's.")] = None,
+    workers: Annotated[int | None, option(SPEED, "Decoding processes. Default: one a core.")] = None,
+    decode_timeout: Annotated[float | None, option(SPEED, "Seconds a file may take to decode.")] = None,
+    cache: Annotated[bool, option(SPEED, "Store vectors and reuse them.")] = True,
+    cache_dir: Annotated[Path | None, option(SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
+    cache_limit_gb: Annotated[float | None, option(SPEED, "The most that stored vectors take.")] = None,
+) -> Keywords:
+    """The keywords of `evaluate` that say where and how a model runs."""
+    return {**locals(), "progress": True}
 
 
-def folder_keywords(columns: Sequence[str] | None, **given: Any) -> dict[str, Any]:
-    if wrong := [column for column in columns or () if "=" not in column]:
-        raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {wrong[0]!r}.")
-    given["columns"] = dict(column.split("=", 1) for column in columns or ()) or None
-    return {name: value for name, value in given.items() if value is not None}
+def require_folders(folders: Sequence[Path] | None, reading: Keywords) -> None:
+    if reading and not folders:
+        raise UsageError(f"The option for {min(reading)} describes a folder, so it needs --data.")
 
 
-def tasks_of_folders(
-    folders: Sequence[Path], columns: Sequence[str] | None = None, **given: Any
-) -> "list[Task]":
-    """`given` holds keywords of `folder_tasks`, `None` for those that the user left out."""
+def tasks_of_folders(folders: Sequence[Path] | None, reading: Keywords) -> "list[Task]":
     from mveb_sdk.tasks.folder import folder_tasks
 
-    options = folder_keywords(columns, **given)
-    if options and not folders:
-        raise UsageError(f"The option for {min(options)} describes a folder, so it needs --data.")
-    distinct = {folder.expanduser().absolute(): folder for folder in folders}
-    return [task for folder in distinct.values() for task in folder_tasks(folder, **options)]
+    require_folders(folders, reading)
+    distinct = {folder.expanduser().absolute(): folder for folder in folders or ()}
+    return [task for folder in distinct.values() for task in folder_tasks(folder, **reading)]

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from statistics import fmean
 
+from rich.filesize import decimal
+
 from mveb_sdk.cli.output import print_json, print_lines, print_table, say
 from mveb_sdk.lookup import get_model
 from mveb_sdk.results.record import Scale
-from mveb_sdk.runner.downloads import size_text
-from mveb_sdk.runner.estimate import Estimate, estimates
+from mveb_sdk.runner.downloads import TaskEstimate, estimates
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.task import Task
 
 _SECONDS_WORTH_NAMING = 0.05
 _MOST_SKIPPED_LISTED = 5
-_Plan = Mapping[str, Estimate | str]
+_Plan = Mapping[str, TaskEstimate | str]
 """By task, its estimate or why it is skipped."""
 
 
@@ -149,7 +150,9 @@ def _side_row(main: Run, run: Run) -> list[object]:
 
 def show_dry_run(models: Sequence[str], tasks: Sequence[Task], settings: Settings, as_json: bool) -> None:
     plans = {name: _plan(name, tasks, settings) for name in models}
-    faults = (each.fault for plan in plans.values() for each in plan.values() if isinstance(each, Estimate))
+    faults = (
+        each.fault for plan in plans.values() for each in plan.values() if isinstance(each, TaskEstimate)
+    )
     for fault in dict.fromkeys(filter(None, faults)):
         say(f"Some sizes are unknown: {fault}", style="yellow")
     if as_json:
@@ -158,7 +161,7 @@ def show_dry_run(models: Sequence[str], tasks: Sequence[Task], settings: Setting
         )
         return
     for name, plan in plans.items():
-        amounts = {t.name: _amounts(t, each) for t in tasks if isinstance(each := plan[t.name], Estimate)}
+        amounts = {t.name: _amounts(t, each) for t in tasks if isinstance(each := plan[t.name], TaskEstimate)}
         rows = [
             [t.name, *_cells(amounts[t.name]), ""]
             if t.name in amounts
@@ -183,13 +186,13 @@ def _plan(model: str, tasks: Sequence[Task], settings: Settings) -> _Plan:
     return {**skipped, **{t.name: each for t, each in zip(able, estimates(able, settings), strict=True)}}
 
 
-def _described_plan(model: str, task: Task, planned: Estimate | str) -> dict[str, object]:
-    skipped, estimate = (planned, Estimate()) if isinstance(planned, str) else (None, planned)
+def _described_plan(model: str, task: Task, planned: TaskEstimate | str) -> dict[str, object]:
+    skipped, estimate = (planned, TaskEstimate()) if isinstance(planned, str) else (None, planned)
     whole = {"clips": task.clips, "video_seconds": task.video_seconds}
     return {"model": model, "name": task.name, "skipped": skipped, **whole, **asdict(estimate)}
 
 
-def _amounts(task: Task, estimate: Estimate) -> list[float | None]:
+def _amounts(task: Task, estimate: TaskEstimate) -> list[float | None]:
     seconds = (estimate.new_clips or 0) * (task.video_seconds or 0) / (task.clips or 1)
     return [estimate.new_clips, seconds, estimate.fetch_bytes, estimate.keep_bytes]
 
@@ -197,4 +200,4 @@ def _amounts(task: Task, estimate: Estimate) -> list[float | None]:
 def _cells(amounts: Sequence[float | None]) -> list[object]:
     clips, seconds, *sizes = amounts
     hours = f"{seconds / 3600:.1f}" if seconds else None
-    return [clips, hours, *(None if size is None else size_text(size) for size in sizes)]
+    return [clips, hours, *(None if size is None else decimal(int(size)) for size in sizes)]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mveb_sdk.copies.neighbours import Points
+from mveb_sdk.encoders.dispatch import unit
 
 SIDE = 16
 """A thumbnail is SIDE x SIDE of brightness, then two planes of colour with half that side, all in a row."""
@@ -107,8 +108,7 @@ def motion(sample: SampledFingerprint) -> Points:
     rows = np.linspace(0, len(cells), 16 * _TIME_BINS, endpoint=False).astype(int)
     bins = cells[rows].reshape(_TIME_BINS, 16, -1).mean(1)
     change = (bins - bins.mean(0)).ravel()
-    unit: Points = (change / max(1e-6, float(np.linalg.norm(change)))).astype(np.float32)
-    return unit
+    return _unit(change)
 
 
 def same_footage(one: SampledFingerprint, other: SampledFingerprint) -> bool:
@@ -148,8 +148,7 @@ def has_own_motion(frames: Points) -> bool:
     change = frames[:, :CELLS] - frames[:, :CELLS].mean(0)
     strongest = change[:, (change**2).sum(0).argmax()]
     for _ in range(4):
-        strongest = change @ (strongest @ change)
-        strongest /= max(1e-6, float(np.linalg.norm(strongest)))
+        strongest = _unit(change @ (strongest @ change))
     rest = change - np.outer(strongest, strongest @ change)
     return bool((rest.std(0) > _MOVING_LEVELS).mean() >= _LEAST_MOVING_SHARE)
 
@@ -178,5 +177,4 @@ def same_sound(one: SoundFingerprint, other: SoundFingerprint) -> bool:
 
 
 def _unit(values: ArrayLike) -> Points:
-    vector = np.asarray(values, np.float32)
-    return np.asarray(vector / max(1e-9, float(np.linalg.norm(vector))), np.float32)
+    return np.asarray(unit(np.asarray(values, np.float32)), np.float32)

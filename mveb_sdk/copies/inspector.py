@@ -8,9 +8,10 @@ from functools import partial
 from mveb_sdk.copies.near_copies import find_near_copies, split_by_sound
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.hashing import digest_of
-from mveb_sdk.media.scanner import FactStore, FileProbe, FileScanner, Groups, ShowBar
+from mveb_sdk.media.scanner import FactStore, FileProbe, FileScanner, Groups
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.progress import Progress
 
 _DURATION = FileProbe("duration 1", "Reading lengths", f"{__name__}:_duration")
 _SAMPLE_BYTES = 4096
@@ -23,9 +24,9 @@ class Inspector:
     """Serves one run. It opens files only in workers, and passes over those that cannot be read."""
 
     def __init__(
-        self, workers: Workers, store: FactStore | None = None, show_bar: ShowBar | None = None
+        self, workers: Workers, store: FactStore | None = None, progress: Progress | None = None
     ) -> None:
-        self.scanner = FileScanner(workers, store, show_bar)
+        self.scanner = FileScanner(workers, store, progress)
 
     def copies(self, files: Iterable[Source]) -> Groups:
         """Each group holds two or more files with the same bytes, in the order given."""

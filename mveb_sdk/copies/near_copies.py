@@ -4,9 +4,8 @@ Every file's first moments are decoded. Only those that begin like another and l
 and what they show over time decides.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -22,10 +21,10 @@ from mveb_sdk.copies.fingerprints import (
     sound_profile,
 )
 from mveb_sdk.copies.neighbours import nearest
+from mveb_sdk.grouping import UnionFind
 from mveb_sdk.media.scanner import FileProbe, FileScanner, Groups
 from mveb_sdk.media.source import Source
 
-T = TypeVar("T", bound=Hashable)
 Pair = tuple[Source, Source]
 
 _HEAD = FileProbe("opening 1", "Finding copies", "mveb_sdk.copies.fingerprinting:read_head")
@@ -37,35 +36,11 @@ _STANDING_OUT, _FARTHEST = 0.3, 8.0
 _LEAST_MOTION_COSINE = 0.3
 
 
-class Merger(Generic[T]):
-    """Groups that grow pair by pair."""
-
-    def __init__(self) -> None:
-        self._parents: dict[T, T] = {}
-
-    def root(self, member: T) -> T:
-        while (parent := self._parents.get(member, member)) != member:
-            self._parents[member] = self._parents[parent]
-            member = parent
-        return member
-
-    def join(self, first: T, *others: T) -> None:
-        self._parents.setdefault(first, first)
-        for other in others:
-            self._parents[self.root(other)] = self.root(first)
-
-    def groups(self) -> list[list[T]]:
-        members: dict[T, list[T]] = {}
-        for member in list(self._parents):
-            members.setdefault(self.root(member), []).append(member)
-        return [group for group in members.values() if len(group) > 1]
-
-
 def find_near_copies(scanner: FileScanner, files: Sequence[Source], byte_copies: Groups) -> Groups:
     spare = {copy for group in byte_copies for copy in group[1:]}
     stored = scanner.ask(_HEAD, (file for file in files if file not in spare))
     heads = {file: HeadFingerprint.from_bytes(fact) for file, fact in stored.items()}
-    copies = Merger[Source]()
+    copies = UnionFind[Source]()
     for group in byte_copies:
         if group[0] in heads:
             copies.join(*group)
@@ -93,8 +68,7 @@ def _beginning_alike(scanner: FileScanner, heads: Mapping[Source, HeadFingerprin
                 noise = _CODING_NOISE + _NOISE_TIMES_SIDE / side
                 if distance <= max(noise, min(_FARTHEST, _STANDING_OUT * next_closest)):
                     yield files[own], files[other]
-            if bar:
-                bar.advance(1)
+            bar.advance(1)
 
 
 def _join_sampled(
@@ -102,7 +76,7 @@ def _join_sampled(
     stored: Mapping[Source, bytes],
     heads: Mapping[Source, HeadFingerprint],
     pairs: Iterable[Pair],
-    copies: Merger[Source],
+    copies: UnionFind[Source],
 ) -> None:
     sampled_of = lru_cache(256)(lambda file: SampledFingerprint.from_bytes(stored[file]))
     firsts: dict[str, Source] = {}
@@ -127,13 +101,12 @@ def _join_sampled(
                 and same_footage(sampled_of(one), sampled_of(other))
             ):
                 copies.join(one, other)
-            if bar:
-                bar.advance(1)
+            bar.advance(1)
 
 
 def split_by_sound(scanner: FileScanner, groups: Groups) -> Groups:
     stored = scanner.ask(_SOUND, (file for group in groups for file in group))
-    copies = Merger[Source]()
+    copies = UnionFind[Source]()
     for group in groups:
         firsts: dict[bytes, Source] = {}
         for file in filter(stored.__contains__, group):

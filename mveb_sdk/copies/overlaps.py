@@ -78,8 +78,7 @@ def find_overlaps(
         for one, other in pairs:
             if match := _match(video_of(one), video_of(other)):
                 found.append(Overlap(files[one], files[other], *match))
-            if bar:
-                bar.advance(1)
+            bar.advance(1)
     return found, dict(zip(files, seconds, strict=True))
 
 

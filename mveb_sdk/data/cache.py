@@ -5,8 +5,11 @@ import json
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from mveb_sdk.errors import StorageError
 from mveb_sdk.files import data_cache, write_atomically
@@ -35,6 +38,11 @@ def remember(path: Path, **content: Any) -> dict[str, Any]:
     return dict(json.loads(text))
 
 
+def is_listed(dataset: str, revision: str, cache_dir: Path) -> bool:
+    """Whether an earlier run has reached this commit on the Hub."""
+    return (hub_cache(dataset, cache_dir) / revision / "contents.json").is_file()
+
+
 def hub_cache(dataset: str, cache_dir: Path) -> Path:
     """It has a folder for each commit."""
     return data_cache(cache_dir) / dataset.replace("/", "--")
@@ -42,33 +50,60 @@ def hub_cache(dataset: str, cache_dir: Path) -> Path:
 
 @dataclass(frozen=True)
 class ClipStore:
-    """What a run with a disk budget fetches lies apart, so that it drops nothing else."""
+    """Each distinct clip once, named by its hash."""
 
     root: Path
+    temporary: str | None = None
+    """The folder of a run with a disk budget. What it fetches goes there, so that it drops nothing else."""
 
-    @classmethod
-    def all_of(cls, dataset: str, cache_dir: Path) -> "list[ClipStore]":
-        return [cls(commit) for commit in hub_cache(dataset, cache_dir).glob("*")]
+    def path(self, digest: str) -> Path:
+        """Of a clip that is kept."""
+        return self.root.absolute() / "media" / digest
 
-    def folder(self, is_temporary: bool) -> Path:
-        return self.root.absolute() / ("temporary-media" if is_temporary else "media")
+    def _own_path(self, digest: str) -> Path:
+        return self.root.absolute() / (self.temporary or "media") / digest
 
-    def find(self, digest: str, size: int, also_temporary: bool = True) -> Path | None:
-        for is_temporary in (False, True) if also_temporary else (False,):
-            path = self.folder(is_temporary) / digest
+    def find(self, digest: str, size: int) -> Path | None:
+        for path in {self.path(digest): None, self._own_path(digest): None}:
             with suppress(OSError):
                 if path.stat().st_size == size:
                     return path
         return None
 
-    def add(self, content: bytes, is_temporary: bool) -> str:
+    def add(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
-        if not self.find(digest, len(content), is_temporary):
-            write_atomically(self.folder(is_temporary) / digest, content)
+        if not self.find(digest, len(content)):
+            write_atomically(self._own_path(digest), content)
         return digest
 
-    def temporary_bytes(self) -> int:
-        return sum(file.stat().st_size for file in self.folder(True).glob("*"))
 
-    def drop_temporary(self) -> None:
-        shutil.rmtree(self.folder(True), ignore_errors=True)
+class TemporaryMedia:
+    """The folder, in each data set's cache, that one run with a disk budget fills and drops.
+
+    A run takes the first that no other holds. So it inherits what a killed run left, and shares with none.
+    """
+
+    def __init__(self, cache_dir: Path) -> None:
+        self._cache_dir = cache_dir
+        for number in count():
+            self.name = f"temporary-media-{number}" if number else "temporary-media"
+            self._lock = FileLock(data_cache(cache_dir) / f"{self.name}.lock")
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            except OSError as error:
+                raise StorageError(f"Cannot write to {cache_dir}: {error.strerror}.") from None
+            break
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def bytes_of(self, dataset: str) -> int:
+        return sum(
+            file.stat().st_size for file in hub_cache(dataset, self._cache_dir).glob(f"*/{self.name}/*")
+        )
+
+    def drop(self, dataset: str) -> None:
+        for folder in hub_cache(dataset, self._cache_dir).glob(f"*/{self.name}"):
+            shutil.rmtree(folder, ignore_errors=True)

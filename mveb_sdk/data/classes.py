@@ -40,8 +40,6 @@ def class_order(table: Table, name: str, found: Iterable[str]) -> list[str]:
 
 def without_unlabelled(table: Table, name: str) -> Table:
     """Less the rows whose label says that they have none."""
-    if table.keeps_untidy_rows:
-        return table
     rows = [row for row, text in enumerate(table.optional_texts(name)) if not means_no_label(text or "")]
     if len(rows) < len(table):
         table.warn(

@@ -11,6 +11,7 @@ from mveb_sdk.data.cells import number
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Place, Table
 from mveb_sdk.encoders import Modality
+from mveb_sdk.grouping import connected
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import quoted, refuse
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Clips:
-    """Each clip once, however many rows name it. Where untidy rows are kept, each row is a clip."""
+    """Each clip once, however many rows name it."""
 
     table: Table
     listed: Sequence[Item]
@@ -33,7 +34,7 @@ class Clips:
         items = table.items(columns)
         rows: dict[Hashable, list[int]] = {}
         for row, item in enumerate(items):
-            rows.setdefault(row if table.keeps_untidy_rows else _identity(item, {}), []).append(row)
+            rows.setdefault(_identity(item, {}), []).append(row)
         return cls(table, [items[own[0]] for own in rows.values()], list(rows.values()), inspector)
 
     def __len__(self) -> int:
@@ -50,8 +51,6 @@ class Clips:
     @cached_property
     def items(self) -> list[Item]:
         """A file's segments and copies are one group, with whatever the table groups them with."""
-        if self.table.keeps_untidy_rows:
-            return list(self.listed)
         links: list[tuple[Hashable, Hashable]] = [(clip, file) for clip, file in enumerate(self.recordings)]
         links += [(clip, ("declared", item.group)) for clip, item in enumerate(self.listed) if item.group]
         roots = connected(links)
@@ -80,16 +79,13 @@ class Clips:
         return self._firsts(self._near_files(with_sound=True) if has_sound else self._alike_files)
 
     def _firsts(self, first_files: Mapping[Source, Source]) -> list[int]:
-        if self.table.keeps_untidy_rows:
-            return list(range(len(self)))
         firsts: dict[Hashable, int] = {}
         return [
             firsts.setdefault(_identity(item, first_files), clip) for clip, item in enumerate(self.listed)
         ]
 
     def _files(self) -> Iterable[Source]:
-        items = () if self.table.keeps_untidy_rows else self.listed
-        return (source.whole for item in items for source in item.media.values())
+        return (source.whole for item in self.listed for source in item.media.values())
 
     @cached_property
     def _same_files(self) -> dict[Source, Source]:
@@ -179,18 +175,3 @@ def declared_groups(
     named = [(file.whole, name) for file, name in names if name]
     roots = connected(named)
     return {file: str(roots[name]) for file, name in named}
-
-
-def connected(links: Iterable[tuple[Hashable, Hashable]]) -> dict[Hashable, Hashable]:
-    """For each node, one node that stands for all that it is linked with: the second of some link."""
-    parents: dict[Hashable, Hashable] = {}
-
-    def root(node: Hashable) -> Hashable:
-        while (parent := parents.setdefault(node, node)) != node:
-            parents[node] = parents[parent]
-            node = parent
-        return node
-
-    for one, other in links:
-        parents[root(one)] = root(other)
-    return {node: root(node) for node in list(parents)}

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from mveb_sdk.data.cache import ClipStore
 from mveb_sdk.data.card import TABLE_SUFFIXES, Config
 from mveb_sdk.data.cells import column_key, tidy_cell
 from mveb_sdk.data.paths import suffix
-from mveb_sdk.data.references import Piece, Reach
+from mveb_sdk.data.references import Reference
 from mveb_sdk.data.table import Column, Place, Table, Usage
 from mveb_sdk.data.text_tables import Reading, read_text_table
 from mveb_sdk.errors import DataError
@@ -19,15 +20,15 @@ from mveb_sdk.media.source import Source
 
 
 class Dataset(ABC):
-    def __init__(self, name: str, cache: Path, commit: str | None = None) -> None:
-        self.name, self.cache = name, cache
+    def __init__(self, name: str, store: ClipStore, commit: str | None = None) -> None:
+        self.name = name
+        self.store = store
         self.commit = commit
         """`None` for local data."""
         self.folder: tuple[Path, bool] | None = None
         """Where local data lies, and whether all of that folder is meant."""
-        self.reach: Reach = "media"
-        self.absent: dict[Source, tuple[Piece, int]] = {}
-        """The media that was beyond its reach, each with its piece and its row in that."""
+        self.references: set[Reference] = set()
+        """The media cells that it has given out, and that are not on this disk."""
 
     @property
     @abstractmethod
@@ -77,7 +78,7 @@ class Dataset(ABC):
         if suffix(files[0]) == ".parquet":
             from mveb_sdk.data.parquet.columns import ParquetFiles
 
-            stored = ParquetFiles(title, files, self, can_wait=reading.as_written)
+            stored = ParquetFiles(title, files, self, gives_references=reading.as_written)
             columns = [
                 c if reading.as_written else replace(c, read=partial(_tidied, c)) for c in stored.columns()
             ]

@@ -1,19 +1,17 @@
-"""Media that is not on this disk yet, in the pieces in which it can be fetched."""
+"""Media that is not on this disk yet, and the chunks in which it can be fetched."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-from mveb_sdk.errors import DataError
+from mveb_sdk.media.source import Source
 
 PARALLEL_DOWNLOADS = 8
-Reach = Literal["cache", "annotations", "media"]
-"""How much a load may fetch from the Hub."""
 
 
-def parallel_pieces() -> int:
+def parallel_chunks() -> int:
     """Each holds several copies of a clip, so a small machine fetches fewer at once."""
     from joblib import cpu_count
 
@@ -21,49 +19,57 @@ def parallel_pieces() -> int:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     """One column of one row group, or one media file."""
 
     key: str
     download_bytes: int = field(compare=False)
     disk_bytes: int = field(compare=False)
     rows: int = field(compare=False)
-    fetch: Callable[[Set[int], bool], object] = field(compare=False, repr=False)
-    """Takes the rows that are needed, and whether they are dropped again after their tasks."""
+    fetch: Callable[[Set[int]], Mapping[int, Source | None]] = field(compare=False, repr=False)
+    """From rows to their media, which is `None` where a cell is blank. It fetches only what is absent."""
     has_pages: bool = field(default=False, compare=False)
     """Single rows can be read without the others."""
     folder: Path | None = field(default=None, compare=False)
     """Where it goes, if not into our cache."""
 
 
-@dataclass
-class Needs:
-    """The rows that are needed of each piece."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reference(Source):
+    """A media cell that must be fetched before it is read. It has a digest if it was fetched once before."""
 
-    rows: dict[Piece, set[int]] = field(default_factory=dict)
+    chunk: Chunk
+    row: int
 
-    @classmethod
-    def whole(cls, pieces: Iterable[Piece]) -> "Needs":
-        return cls({piece: set(range(piece.rows)) for piece in pieces})
+    __hash__ = Source.__hash__
 
-    def __bool__(self) -> bool:
-        return bool(self.rows)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process cannot fetch it, and learns only where it would lie."""
+        return Source, (self.path, self.name, self.offset, self.size, self.digest)
 
-    def add(self, rows: Mapping[Piece, Iterable[int]]) -> None:
-        for piece, own in rows.items():
-            self.rows.setdefault(piece, set()).update(own)
 
-    def download_bytes(self, piece: Piece) -> int:
-        is_by_page = piece.has_pages and are_few(self.rows[piece], piece.rows)
-        return piece.download_bytes * (len(self.rows[piece]) if is_by_page else piece.rows) // piece.rows
+class DownloadPlan:
+    """The rows that are needed of each chunk."""
 
-    def disk_bytes(self, piece: Piece) -> int:
+    def __init__(self, references: Iterable[Reference] = ()) -> None:
+        self.rows: dict[Chunk, set[int]] = {}
+        self.add(references)
+
+    def add(self, references: Iterable[Reference]) -> None:
+        for reference in sorted(references, key=lambda each: each.chunk.key):
+            self.rows.setdefault(reference.chunk, set()).add(reference.row)
+
+    def download_bytes(self, chunk: Chunk) -> int:
+        is_by_page = chunk.has_pages and are_few(self.rows[chunk], chunk.rows)
+        return chunk.download_bytes * (len(self.rows[chunk]) if is_by_page else chunk.rows) // chunk.rows
+
+    def disk_bytes(self, chunk: Chunk) -> int:
         """Rows count as equally large."""
-        return piece.disk_bytes * len(self.rows[piece]) // piece.rows
+        return chunk.disk_bytes * len(self.rows[chunk]) // chunk.rows
 
-    def fetch(self, is_temporary: bool = False) -> None:
-        with ThreadPoolExecutor(parallel_pieces()) as pool:
-            list(pool.map(lambda piece: piece.fetch(self.rows[piece], is_temporary), self.rows))
+    def total_bytes(self) -> tuple[int, int]:
+        """To download, and to keep."""
+        return sum(map(self.download_bytes, self.rows)), sum(map(self.disk_bytes, self.rows))
 
 
 def are_few(rows: Collection[int], total: int) -> bool:
@@ -71,9 +77,19 @@ def are_few(rows: Collection[int], total: int) -> bool:
     return len(rows) * 5 <= total
 
 
-class NotFetchedError(DataError):
-    """A load cannot go on within its reach. Without `needs`, it lacks the annotations."""
+def fetch(references: Collection[Reference]) -> dict[Source, Source | None]:
+    """The media of each, on this disk."""
+    rows = DownloadPlan(references).rows
+    with ThreadPoolExecutor(parallel_chunks()) as pool:
+        by_chunk = dict(zip(rows, pool.map(lambda chunk: chunk.fetch(rows[chunk]), rows), strict=True))
+    return {reference: by_chunk[reference.chunk][reference.row] for reference in references}
 
-    def __init__(self, name: str, needs: Needs | None = None) -> None:
-        super().__init__(f"{name} is not in the cache.")
-        self.needs = needs or Needs()
+
+def fetched(cells: Iterable[Any]) -> list[Any]:
+    """The same cells, each reference replaced by its media."""
+    cells = list(cells)
+    references = [cell for cell in cells if isinstance(cell, Reference)]
+    if not references:
+        return cells
+    media = fetch(references)
+    return [media[cell] if isinstance(cell, Reference) else cell for cell in cells]

@@ -1,13 +1,12 @@
 """Rows of data, wherever they came from, and the reading of their cells as texts, numbers and media."""
 
-import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 from mveb_sdk.data.cells import (
     as_text,
@@ -19,14 +18,14 @@ from mveb_sdk.data.cells import (
     written_structure,
 )
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.references import fetched
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import quoted, refuse, some
 
-logger = logging.getLogger(__name__)
-
 T = TypeVar("T")
+A = ParamSpec("A")
 BLANK = "is blank. Fill it in, or remove the row."
 
 
@@ -83,8 +82,6 @@ class Table:
     columns: Sequence[Column]
     places: Sequence[Place]
     media: MediaLocator
-    keeps_untidy_rows: bool = False
-    """Take the rows as mteb does, also where they are probably a mistake."""
     groups: Mapping[Source, str] = field(default_factory=dict, repr=False)
     """By whole file."""
     usage: Usage = field(default_factory=Usage, repr=False)
@@ -146,7 +143,7 @@ class Table:
     def _matching(self, name: str) -> list[Column]:
         # A media folder's metadata calls its media columns `file_name` and `<column>_file_name`.
         stand_ins = [f"{name}_file_name", *(["file_name"] if name in ("video", "audio", "image") else [])]
-        if name in self.headers and (self.keeps_untidy_rows or pattern_fields(name)):
+        if name in self.headers and pattern_fields(name):
             return [self.columns[self.headers.index(name)]]
         if pattern_fields(name):
             return [
@@ -198,7 +195,7 @@ class Table:
 
     def cells(self, name: str) -> Sequence[Any]:
         column = self.column(name)
-        if column.places and not self.keeps_untidy_rows:
+        if column.places:
             self.usage.headers.add((column.places[0].file, column_key(column.header)))
         return column.read()
 
@@ -206,13 +203,16 @@ class Table:
         return f"{self.column(name).places[row]}: {self.column(name).header!r} {message}"
 
     def reject_or_warn(self, faults: Sequence[str]) -> None:
-        """Refuse what is probably a mistake, unless untidy rows are kept."""
-        if not self.keeps_untidy_rows:
-            refuse(faults)
-        elif faults:
-            logger.warning(
-                "%s Such rows: %d. The task is scored regardless, as in mteb.", faults[0], len(faults)
-            )
+        """For rows that are probably a mistake, and that mteb would score."""
+        refuse(faults)
+
+    def validate(self, check: Callable[A, None], *arguments: A.args, **options: A.kwargs) -> None:
+        """Runs a check that raises `DataError` or warns. Rows that are taken as written skip it."""
+        check(*arguments, **options)
+
+    def declares_classes(self, name: str) -> bool:
+        """If so, -1 is the mark of a row without one."""
+        return bool(self.column(name).class_names)
 
     def warn(self, message: str) -> None:
         """For the summary that a run gives before its model loads."""
@@ -221,7 +221,7 @@ class Table:
     def lists(self, name: str, as_written: bool = False) -> list[list[str]]:
         """Each cell's values: none, one or several. `as_written` takes even `[1, 2]` for one text."""
         cells = self.cells(name)
-        if not (as_written or self.keeps_untidy_rows):
+        if not as_written:
             cells = [tidy_cell(written_structure(cell)) if isinstance(cell, str) else cell for cell in cells]
         lists = [_members(cell) for cell in cells]
         refuse([
@@ -274,11 +274,12 @@ class Table:
         items = [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
         first = next(iter(columns.values()))
         refuse([self.fault(first, row, BLANK) for row, item in enumerate(items) if not item.modalities])
-        if self.keeps_untidy_rows:
-            return items
+        self._note_use(items)
+        return [self._grouped(item) for item in items] if self.groups else items
+
+    def _note_use(self, items: Sequence[Item]) -> None:
         self.usage.rows.update(self.places)
         self.usage.files.update(source.path for item in items for source in item.media.values())
-        return [self._grouped(item) for item in items] if self.groups else items
 
     def _grouped(self, item: Item) -> Item:
         groups = (self.groups.get(source.whole) for source in item.media.values())
@@ -287,9 +288,7 @@ class Table:
     def _sources(self, name: str, is_one_of_several: bool) -> list[Source | None]:
         places = self.column(name).places
         cells = [cell.get("path") if isinstance(cell, dict) else cell for cell in self.cells(name)]
-        is_numbered = (
-            not self.keeps_untidy_rows and not self.column(name).class_names
-        )  # ids without an extension
+        is_numbered = not self.column(name).class_names  # ids without an extension
         cells = [
             as_text(cell) if is_numbered and isinstance(cell, int | float) else cell or None for cell in cells
         ]
@@ -302,8 +301,12 @@ class Table:
         # mteb embeds a row of several parts without the one that it lacks.
         (self.reject_or_warn if is_one_of_several and any(cells) else refuse)(blanks)
         names = [(cell, place) for cell, place in zip(cells, places, strict=True) if isinstance(cell, str)]
-        located = iter(self.media.locate(names))
+        located = iter(self._locate(names))
         return [next(located) if isinstance(cell, str) else cell for cell in cells]
+
+    def _locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
+        """Its checks need the bytes."""
+        return fetched(self.media.locate(names))
 
     def rows_with(self, name: str, keys: Sequence[str]) -> Self:
         """The row of each key, in the keys' order."""

@@ -105,7 +105,7 @@ class BatchEncoder:
                 yield from self._take(kind, start)
 
     def finish(self) -> Iterator[Answer]:
-        """Some inputs still wait for batch-mates that failed or were cancelled."""
+        """Some inputs still wait for batch-mates that failed or are no longer wanted."""
         for kind in self._waiting:
             yield from self._drain(kind)
         yield from self._in_flight
@@ -118,7 +118,8 @@ class BatchEncoder:
         waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind])
         batch, waiting[rows] = waiting[rows], []
         self._free_bytes += sum(item.size for item in batch)
-        if wanted := [item for item in batch if item.request.wanted]:
+        wanted = [item for item in batch if item.request.outputs]
+        if wanted:
             yield from self._run(wanted)
 
     def _run(self, batch: list[ModelInput]) -> Iterator[Answer]:
@@ -157,24 +158,28 @@ class BatchEncoder:
 
     def _collect(self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float) -> Iterator[Answer]:
         started = time.perf_counter()
-        returned, matrices = fetch(), dict[str | None, Matrix]()
+        returned = fetch()
+        matrices: dict[str | None, Matrix] = {}
         broken: list[Failure] = []
-        for output in dict.fromkeys(request.output for item in batch for request in item.request.wanted):
+        for output in dict.fromkeys(name for item in batch for name in item.request.outputs.values()):
             try:
                 matrices[output] = self._matrix(returned, output, batch)
             except ModelError as error:
                 broken.append(self._failure(batch, str(error), [output]))
-        each = (seconds + time.perf_counter() - started) / len(batch)
+        seconds_each = (seconds + time.perf_counter() - started) / len(batch)
         vectors: dict[Key, Embedding] = {}
         for row, item in enumerate(batch):
-            for request in (request for request in item.request.wanted if request.output in matrices):
-                if np.isfinite(vector := matrices[request.output][row]).all():
-                    vectors[request.key] = Embedding(
-                        vector, item.facts, self._device, each, item.feed_seconds
+            for key, output in item.request.outputs.items():
+                if output not in matrices:
+                    continue
+                vector = matrices[output][row]
+                if np.isfinite(vector).all():
+                    vectors[key] = Embedding(
+                        vector, item.facts, self._device, seconds_each, item.feed_seconds
                     )
                 else:
                     value = "NaN" if np.isnan(vector).any() else "infinity"
-                    broken.append(self._failure([item], f"{self._name} returned {value}", [request.output]))
+                    broken.append(self._failure([item], f"{self._name} returned {value}", [output]))
         if matrices:
             yield Embedded(batch[0].request.kind.model, vectors)
         yield from broken
@@ -187,11 +192,12 @@ class BatchEncoder:
             raise ModelError(f"{self._name} returned shape {matrix.shape} after vectors of size {width}")
         return matrix
 
-    @staticmethod
-    def _failure(batch: list[ModelInput], what: str, only: list[str | None] | None = None) -> Failure:
+    def _failure(self, batch: list[ModelInput], what: str, only: list[str | None] | None = None) -> Failure:
         """`only` holds the output that it concerns, if the others are sound."""
         first = batch[0].request.item
         where = first if len(batch) == 1 else f"a batch that starts with {first}"
-        keys = [r.key for item in batch for r in item.request.wanted if not only or r.output in only]
-        named = f" as its output {only[0]!r}" if only and only[0] and repr(only[0]) not in what else ""
-        return Failure(keys, f"{what}{named}, for {where}")
+        wanted = (pair for item in batch for pair in item.request.outputs.items())
+        keys = [key for key, output in wanted if not only or output in only]
+        if only and only[0] != self._encoder.spec.default_output and repr(only[0]) not in what:
+            what += f" as its output {only[0]!r}"
+        return Failure(keys, f"{what}, for {where}")

@@ -1,7 +1,7 @@
 """The contract of an embedder: requests for undecoded items in, vectors or failures out."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal, NamedTuple, Protocol
@@ -70,29 +70,18 @@ class InputKind(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Request:
-    """For one vector: of a whole item for a joint model, else of one modality of it."""
+    """For one forward pass: on a whole item for a joint model, else on one modality of it."""
 
     key: Key
+    """Of the input. It is also that of the model's default output."""
     kind: InputKind
     item: Item
-    is_cancelled: bool = False
-    """Set once no task needs the vector any more. An embedder may then skip it."""
-    output: str | None = None
-    """Which of the model's named outputs. `None` is the main one."""
-    shared_key: Key | None = None
-    """What the input's outputs have in common, where that is not `key`."""
-    merged: Sequence["Request"] = ()
-    """The requests for one input's outputs, if this one stands for them."""
+    outputs: Mapping[Key, str | None]
+    """The vectors that are wanted, each with the name of its output. An embedder may skip one with none."""
 
     @property
-    def input_key(self) -> Key:
-        """The same for requests that one forward pass can serve."""
-        return self.shared_key or self.key
-
-    @property
-    def wanted(self) -> list["Request"]:
-        """Those that it stands for, itself by default, and that are not cancelled."""
-        return [request for request in self.merged or (self,) if not request.is_cancelled]
+    def keys(self) -> list[Key]:
+        return list(self.outputs)
 
     @property
     def source(self) -> Source | None:
@@ -101,7 +90,12 @@ class Request:
     @property
     def clip(self) -> str | None:
         """The same for requests that one pass over a file can serve. `None` for a text."""
-        return file_id(source) if (source := self.source) else None
+        source = self.source
+        return file_id(source) if source else None
+
+    def only(self, keys: Container[Key]) -> "Request":
+        """With just those of its outputs."""
+        return replace(self, outputs={key: name for key, name in self.outputs.items() if key in keys})
 
 
 class DecodeFacts(NamedTuple):
@@ -161,8 +155,15 @@ class Embedder(Protocol):
         ...
 
     def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
-        """Answers every request that is not cancelled, in any order, as soon as it can."""
+        """Answers every output that is still wanted, in any order, as soon as it can."""
         ...
+
+
+def by_model(requests: Iterable[Request]) -> dict[str, list[Request]]:
+    found: dict[str, list[Request]] = {}
+    for request in requests:
+        found.setdefault(request.kind.model, []).append(request)
+    return found
 
 
 def group_by_clip(requests: Iterable[Request]) -> list[list[Request]]:

@@ -122,7 +122,7 @@ class Feed:
         depth = max(self._depth(), (self.workers.count + 2) * size if size > 1 else 0)
         while len(self._started) + size <= depth and (pieces := list(islice(self._pieces, size))):
             self._left -= len(pieces)
-            wanted = ([request for request in piece if request.wanted] for piece in pieces)
+            wanted = ([request for request in piece if request.outputs] for piece in pieces)
             planned = [self._passes(requests) for requests in wanted if requests]
             calls = (self._call(each) for _, passes in planned for each in passes)
             results = iter(self.workers.submit_together(prepare_tracks, calls))
@@ -176,7 +176,8 @@ class Feed:
             results = [found] * len(wanted) if isinstance(found := wait(), MediaError) else found
             for (source, keys), result in zip(wanted.items(), results, strict=True):
                 if isinstance(result, MediaError):
-                    hit = [request.key for request, own in needs.items() if any(key in keys for key in own)]
+                    spoiled = [request for request, own in needs.items() if any(key in keys for key in own)]
+                    hit = [key for request in spoiled for key in request.keys]
                     bad_files.append(BadFile(hit, keys[0].modality, source, str(result)))
                 else:
                     tracks.update(zip(keys, result, strict=True))
@@ -197,7 +198,7 @@ class Feed:
             found = [decoded.get(key) or self.cache.tracks.get(key) for key in keys]
             tracks = [track for track in found if isinstance(track, PreparedTrack)]
             if errors := [error for error in found if isinstance(error, ModelError)]:
-                yield Failure([request.key], f"{request.kind.model}: {errors[0]}, for {request.item}")
+                yield Failure(request.keys, f"{request.kind.model}: {errors[0]}, for {request.item}")
             elif len(tracks) == len(keys):
                 uses.subtract(keys)
                 # A model may write into its input, so whatever is used again goes out as a copy.

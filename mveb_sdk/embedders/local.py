@@ -22,7 +22,7 @@ from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.hashing import file_id
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.models.live.borrowing import Call
 from mveb_sdk.progress import Progress
 
@@ -66,7 +66,7 @@ class LocalEmbedder:
             for track, fault in zip(unchecked, faults, strict=True):
                 if fault:
                     for request in unchecked[track]:
-                        yield BadFile([request.key], track[0], request.item.media[track[0]], str(fault))
+                        yield BadFile(request.keys, track[0], request.item.media[track[0]], str(fault))
                 else:
                     self.readable.add(track)
                 bar.advance(1)
@@ -84,7 +84,9 @@ class LocalEmbedder:
         # Outside the handler, whose traceback would keep the models alive.
         self._takes_turns, self._loaded = True, {}
         release_memory()
-        yield from self._embed_in_turns([r for r in requests if any(w.key not in answered for w in r.wanted)])
+        yield from self._embed_in_turns(
+            [request for request in requests if not answered.issuperset(request.outputs)]
+        )
 
     def _embed_in_turns(self, requests: Sequence[Request]) -> Iterator[Answer]:
         turn: list[Request] = []
@@ -97,14 +99,14 @@ class LocalEmbedder:
                 self._has_room_to_load(name)
             own = [request for request in requests if request.kind.model == name]
             if name in self._load_errors:
-                yield Failure([request.key for request in own], self._load_errors[name])
+                yield Failure([key for request in own for key in request.keys], self._load_errors[name])
             else:
                 turn += own
         yield from self._encode(turn)
 
     def load(self, names: Sequence[str]) -> dict[str, str]:
         """Before they are needed. Gives the errors of those that do not load."""
-        for name in names:
+        for name in sorted(names, key=lambda name: name not in self._loaded):
             if not self._has_room_to_load(name):
                 self._loaded = {}
                 release_memory()
@@ -127,20 +129,19 @@ class LocalEmbedder:
 
     def _load(self, name: str) -> None:
         model = self.models[name]
-        encoder, device = model.load(self.device, self.trust_remote_code)
+        encoder, device = model.load(self.device, self.trust_remote_code, self.call)
         preprocessor = preprocessor_of(encoder)
         try:
             self._preprocessors[name] = packed(preprocessor)
         except Exception as error:
             raise ModelError(f"{name}: its preprocessor cannot be sent to workers: {error}") from None
         is_new = self._preprocessors[name] not in self.inputs.tried_preprocessors
-        if type(preprocessor) is not Preprocessor and (model.recorder or (self.workers.count and is_new)):
-            with model.computing("preprocessing"):
-                self._trials[name] = trial(preprocessor, model.spec)
+        if type(preprocessor) is not Preprocessor and self.workers.count and is_new:
+            self._trials[name] = trial(preprocessor, model.spec)
 
         def call(encoder: Encoder, items: Sequence[Parts], context: Context) -> Any:
-            with model.computing(items[0].modalities):
-                output = self.call(encoder, items, context)
+            output = self.call(encoder, items, context)
+            model.require_unchanged()
             model.require_options_used()
             return output
 
@@ -157,7 +158,7 @@ class LocalEmbedder:
         return {
             name: self.workers.submit(source, trial, self._preprocessors[name], self.models[name].spec)
             for name, source in sources.items()
-            if name in self._trials and self.workers.count
+            if name in self._trials
         }
 
     def _trial_fault(self, name: str, trials: dict[str, Future[list[Any]]]) -> str | None:
@@ -185,7 +186,7 @@ class LocalEmbedder:
             if isinstance(arrival, ModelInput):
                 kind = arrival.request.kind
                 if arrival.request.clip and (fault := self._trial_fault(kind.model, trials)):
-                    yield Failure([arrival.request.key], fault)
+                    yield Failure(arrival.request.keys, fault)
                     continue
                 to_come[kind] -= 1
                 outcomes = self._loaded[kind.model].add(arrival, is_last=not to_come[kind])

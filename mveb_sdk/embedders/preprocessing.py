@@ -16,8 +16,8 @@ import cloudpickle
 import numpy as np
 
 from mveb_sdk.encoders import MODALITIES, ModelSpec, Preprocessor
-from mveb_sdk.models.state import made_up_input
-from mveb_sdk.plugins.reads import is_library
+from mveb_sdk.models.identity import made_up_input
+from mveb_sdk.models.manifest import is_installed
 
 _MOST_VALUES = 10_000
 Setting = tuple[str, str, str]
@@ -80,7 +80,7 @@ def _own_module(value: Any) -> Any:
     name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
     module = sys.modules.get(name) if isinstance(name, str) else None
     file = getattr(module, "__file__", None)
-    return module if name == "__main__" or (file and not is_library(file)) else None
+    return module if name == "__main__" or (file and not is_installed(file)) else None
 
 
 def _names_in(code: Any) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -11,35 +10,32 @@ from typing import Any
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import AudioSampling, Control, InputKind, Request
-from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Modality, Sampling
 from mveb_sdk.media.decoder import AUDIO_VERSION, IMAGE_VERSION, Decoder
-from mveb_sdk.media.hashing import StampedSource, content_id, digest_of, stamp_of
+from mveb_sdk.media.digests import source_digests
+from mveb_sdk.media.hashing import StampedSource, content_id, stamp_of
 from mveb_sdk.media.source import Source
-from mveb_sdk.media.workers import bundles, run_bundle, submit_ahead
-from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.progress import Progress
-
-_HASHING_THREADS = 8
 
 
 class RequestBuilder:
-    """Serves one run. `digests` holds the hashes of files by place and stamp, and may outlive it."""
+    """Serves one run."""
 
     def __init__(
-        self, decoder: Decoder, store: Store, digests: dict[str, str], progress: Progress,
-        digest_if_absent: Callable[[Source], str | None] = lambda source: None,
-    ) -> None:  # fmt: skip
+        self, decoder: Decoder, progress: Progress, digest_if_absent: Callable[[Source], str | None]
+    ) -> None:
+        self._decoder = decoder
+        self._progress = progress
         self._digest_if_absent = digest_if_absent
-        self._decoder, self._store, self._digests, self._progress = decoder, store, digests, progress
-        self.hashed: dict[Source, Source] = {}
         self._folders: set[Path] = set()
+        self.hashed: dict[Source, Source] = {}
 
     def requests(
         self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context,
         control: Control | None = None, output: str | None = None,
     ) -> list[tuple[Request, ...]]:  # fmt: skip
-        """For each item, the requests whose vectors are fused into its own."""
+        """For each item, the requests whose vectors are fused into its own. Each is for one output."""
         self._hash(source for item in items for source in item.media.values())
         kinds: dict[tuple[Modality, ...], tuple[InputKind, bytes]] = {}
         output = output or model.spec.main_output
@@ -59,11 +55,10 @@ class RequestBuilder:
                 content += IMAGE_VERSION
             if model.external and model.external.goes_by_name:
                 content += ascii([source.name for source in media.values()])
-            key, item = hashlib.sha256(prefix + content.encode()).digest(), Item(**parts | media)
-            if not output or output == model.spec.default_output:
-                return Request(key, kind, item)
-            own_key = hashlib.sha256(key + output.encode()).digest()
-            return Request(own_key, kind, item, output=output, shared_key=key)
+            key = vector_key = hashlib.sha256(prefix + content.encode()).digest()
+            if output and output != model.spec.default_output:
+                vector_key = hashlib.sha256(key + output.encode()).digest()
+            return Request(key, kind, Item(**parts | media), {vector_key: output})
 
         wholes = ({name: getattr(item, name) for name in item.modalities} for item in items)
         if model.spec.fusion == "joint":
@@ -79,7 +74,7 @@ class RequestBuilder:
             "audio": [AUDIO_VERSION, kind.audio and kind.audio._asdict()],
         }
         setting = [
-            model.identity or kind.model,
+            model.declared or kind.model,
             asdict(kind.context),
             {m: reading[m] for m in kind.modalities},
             *(kind.control or ()),
@@ -90,27 +85,10 @@ class RequestBuilder:
         stamp_once = cache(stamp_of)
         stamps = {s: stamp_once(s.path) for s in dict.fromkeys(sources) if s not in self.hashed}
         self._folders |= {path for path, s in {s.path: s for s in stamps}.items() if s.is_folder}
-        places = {s: ascii((str(s.path), s.offset, s.size, at)) for s, at in stamps.items() if not s.digest}
-        self._digests |= self._store.digests([p for p in places.values() if p not in self._digests])
-        self._read({at: s for s, at in places.items() if stamps[s] and at not in self._digests})
+        digests = source_digests({s: stamp for s, stamp in stamps.items() if not s.digest}, self._progress)
         for source, stamp in stamps.items():
-            digest = source.digest or self._digests.get(places[source]) or self._digest_if_absent(source)
+            digest = source.digest or digests.get(source) or self._digest_if_absent(source)
             self.hashed[source] = StampedSource.at(source, stamp, digest)
-
-    def _read(self, by_place: dict[str, Source]) -> None:
-        threads = ThreadPoolExecutor(_HASHING_THREADS)
-        try:
-            with self._progress.bar("Hashing files", len(by_place)) as bar:
-                calls = bundles((source, (source,)) for source in by_place.values())
-                futures = submit_ahead(calls, lambda bundle: threads.submit(run_bundle, digest_of, bundle))
-                digests = (digest for _, future in futures for digest in future.result())
-                for place, digest in zip(by_place, digests, strict=True):
-                    if isinstance(digest, str):  # a fault is for an embedder that reads files to report
-                        self._digests[place] = digest
-                    bar.advance(1)
-        finally:
-            threads.shutdown(cancel_futures=True)
-            self._store.remember_digests({p: self._digests[p] for p in by_place if p in self._digests})
 
 
 def _kind(

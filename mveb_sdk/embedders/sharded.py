@@ -114,6 +114,13 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class ToLoad:
+    """The models that the leader is loading, so that the other ranks need not wait for a shard to start."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
 class ShardedEmbedder:
     """On the leader. The other ranks answer each `Shard` that they receive."""
 

@@ -1,23 +1,32 @@
-"""Vectors and file hashes that outlive a run, in one SQLite file."""
+"""Vectors and file hashes that outlive a run, in one SQLite file, and the cache folder as a whole."""
 
+import hashlib
+import shutil
+import sqlite3
 import time
+import uuid
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, Field, ValidationError
 
-from mveb_sdk.database import Database, Layout
-from mveb_sdk.embedders.editions import Edition
+from mveb_sdk.database import Database, Layout, connect
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding, Key
-from mveb_sdk.encoders import MODALITIES
+from mveb_sdk.embedders.migration import GENERATIONS, migrate
+from mveb_sdk.encoders import MODALITIES, Modality
+from mveb_sdk.errors import StorageError, unknown_name
+from mveb_sdk.files import chance_cache, data_cache
+from mveb_sdk.media.scanner import FACTS_FILE
 
 STORE_FILE = "vectors.sqlite"
 _SECONDS_BETWEEN_COMMITS = 0.25
-_TABLES = """
+_TABLES = f"""
 CREATE TABLE IF NOT EXISTS vectors (
     key BLOB PRIMARY KEY, model TEXT NOT NULL, used REAL NOT NULL, checksum INTEGER NOT NULL,
     dtype TEXT NOT NULL, notes TEXT NOT NULL, device TEXT NOT NULL,
@@ -25,11 +34,31 @@ CREATE TABLE IF NOT EXISTS vectors (
 );
 CREATE INDEX IF NOT EXISTS vectors_by_use ON vectors (used);
 CREATE TABLE IF NOT EXISTS digests (key TEXT PRIMARY KEY, digest TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS editions (salt TEXT PRIMARY KEY, model TEXT NOT NULL, footprint BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS {GENERATIONS};
 """
-SCHEMA = Layout(
-    2, _TABLES, {"vectors": "used", "digests": "rowid", "editions": "rowid"}, "new vectors are not saved"
+_LAYOUT = Layout(
+    format=3,
+    tables=_TABLES,
+    ages={"vectors": "used", "digests": "rowid", "generations": "rowid"},
+    cost_of_a_fault="new vectors are not saved",
+    migrate=migrate,
 )
+
+
+class Generation(BaseModel):
+    """The vectors of one identity, among those of all models that declare the same."""
+
+    salt: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    contents: str | None = None
+    """As in `Identity`, like the next three. `None` if an earlier release stored the vectors."""
+    label: str = ""
+    device: str = ""
+    made_up: dict[Modality, list[float]] = {}
+    is_untouched: bool = False
+    """A model that no program can have altered gave these vectors."""
+
+    def key(self, key: Key) -> Key:
+        return hashlib.sha256(self.salt.encode() + key).digest() if self.salt else key
 
 
 def _checksum(key: Key, dtype: str, notes: str, data: bytes) -> int:
@@ -54,7 +83,7 @@ class Store:
     """With no folder, it holds nothing."""
 
     def __init__(self, folder: Path | None, limit_gb: float) -> None:
-        self._database = Database(folder and folder / STORE_FILE, SCHEMA, limit_gb * 1e9)
+        self._database = Database(folder and folder / STORE_FILE, _LAYOUT, limit_gb * 1e9)
         self._unsaved: list[Sequence[Any]] = []
         self._committed = -inf
 
@@ -62,12 +91,13 @@ class Store:
         self._commit_vectors()
         self._database.close()
 
-    def reserve(self, keys: Sequence[Key]) -> set[Key]:
-        """Those that it holds. They count as used, so that a run's new vectors do not push them out."""
-        held = {key for (key,) in self._rows("vectors", "key", keys)}
+    def held(self, keys: Sequence[Key]) -> set[Key]:
+        return {key for (key,) in self._rows("vectors", "key", keys)}
+
+    def reserve(self, keys: Iterable[Key]) -> None:
+        """They count as used, so that a run's new vectors do not push them out."""
         now = time.time()
-        self._database.write("UPDATE vectors SET used = ? WHERE key = ?", [(now, key) for key in held])
-        return held
+        self._database.write("UPDATE vectors SET used = ? WHERE key = ?", [(now, key) for key in keys])
 
     def vectors(self, keys: Sequence[Key]) -> dict[Key, Embedding]:
         columns = "key, checksum, dtype, notes, data, device, model_seconds, feed_seconds"
@@ -93,24 +123,17 @@ class Store:
             self._database.write("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._committed = time.monotonic()
 
-    def forget(self, keys: Sequence[Key]) -> None:
-        self._commit_vectors()
-        self._database.write("DELETE FROM vectors WHERE key = ?", [(key,) for key in keys])
-
-    def editions(self, model: str) -> list[Edition]:
-        """Of the model with this identity, the latest first."""
+    def generations(self, model: str) -> list[Generation]:
+        """The latest first."""
         found = []
-        for _, salt, packed in sorted(self._rows("editions", "rowid, salt, footprint", [model], "model")):
-            with suppress(zlib.error, ValueError, TypeError):
-                found.append(Edition.from_text(salt, zlib.decompress(packed).decode()))
+        for _, salt, facts in sorted(self._rows("generations", "rowid, salt, facts", [model], "model")):
+            with suppress(ValidationError):
+                found.append(Generation.model_validate_json(facts).model_copy(update={"salt": salt}))
         return found[::-1]
 
-    def save_edition(self, model: str, edition: Edition) -> None:
-        row = (edition.salt, model, zlib.compress(edition.as_text().encode(), 1))
-        self._database.write("INSERT OR REPLACE INTO editions VALUES (?, ?, ?)", [row])
-
-    def forget_edition(self, edition: Edition) -> None:
-        self._database.write("DELETE FROM editions WHERE salt = ?", [(edition.salt,)])
+    def save_generation(self, model: str, generation: Generation) -> None:
+        row = (model, generation.salt, generation.model_dump_json(exclude={"salt"}))
+        self._database.write("INSERT OR REPLACE INTO generations VALUES (?, ?, ?)", [row])
 
     def digests(self, places: Sequence[str]) -> dict[str, str]:
         return dict(self._rows("digests", "key, digest", places))
@@ -121,3 +144,58 @@ class Store:
     def _rows(self, table: str, columns: str, keys: Sequence[Key | str], by: str = "key") -> Iterator[Any]:
         self._commit_vectors()
         return self._database.rows(table, columns, keys, by)
+
+
+@dataclass(frozen=True)
+class CachedModel:
+    name: str
+    vectors: int
+    bytes: int
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(connect(folder / STORE_FILE, _LAYOUT)) as database, database:
+            yield database
+    except (sqlite3.Error, OSError, StorageError) as error:
+        raise StorageError(
+            f"The cache {folder / STORE_FILE} cannot be used: {error}. `mveb-sdk cache clear` starts it anew."
+        ) from None
+
+
+def cached_models(folder: Path) -> list[CachedModel]:
+    if not (folder / STORE_FILE).exists():
+        return []
+    with _opened(folder) as database:
+        query = "SELECT model, count(*), sum(length(data)) FROM vectors GROUP BY model ORDER BY model"
+        return [CachedModel(*row) for row in database.execute(query)]
+
+
+def data_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in data_cache(folder).rglob("*") if file.is_file())
+
+
+def clear_model(folder: Path, model: str) -> None:
+    if model not in (names := [cached.name for cached in cached_models(folder)]):
+        raise unknown_name("cached model", model, names)
+    with _opened(folder) as database:
+        database.execute("DELETE FROM vectors WHERE model = ?", (model,))
+
+
+def clear_data(folder: Path) -> None:
+    try:
+        if data_cache(folder).exists():
+            shutil.rmtree(data_cache(folder))
+    except OSError as error:
+        raise StorageError(f"Cannot remove {data_cache(folder)}: {error}.") from None
+
+
+def clear_vectors(folder: Path) -> None:
+    """Removes the files, so it mends corrupt ones too. What is known about media files goes with them."""
+    shutil.rmtree(chance_cache(folder), ignore_errors=True)
+    for name in (STORE_FILE, f"{STORE_FILE}-journal", FACTS_FILE, f"{FACTS_FILE}-journal"):
+        try:
+            (folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(f"Cannot remove {folder / name}: {error.strerror}.") from None

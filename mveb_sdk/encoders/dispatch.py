@@ -113,14 +113,19 @@ def fuse(spec: ModelSpec, parts: Sequence[Matrix]) -> Matrix:
     if len(widths := {part.shape[1] for part in parts}) > 1:
         raise ModelError(f"{spec.name} has vectors of sizes {sorted(widths)}, which cannot be summed")
     if spec.fusion == "normalized_sum":
-        return _unit(np.sum([_unit(part) for part in parts], axis=0))
+        return unit(np.sum([unit(part) for part in parts], axis=0))
     total: Matrix = np.sum(parts, axis=0)
     return total
 
 
-def _unit(vectors: Matrix) -> Matrix:
-    scaled: Matrix = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return scaled
+def lengths(vectors: Matrix) -> Matrix:
+    """Of each vector along the last axis, ready to divide by: never zero."""
+    found: Matrix = np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None]
+    return found
+
+
+def unit(vectors: Matrix) -> Matrix:
+    return vectors / lengths(vectors)
 
 
 def embed(

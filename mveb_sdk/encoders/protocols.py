@@ -85,6 +85,9 @@ class ModelEntry:
     """Called with the spec and the options. As `"module:name"` it is imported only then."""
     spec_for_config: Callable[[ModelSpec, Mapping[str, Any]], ModelSpec] | None = None
     """Fits the spec to the `config.json` of a user's checkpoint, such as to its frame count."""
+    is_pinned: bool = False
+    """The revision and the adapter's sources decide its vectors: it reads no other file and no variable of
+    the environment. A repeat run then need not load it, if the loader is given as `"module:name"`."""
 
     def load(self, spec: ModelSpec, options: LoadOptions) -> Encoder:
         encoder: Encoder = (resolve_name(self.loader) if isinstance(self.loader, str) else self.loader)(

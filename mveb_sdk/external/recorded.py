@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from mveb_sdk.copies.inspector import Inspector
-from mveb_sdk.data.clips import connected
 from mveb_sdk.external.vector_file import VectorTable
 from mveb_sdk.external.vector_lookup import BETWEEN_FILES, FileNames
+from mveb_sdk.grouping import connected
 from mveb_sdk.media.scanner import Groups
 from mveb_sdk.media.source import Source
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.embedders.embedder import Answer, BadFile, Embedder, Failure, Request
 from mveb_sdk.embedders.local import LocalEmbedder
-from mveb_sdk.external.server import Server
 from mveb_sdk.media.source import Source
+
+if TYPE_CHECKING:
+    from mveb_sdk.external.recorded import RecordedInspector
 
 
 class RoutingEmbedder:
@@ -16,26 +19,31 @@ class RoutingEmbedder:
     def __init__(
         self, default: Embedder, local: LocalEmbedder, inspector: Inspector, skip_bad: bool, undo: ExitStack
     ) -> None:
-        self._default, self._own, self._recorded = default, dict[str, Embedder](), None
-        external = {name: model.external for name, model in local.models.items() if model.external}
-        if external:  # other runs need not import pyarrow
-            from mveb_sdk.external.recorded import RecordedInspector
-            from mveb_sdk.external.server import ServerEmbedder
-            from mveb_sdk.external.vector_file import VectorFile
-            from mveb_sdk.external.vector_lookup import FileEmbedder
+        self._default = default
+        self._own: dict[str, Embedder] = {}
+        self._recorded: RecordedInspector | None = None
+        self.inspector = inspector
+        if any(model.external for model in local.models.values()):
+            self._open_external(local, skip_bad, undo)
 
-            files = []
-            for name, source in external.items():
-                if isinstance(source, Server):
-                    self._own[name] = undo.enter_context(closing(ServerEmbedder(source, local)))
-                elif isinstance(source, VectorFile):
-                    files.append(FileEmbedder(source, inspector, skip_bad))
-                    self._own[name] = files[-1]
-            # Another model needs the clips as they are now, whatever a file recorded.
-            if len(files) == len(local.models):
-                fullest = max(files, key=lambda file: len(file.table.values("same_footage")))
-                self._recorded = RecordedInspector(inspector, fullest.table, fullest.names)
-        self.inspector = self._recorded or inspector
+    def _open_external(self, local: LocalEmbedder, skip_bad: bool, undo: ExitStack) -> None:
+        # Other runs need not import pyarrow.
+        from mveb_sdk.external.recorded import RecordedInspector
+        from mveb_sdk.external.server import Server, ServerEmbedder
+        from mveb_sdk.external.vector_file import VectorFile
+        from mveb_sdk.external.vector_lookup import FileEmbedder
+
+        files = []
+        for name, model in local.models.items():
+            if isinstance(model.external, Server):
+                self._own[name] = undo.enter_context(closing(ServerEmbedder(model.external, local)))
+            elif isinstance(model.external, VectorFile):
+                files.append(FileEmbedder(model.external, self.inspector, skip_bad))
+                self._own[name] = files[-1]
+        # Another model needs the clips as they are now, whatever a file recorded.
+        if len(files) == len(local.models):
+            fullest = max(files, key=lambda file: len(file.table.values("same_footage")))
+            self.inspector = self._recorded = RecordedInspector(self.inspector, fullest.table, fullest.names)
 
     def recorded_digest(self, source: Source) -> str | None:
         """For a clip that is not there, so that its results are known to be on the same data."""

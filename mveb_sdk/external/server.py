@@ -28,6 +28,7 @@ from mveb_sdk.external.server_client import (
     prefixed,
 )
 from mveb_sdk.models.model import ExternalLoader
+from mveb_sdk.results.privacy import without_paths
 
 _REQUEST_VERSION = 1
 """Raise it with any change to what a server is sent."""
@@ -70,7 +71,7 @@ def server_at(address: str) -> Server:
     path = parts.path.rstrip("/").removesuffix("/embeddings") or "/v1"
     url = f"{parts.scheme}://{parts.netloc}{path}/embeddings"
     spec = ModelSpec(
-        name=options.name or f"server/{options.model}",
+        name=options.name or f"server/{without_paths(options.model)}",
         revision=options.revision,
         modalities=set(options.modalities),
         sampling=Sampling(num_frames=options.frames),
@@ -105,7 +106,7 @@ class ServerEmbedder:
         for arrival in chain(texts, local.progress.timed("waiting for the feed", iter(feed))):
             if not isinstance(arrival, ModelInput):
                 yield arrival
-            elif not arrival.request.is_cancelled:
+            elif arrival.request.outputs:
                 under_way.add(self._threads.submit(self._ask, arrival))
                 yield from self._answers(under_way, self._options.concurrency - 1)
         yield from self._answers(under_way, 0)
@@ -120,7 +121,7 @@ class ServerEmbedder:
     def _ask(self, given: ModelInput) -> Answer:
         request, started = given.request, time.perf_counter()
         try:
-            vector = _vector(self._client.post(self._body(given), lambda: not request.is_cancelled))
+            vector = _vector(self._client.post(self._body(given), lambda: bool(request.outputs)))
         except RefusedError as error:
             return Failure([request.key], f"{self._name}: {error} when it was sent {request.item}")
         except ModelError as error:

@@ -19,9 +19,10 @@ from mveb_sdk.encoders import MODALITIES, Context, Modality, ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.encoders.spec import ContextField
 from mveb_sdk.errors import DataError, UsageError
+from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
-from mveb_sdk.models.file_digests import file_digests
 from mveb_sdk.models.model import ExternalLoader
+from mveb_sdk.results.privacy import without_paths
 from mveb_sdk.wording import refuse, some
 
 FORMAT, METADATA_KEY = 1, "mveb_sdk"
@@ -204,14 +205,14 @@ def _read(path: Path, stamp: str | None) -> VectorFile:
     modalities = _modalities(table)
     mixes, model = set(modalities), _only_value(table, "model")
     _only_value(table, "revision")
-    digest = (file_digests([str(table.path)])[str(table.path)] or "")[:16]
+    digest = file_digests([table.path]).get(table.path, "")[:16]
     name = (model or table.path.parent.name) if path.stem.casefold() in _PLAIN_STEMS else path.stem
     inherited = {key: value for key, value in table.facts.get("spec", {}).items() if key in _INHERITED}
     spec = ModelSpec(
         **inherited,
-        name=f"vectors/{printable(name)}",
+        name=f"vectors/{without_paths(printable(name))}",
         revision=digest,
-        adapted_from=model,
+        adapted_from=without_paths(model),
         modalities={modality for mix in mixes for modality in mix},
         similarity=_only_value(table, "similarity") or "cosine",
         fusion=_only_value(table, "fusion") or ("joint" if max(map(len, mixes)) > 1 else "sum"),

@@ -27,7 +27,7 @@ from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.external.vector_file import CONTEXT_FIELDS, VectorFile, VectorTable, context_cell
 from mveb_sdk.media.source import Source
-from mveb_sdk.wording import MAX_LISTED
+from mveb_sdk.wording import MAX_LISTED, abridged
 
 BETWEEN_FILES = " + "
 """In the cells of an item whose parts come from several files."""
@@ -241,6 +241,5 @@ class FileEmbedder:
             items.setdefault(("+".join(request.kind.modalities), fault), {})[str(request.item)] = None
         clauses = []
         for (mix, fault), own in items.items():
-            more = f" and {len(own) - MAX_LISTED} more" if len(own) > MAX_LISTED else ""
-            clauses.append(f"{len(own)} {mix} items are {fault}: {', '.join([*own][:MAX_LISTED])}{more}")
+            clauses.append(f"{len(own)} {mix} items are {fault}: {abridged(list(own), MAX_LISTED)}")
         return f"In {self.table.path.name}, {'; '.join(clauses)}."

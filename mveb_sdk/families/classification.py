@@ -9,7 +9,6 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveInt
 
-from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
@@ -186,12 +185,11 @@ class Classification(Family[ClassificationDefinition]):
         keys = {"label": roles.header("label"), **split_keys(roles)}
         return [Offer("classification", media, f"{media}2c", keys) for media in roles.media]
 
-    def read(self, tables: TaskTables, definition: ClassificationDefinition) -> Problem:
-        split = split_clips(tables, lambda table: without_unlabelled(table, definition.label))
+    def read(self, tables: TaskTables, definition: ClassificationDefinition) -> ClassificationProblem:
+        split = split_clips(tables, definition.label)
         clips, train, test, table = split.clips, split.train, split.test, split.clips.table
         classes = read_classes(clips, definition.label)
-        if not table.keeps_untidy_rows:
-            refuse(_unlearnable(clips, classes, train, test))
+        table.validate(_check_learnable, clips, classes, train, test)
         problem = ClassificationProblem(
             test=pick(clips.items, test),
             test_labels=pick(classes.of_clip, test),
@@ -199,7 +197,7 @@ class Classification(Family[ClassificationDefinition]):
             train_labels=pick(classes.of_clip, train) or None,
             class_names=classes.names,
             samples_per_label=definition.samples_per_label,
-            keeps_classes=not table.keeps_untidy_rows,
+            keeps_classes=True,
         )
         if not train and len(test) < problem.n_folds:
             raise DataError(
@@ -208,8 +206,11 @@ class Classification(Family[ClassificationDefinition]):
             )
         return problem
 
+    def read_as_written(self, tables: TaskTables, definition: ClassificationDefinition) -> Problem:
+        return replace(self.read(tables, definition), keeps_classes=False)
 
-def _unlearnable(clips: Clips, classes: Classes, train: Sequence[int], test: Sequence[int]) -> list[str]:
+
+def _check_learnable(clips: Clips, classes: Classes, train: Sequence[int], test: Sequence[int]) -> None:
     sizes = Counter(pick(classes.of_clip, (*train, *test)))
     groups = Counter(
         label for label, _ in {(classes.of_clip[clip], clips.items[clip].group or clip) for clip in test}
@@ -228,4 +229,4 @@ def _unlearnable(clips: Clips, classes: Classes, train: Sequence[int], test: Seq
             continue
         name = quoted(classes.names[label])
         faults.setdefault(label, f"{clips.place(clip)}: the class {name} {cause}, or correct the label.")
-    return list(faults.values())
+    refuse(list(faults.values()))

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from mveb_sdk.data.classes import without_unlabelled
+from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
 from mveb_sdk.encoders import Similarity
@@ -24,7 +24,7 @@ from mveb_sdk.families.problem import (
     check_main_score,
     check_two_classes,
 )
-from mveb_sdk.families.reading.labels import LabelledDefinition, class_name, read_classes
+from mveb_sdk.families.reading.labels import Classes, LabelledDefinition, class_name, read_classes
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.similarity import Rows
 from mveb_sdk.wording import some
@@ -199,16 +199,20 @@ class Clustering(Family[ClusteringDefinition]):
         return [Offer("clustering", media, f"{media}2c", keys) for media in roles.media if roles.has("label")]
 
     def read(self, tables: TaskTables, definition: ClusteringDefinition) -> Problem:
-        clips = tables.clips(without_unlabelled(tables.rows(), definition.label))
+        clips = tables.clips(tables.labelled(definition.label))
         classes = read_classes(clips, definition.label, allows_unlabelled=True)
-        if len(set(classes.of_clip)) == len(set(clips.originals)) and not clips.table.keeps_untidy_rows:
-            raise DataError(
-                f"{clips.table.title}: every class has only one clip, so any model would cluster them "
-                "perfectly. Add clips."
-            )
+        clips.table.validate(_check_clusters, clips, classes)
         kept = sorted(set(clips.originals))
         if copies := [str(item) for clip, item in enumerate(clips.listed) if clips.originals[clip] != clip]:
             clips.table.warn(f"clustering leaves out {len(copies)} copies of other clips: {some(copies, 5)}.")
         return ClusteringProblem(
             items=pick(clips.items, kept), labels=pick(classes.of_clip, kept), class_names=classes.names
+        )
+
+
+def _check_clusters(clips: Clips, classes: Classes) -> None:
+    if len(set(classes.of_clip)) == len(set(clips.originals)):
+        raise DataError(
+            f"{clips.table.title}: every class has only one clip, so any model would cluster them "
+            "perfectly. Add clips."
         )

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from mveb_sdk.data.steps import Block, JudgementStep, RowStep, Step
+from mveb_sdk.data.steps import Block, Join, JudgementStep, RowStep, Step
 from mveb_sdk.encoders import Modality, Role
 
 LETTERS: Mapping[str, Modality] = {"v": "video", "a": "audio", "t": "text", "i": "image"}
@@ -111,6 +111,11 @@ class Definition(Description):
         names = {**self.columns, **overrides}
         modalities = (LETTERS[letter] for letter in self.category.split("2")[side] if letter in LETTERS)
         return {modality: names.get(modality, modality) for modality in modalities}
+
+    def media_tables(self) -> list[tuple[str | None, list[Columns]]]:
+        """The configs that may hold its media, each with the columns to look for, so as to fetch ahead."""
+        joined = [step.config for step in self.steps if isinstance(step, Join)]
+        return [(config, [self.input_columns, self.output_columns]) for config in (self.config, *joined)]
 
     @property
     def hub_location(self) -> tuple[str, str] | None:

@@ -85,6 +85,10 @@ class Family(ABC, Generic[D]):
     def read(self, tables: TaskTables, definition: D) -> Problem:
         """Raises `DataError` for data that is faulty or ambiguous."""
 
+    def read_as_written(self, tables: TaskTables, definition: D) -> Problem:
+        """Under `untidy_rows: keep`, where `tables` neither tidies nor validates."""
+        return self.read(tables, definition)
+
     def offers(self, roles: Roles) -> Iterable[Offer]:
         """The tasks that a folder with these columns gets without a task file."""
         return ()

@@ -181,7 +181,7 @@ class Moments(Family[MomentDefinition]):
         spans = [span for item in items if (span := _track(item).span)]
         if len(spans) < len(items):
             raise DataError(f"{table.title} has no start and end, so it has no moments to find. Add them.")
-        refuse_grades(table, definition, definition.relevance)
+        table.validate(refuse_grades, table, definition, definition.relevance)
         captions = table.gathered_lists(column)
         described = {item for item, texts in zip(items, captions, strict=True) if texts}
         blank = [place for place, item in zip(table.places, items, strict=True) if item not in described]

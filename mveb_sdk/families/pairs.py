@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import model_validator
 
 from mveb_sdk.data.cells import whole_number
-from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.local.layout import find_table
@@ -139,7 +138,7 @@ class PairClassification(Family[PairDefinition]):
 
     def read(self, tables: TaskTables, definition: PairDefinition) -> Problem:
         if definition.shape == "labelled_rows":
-            return _drawn(tables.clips(without_unlabelled(tables.rows(), definition.label)), definition.label)
+            return _drawn(tables.clips(tables.labelled(definition.label)), definition.label)
         table = tables.rows()
         words = [word or "" for word in table.optional_texts(definition.label)]
         labels = [_VERDICTS.get(word.casefold(), whole_number(word)) for word in words]
@@ -149,24 +148,22 @@ class PairClassification(Family[PairDefinition]):
             if label not in (0, 1)
         ])  # fmt: skip
         left, right = table.items(definition.input_columns), table.items(definition.output_columns)
-        if not table.keeps_untidy_rows:
-            refuse(_contradictions(table, list(zip(left, right, strict=True)), labels))
+        table.validate(_check_pairs, table, list(zip(left, right, strict=True)), labels)
         return PairProblem(left=left, right=right, labels=[label or 0 for label in labels])
 
 
-def _contradictions(
-    table: Table, pairs: Sequence[tuple[Item, Item]], labels: Sequence[int | None]
-) -> list[str]:
+def _check_pairs(table: Table, pairs: Sequence[tuple[Item, Item]], labels: Sequence[int | None]) -> None:
     if len(set(labels)) < 2:
-        return [f"{table.title}: every pair has the label {labels[0]}. Both 0 and 1 are needed."]
+        raise DataError(f"{table.title}: every pair has the label {labels[0]}. Both 0 and 1 are needed.")
     first_rows: dict[frozenset[Item], int] = {}
-    return [
-        f"{place}: the same pair has the opposite label in {table.places[first].seen_from(place)}. Keep one."
-        for row, (place, pair) in sorted(
-            enumerate(zip(table.places, pairs, strict=True)), key=lambda each: each[1][0].row or 0
-        )
-        if labels[row] != labels[first := first_rows.setdefault(frozenset(pair), row)]
-    ]
+    faults = []
+    for row in sorted(range(len(table)), key=lambda row: table.places[row].row or 0):
+        first = first_rows.setdefault(frozenset(pairs[row]), row)
+        if labels[row] != labels[first]:
+            place = table.places[row]
+            other = table.places[first].seen_from(place)
+            faults.append(f"{place}: the same pair has the opposite label in {other}. Keep one.")
+    refuse(faults)
 
 
 def _drawn(clips: Clips, column: str) -> Problem:

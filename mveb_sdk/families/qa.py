@@ -67,18 +67,24 @@ class QuestionAnswering(RankingFamily[QuestionDefinition]):
         if definition.shape == "retrieval_tables":
             return retrieval_tables(tables, definition)
         table = tables.rows()
-        options, first_number = _options(table, definition.candidates)
-        if table.keeps_untidy_rows:
-            queries, answers = table.items(definition.input_columns), table.optional_texts(definition.answer)
-            table.reject_or_warn([
-                table.fault(definition.answer, row, "is not the text of one of the row's candidates.")
-                for row, answer in enumerate(answers)
-                if answer not in options[row]
-            ])  # fmt: skip
-            questions: list[Question] = list(zip(queries, options, answers, strict=True))
+        questions = _checked_questions(table, definition, *_options(table, definition.candidates))
+        return replace(_ranking(questions, keeps_blanks=False), k_values=definition.k_values)
+
+    def read_as_written(self, tables: TaskTables, definition: QuestionDefinition) -> Problem:
+        if definition.shape == "retrieval_tables":
+            return retrieval_tables(tables, definition)
+        table, candidates = tables.rows(), definition.candidates
+        if isinstance(candidates, str) and (table.has(candidates) or not table.numbered(candidates)):
+            options = table.written_lists(candidates)
         else:
-            questions = _checked_questions(table, definition, options, first_number)
-        return replace(_ranking(questions, table.keeps_untidy_rows), k_values=definition.k_values)
+            options = [list(filter(None, row)) for row in _options(table, candidates)[0]]
+        queries = table.items(definition.input_columns)
+        answers = table.optional_texts(definition.answer)
+        unanswered = [row for row, answer in enumerate(answers) if answer not in options[row]]
+        fault = "is not the text of one of the row's candidates."
+        table.reject_or_warn([table.fault(definition.answer, row, fault) for row in unanswered])
+        questions: list[Question] = list(zip(queries, options, answers, strict=True))
+        return replace(_ranking(questions, keeps_blanks=True), k_values=definition.k_values)
 
 
 def _ranking(questions: Sequence[Question], keeps_blanks: bool) -> RankingProblem:
@@ -126,15 +132,12 @@ def _options(table: Table, candidates: str | Sequence[str]) -> tuple[list[list[s
     """Each row's options, blank ones included, and the number in the first option's header."""
     if isinstance(candidates, str):
         numbered = table.numbered(candidates)
-        if not numbered or (table.keeps_untidy_rows and table.has(candidates)):
+        if not numbered:
             return table.written_lists(candidates), 0
         _check_complete(table, candidates, numbered)
         candidates = [numbered[number] for number in sorted(numbered)]
     columns = [table.optional_texts(header, as_written=True) for header in candidates]
-    rows = [
-        [text or "" for text in texts if text or not table.keeps_untidy_rows]
-        for texts in zip(*columns, strict=True)
-    ]
+    rows = [[text or "" for text in texts] for texts in zip(*columns, strict=True)]
     return rows, int(bool(re.search(r"(?<!\d)1$", candidates[0])))
 
 

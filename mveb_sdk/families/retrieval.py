@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -63,6 +64,12 @@ class RetrievalDefinition(JudgedDefinition):
             raise ValueError("linked_tables needs queries, documents and links")
         return self
 
+    def media_tables(self) -> list[tuple[str | None, list[Columns]]]:
+        if self.shape != "linked_tables":
+            return super().media_tables()
+        queries = [(part.config, [self.side_columns(0, part.columns)]) for part in self.queries]
+        return [*queries, *((part.config, [self.side_columns(1, part.columns)]) for part in self.documents)]
+
 
 class Retrieval(RankingFamily[RetrievalDefinition]):
     name = "retrieval"
@@ -89,6 +96,19 @@ class Retrieval(RankingFamily[RetrievalDefinition]):
             return _linked_tables(tables, definition, definition.links)
         return _aligned_rows(tables, definition)
 
+    def read_as_written(self, tables: TaskTables, definition: RetrievalDefinition) -> Problem:
+        """Each aligned row is a query whose only answer is its own document."""
+        if definition.shape != "aligned_rows":
+            return self.read(tables, definition)
+        table = tables.rows()
+        ids = [str(row) for row in range(len(table))]
+        return RankingProblem(
+            queries=dict(zip(ids, table.items(definition.input_columns), strict=True)),
+            documents=dict(zip(ids, map(stripped, table.items(definition.output_columns)), strict=True)),
+            qrels={name: {name: 1} for name in ids},
+            k_values=definition.k_values,
+        )
+
 
 def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Problem:
     """A row links its query to its document, and so does any row that repeats either."""
@@ -100,11 +120,10 @@ def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Proble
     for number, (_, key) in enumerate(documents):
         ids.setdefault(key, []).append(str(number))
     relevant: dict[Hashable, dict[str, float]] = {}
-    for query, document in {
-        (q, d): None for qs, ds in zip(query_keys, document_keys, strict=True) for q in qs for d in ds
-    }:
+    links = (link for row in zip(query_keys, document_keys, strict=True) for link in product(*row))
+    for query, document in dict.fromkeys(links):
         relevant.setdefault(query, {}).update(dict.fromkeys(ids[document], 1))
-    if all(len(found) == len(documents) for found in relevant.values()) and not table.keeps_untidy_rows:
+    if all(len(found) == len(documents) for found in relevant.values()):
         raise DataError(
             f"{table.title}: there is only one clip, or all clips share their caption, so any model would "
             "score 1. Add clips."
@@ -120,7 +139,7 @@ def _aligned_rows(tables: TaskTables, definition: RetrievalDefinition) -> Proble
 def refuse_grades(table: Table, definition: Definition, grades: str) -> None:
     """A caption that is graded 0 would count as right."""
     text = {**definition.input_columns, **definition.output_columns}.get("text")
-    is_graded = text and grades and not table.keeps_untidy_rows and table.is_filled(grades)
+    is_graded = text and grades and table.is_filled(grades)
     if is_graded and (not table.has("query") or column_key(text or "") == "query"):
         raise DataError(
             f"{table.title}: this task takes every row as right, but {grades!r} grades them. Pass "
@@ -135,10 +154,6 @@ def _side(
 
     Gives the items with their keys, and the keys of each row.
     """
-    if table.keeps_untidy_rows:
-        return [(item, row) for row, item in enumerate(table.items(columns))], [
-            [row] for row in range(len(table))
-        ]
     media: Columns = {modality: name for modality, name in columns.items() if modality != "text"}
     clips = tables.clips(table, media) if media else None
     if clips and "text" not in columns:

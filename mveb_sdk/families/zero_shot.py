@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ProtocolName, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
@@ -91,7 +90,7 @@ class ZeroShot(RankingFamily[ZeroShotDefinition]):
     def read(self, tables: TaskTables, definition: ZeroShotDefinition) -> Problem:
         if definition.shape == "retrieval_tables":
             return replace(retrieval_tables(tables, definition), documents_are_classes=True)
-        clips = tables.clips(without_unlabelled(tables.rows(), definition.label))
+        clips = tables.clips(tables.labelled(definition.label))
         classes = read_classes(clips, definition.label)
         texts = definition.texts(classes.names)
         if tables.protocol == "paper":

@@ -1,7 +1,6 @@
 """Identifying media by its bytes, and noticing when they change."""
 
 import hashlib
-import os
 import stat
 import threading
 from collections.abc import Callable
@@ -46,14 +45,10 @@ def stamp_of(path: Path) -> str | None:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
-            stamps = [(file.name, _stamp(file.stat())) for file in frame_files(path)]
+            stamps = [(file.name, stamp_of(file)) for file in frame_files(path)]
             return hashlib.sha256(ascii(stamps).encode()).hexdigest()
     except (OSError, ValueError):
         return None
-    return _stamp(status)
-
-
-def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 

@@ -4,11 +4,11 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mveb_sdk.database import Database, Layout
 from mveb_sdk.encoders import Modality
@@ -16,6 +16,7 @@ from mveb_sdk.errors import MediaError
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.progress import Bar, Progress
 
 FACTS_FILE = "file-facts.sqlite"
 _LIMIT_BYTES = 2e9
@@ -57,11 +58,6 @@ class FactStore:
         self._database.write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", rows)
 
 
-class Bar(Protocol):
-    def advance(self, count: int) -> None: ...
-
-
-ShowBar = Callable[[str, int], AbstractContextManager[Bar]]
 Groups = list[list[Source]]
 
 
@@ -77,8 +73,10 @@ class FileProbe(NamedTuple):
 class FileScanner:
     """Serves one run."""
 
-    def __init__(self, workers: Workers, store: FactStore | None, show_bar: ShowBar | None) -> None:
-        self._workers, self._store, self._show_bar = workers, store or FactStore(None), show_bar
+    def __init__(self, workers: Workers, store: FactStore | None, progress: Progress | None) -> None:
+        self._workers = workers
+        self._store = store or FactStore(None)
+        self._progress = progress or Progress(False)
         self._known: dict[bytes, bytes] = {}
         self._transient_errors: set[bytes] = set()
         """Answers that are missing for a cause that may pass, such as the time limit."""
@@ -120,10 +118,8 @@ class FileScanner:
         groups = sorted(sorted(places[ordered[number]] for number in group) for group in json.loads(found))
         return [[files[place] for place in group] for group in groups]
 
-    def bar(self, label: str, total: int) -> AbstractContextManager[Bar | None]:
-        return (
-            self._show_bar(label, total) if self._show_bar and total >= _FILES_WORTH_A_BAR else nullcontext()
-        )
+    def bar(self, label: str, total: int) -> AbstractContextManager[Bar]:
+        return self._progress.bar(label, total if total >= _FILES_WORTH_A_BAR else 0)
 
     def _key(self, name: str, file: Source) -> bytes:
         where = str(file.path), file.offset, file.size, file.span
@@ -145,8 +141,7 @@ class FileScanner:
                     if len(unsaved) >= _FACTS_PER_SAVE:
                         self._store.save(unsaved)
                         unsaved.clear()
-                    if bar:
-                        bar.advance(1)
+                    bar.advance(1)
         finally:
             self._store.save(unsaved)
 

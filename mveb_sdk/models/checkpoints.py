@@ -3,15 +3,15 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.models.file_digests import file_digests
-from mveb_sdk.plugins.reads import Stamps, stamp
+from mveb_sdk.media.digests import file_digests
+from mveb_sdk.media.hashing import stamp_of
 
 _LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
 _OUTPUT = ("results", "predictions")
@@ -20,6 +20,8 @@ _BY_PRODUCTS = (
     ".*", "__pycache__", "*.sqlite", "*.sqlite-journal", "mveb-data-cache", "*.html", "*.log",
     "*.out", "*.err", "log.txt", "events.out.tfevents*", "wandb",
 )  # fmt: skip
+Stamps = dict[Path, str | None]
+
 _stamps: dict[tuple[str, str | None], Stamps] = {}
 
 
@@ -29,6 +31,12 @@ class UserWeights:
     revision: str
     location: str
     hub_revision: str | None
+
+    @property
+    def has_base_on_hub(self) -> bool:
+        """It is a LoRA, whose revision does not cover its base."""
+        base = _read_json(self.location, self.hub_revision, _LORA_CONFIG).get(_LORA_BASE)
+        return bool(base and not Path(base).is_dir())
 
     def config(self) -> dict[str, Any]:
         """Its `config.json`, or for a LoRA that of its base."""
@@ -79,27 +87,27 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
 
 
 def _content_hash(folder: Path, recipe: str, stamps: Stamps) -> str:
-    files = {str(path): stamp(path) for path in sorted(_model_files(folder.absolute()))}
+    files = {path: stamp_of(path) for path in sorted(model_files(folder.absolute()))}
     stamps |= files
+    digests = file_digests(files)
     total = hashlib.sha256(recipe.encode())
-    for path, digest in file_digests(files).items():
-        if digest is None:
+    for path in files:
+        if path not in digests:
             raise UsageError(f"{path} cannot be read, so the checkpoint's weights are unknown.")
-        total.update(
-            os.fsencode(Path(path).relative_to(folder.absolute()).as_posix()) + bytes.fromhex(digest)
-        )
+        name = path.relative_to(folder.absolute()).as_posix()
+        total.update(os.fsencode(name) + bytes.fromhex(digests[path]))
     return total.hexdigest()[:40]
 
 
-def _model_files(folder: Path) -> Iterator[Path]:
-    """Whatever a model reads beyond these is in its footprint."""
+def model_files(folder: Path) -> Iterator[Path]:
+    """All but the by-products."""
     for path in folder.iterdir():
         if is_by_product(path):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink():
-            yield from _model_files(path)
+            yield from model_files(path)
 
 
 def is_by_product(path: Path) -> bool:
@@ -118,5 +126,6 @@ def stamps_when_hashed(location: str, revision: str | None) -> Stamps:
     return _stamps.get((location, revision), {})
 
 
-def first_changed(stamps: Mapping[str, str | None]) -> str | None:
-    return next((path for path, then in stamps.items() if stamp(path) != then), None)
+def first_changed(stamps: Stamps) -> Path | None:
+    """One that is gone does not count, since a loaded model keeps what it had of it."""
+    return next((path for path, then in stamps.items() if stamp_of(path) not in (then, None)), None)

@@ -1,31 +1,38 @@
-"""A model as a run uses it, and all that its vectors depend on, so that no other model meets them."""
+"""Which model is this? One answer for the cache, for results, and for what is already done.
+
+docs/cache.md gives the rule. What is declared is known before the model loads, and the rest once it has.
+"""
 
 import hashlib
 import json
-import logging
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib.metadata import Distribution, PackageNotFoundError, distribution, version
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from mveb_sdk.encoders import DType, Encoder, ModelSpec
-from mveb_sdk.errors import ModelError
-from mveb_sdk.models.checkpoints import first_changed, stamps_when_hashed
-from mveb_sdk.models.file_digests import digest_of_values
-from mveb_sdk.models.footprint import Footprint, Recorder
-from mveb_sdk.models.live.borrowing import torch_modules
-from mveb_sdk.models.model import ExternalLoader, Model, OptionsInUse, pick_device
+from mveb_sdk.encoders import (
+    MODALITIES,
+    Clip,
+    Context,
+    DType,
+    Encoder,
+    Image,
+    Modality,
+    Parts,
+    Sampling,
+    Waveform,
+)
+from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output, prepare, preprocessor_of
+from mveb_sdk.models.live.borrowing import Call
+from mveb_sdk.models.model import Model
 from mveb_sdk.plugins.hooks import GROUP
-from mveb_sdk.plugins.reads import Stamps
 
 # Stands for the core, whose releases leave the cache valid unless they move what `adapter_kit` computes.
 _KIT_VERSION = 1
@@ -33,145 +40,56 @@ _RECORDED_PACKAGES = (
     "mveb-sdk", "av", "numpy", "scikit-learn", "torch", "torchaudio", "transformers", "timm",
     "sentence-transformers",
 )  # fmt: skip
-logger = logging.getLogger(__name__)
+_VALUES_PER_TENSOR = 4096
+
+MadeUpVectors = Mapping[Modality, Mapping[str | None, Matrix]]
+"""By modality and output."""
 
 
-@dataclass(eq=False)
-class ConfiguredModel:
-    """A registered model, which loads only if it has something to encode, or a live one."""
+@dataclass(frozen=True)
+class Identity:
+    """What tells a model from others that declare the same."""
 
-    model: Model | Encoder
-    batch_size: int
-    dtype: DType | None = None
-    fingerprint: str | None = None
-    footprint: Footprint | None = field(default=None, init=False)
-    """That of its cached vectors, if it has any."""
-    recorder: Recorder | None = field(default=None, init=False)
-    """Of a registered model, once it is loaded."""
-    state: str | None = field(default=None, init=False)
-    """A digest of a live model, where its results are written."""
-
-    def __post_init__(self) -> None:
-        self._options = OptionsInUse()
-        self._encoded: set[object] = set()
-
-    @property
-    def spec(self) -> ModelSpec:
-        return self.model.spec
-
-    @property
-    def external(self) -> ExternalLoader | None:
-        """The file or server that gives its vectors."""
-        loader = self.model.entry.loader if isinstance(self.model, Model) else None
-        return loader if isinstance(loader, ExternalLoader) else None
-
-    @cached_property
-    def identity(self) -> str | None:
-        """Part of each vector's key. `None` if the weights are unknown, so that nothing is stored."""
-        model, spec = self.model, self.spec
-        if not isinstance(model, Model):
-            return self.fingerprint and json.dumps([spec.name, spec.revision, self.fingerprint])
-        if self.external:
-            return self.external.identity if self.external.is_cached else None
-        parts = [model.entry.spec.name, spec.name, spec.revision, _code_identity(model), self.dtype]
-        return json.dumps(parts) if spec.revision else None
-
-    @cached_property
-    def weights(self) -> str | None:
-        """What a result says of the weights and code behind it. Ask once there are vectors."""
-        model, revision = self.model, self.spec.revision
-        if not isinstance(model, Model):
-            return self.state and digest_of_values(revision, self.fingerprint, self.state)
-        if self.external:
-            return digest_of_values(self.external.identity, (self.footprint or Footprint()).unexplained)
-        recorder = self.recorder or (None if self.footprint else self._new_recorder(model))
-        footprint = self.footprint or (recorder.footprint if recorder else Footprint())
-        outdated = recorder and recorder.outdated and os.getpid()
-        return digest_of_values(revision, footprint.own_contents(), footprint.unexplained, outdated or None)
-
-    @property
-    def has_changed(self) -> bool:
-        """Its checkpoint folder is not what it was when it got its revision."""
-        return isinstance(self.model, Model) and bool(first_changed(_checkpoint_stamps(self.model)))
-
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        found = {"python": sys.version.split()[0]}
-        for package in _RECORDED_PACKAGES:
-            with suppress(PackageNotFoundError):
-                found[package] = version(package)
-        if isinstance(self.model, Model):
-            found |= {name: installed.version for name, installed in _distributions(self.model).items()}
-            found[self.model.plugin.distribution] = self.model.plugin.version
-        return found
-
-    def load(self, device: str | None, trust_remote_code: bool) -> tuple[Encoder, str]:
-        """The encoder and its device."""
-        if isinstance(self.model, Model):
-            device = pick_device(device)
-            logger.info("Loading %s on %s in %s.", self.spec.name, device, self.dtype)
-            return self._load(self.model, device, trust_remote_code), device
-        weights = (p for module in torch_modules([self.model]) for p in module.parameters(recurse=False))
-        return self.model, next((str(weight.device) for weight in weights), "cpu")
-
-    def _new_recorder(self, model: Model) -> Recorder:
-        return Recorder(self.spec.name, _root_modules(model), _checkpoint_stamps(model))
-
-    def _load(self, model: Model, device: str, trust_remote_code: bool) -> Encoder:
-        recorder = self.recorder or self._new_recorder(model)
-        if isinstance(loader := model.entry.loader, str):
-            # Imports are too many calls to watch closely. Loading reports what fails here.
-            with recorder.watching(closely=False), suppress(Exception):
-                resolve_name(loader)
-        with recorder.watching(closely=True):
-            encoder = self._options.noted_in(model).load(device, self.dtype, trust_remote_code)
-        recorder.require_same_checkpoint()
-        if recorder.outdated:
-            logger.warning(
-                "%s changed after this process imported it, so the vectors of %s are not cached. "
-                "Restart Python to run the new code.", recorder.outdated, self.spec.name,
-            )  # fmt: skip
-        self.recorder = recorder
-        return encoder
-
-    @contextmanager
-    def computing(self, kind: object) -> Iterator[None]:
-        """Around each use of the loaded model, which may read more when it first meets a `kind` of input."""
-        if not (self.recorder and isinstance(self.model, Model)):
-            yield
-            return
-        is_first = kind not in self._encoded
-        self._encoded.add(kind)
-        with self.recorder.watching(closely=is_first):
-            yield
-
-    def require_options_used(self) -> None:
-        if isinstance(self.model, Model) and (ignored := self._options.ignored(self.model, self.dtype)):
-            raise ModelError(
-                f"the adapter never reads options.{ignored[0]}, so --{ignored[0]} would not apply. "
-                "Use it in the loader, or leave the option out"
-            )
+    contents: str
+    """A digest of its code, files and tensors. It holds no path, so it is the same on any machine."""
+    made_up: MadeUpVectors = field(default_factory=dict)
+    """Empty until the model has run."""
+    device: str = ""
+    label: str = ""
+    """Set by the cache where a model of the same contents has given other vectors."""
 
 
-def _checkpoint_stamps(model: Model) -> Stamps:
-    return stamps_when_hashed(model.checkpoint, model.spec.revision)
+def declaration(model: Model, dtype: DType | None) -> str:
+    """The names, revision, code and library versions of a registered model. Stored keys are made of it."""
+    # Builds for CPU and CUDA compute the same.
+    versions = {name: each.version.partition("+")[0] for name, each in sorted(_distributions(model).items())}
+    sources = [_source_hash(package) for package in adapter_packages(model)]
+    code = [_KIT_VERSION, model.plugin.distribution, model.plugin.version, versions, sources]
+    return json.dumps([model.entry.spec.name, model.spec.name, model.spec.revision, code, dtype])
 
 
-def _root_modules(model: Model) -> list[str]:
+def library_versions(model: Model | None) -> dict[str, str]:
+    """As a result records them."""
+    found = {"python": sys.version.split()[0]}
+    for package in _RECORDED_PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    if model:
+        found |= {name: installed.version for name, installed in _distributions(model).items()}
+        found[model.plugin.distribution] = model.plugin.version
+    return found
+
+
+def adapter_modules(model: Model) -> list[str]:
     """The loader's, and those of the plugins that it builds on."""
-    loader: Any = getattr(model.entry.loader, "func", model.entry.loader)  # sees through a partial
-    modules = [loader.partition(":")[0] if isinstance(loader, str) else loader.__module__]
+    modules = [model.loader_module]
     for _, installed in sorted(_distributions(model).items()):
         modules += [point.module for point in installed.entry_points.select(group=GROUP)]
     return modules
 
 
-def _code_identity(model: Model) -> list[object]:
-    # Builds for CPU and CUDA compute the same.
-    versions = {name: each.version.partition("+")[0] for name, each in sorted(_distributions(model).items())}
-    packages = {module.partition(".")[0] for module in _root_modules(model)}
-    sources = [_source_hash(package) for package in sorted(packages)]
-    return [_KIT_VERSION, model.plugin.distribution, model.plugin.version, versions, sources]
+def adapter_packages(model: Model) -> list[str]:
+    return sorted({module.partition(".")[0] for module in adapter_modules(model)})
 
 
 def _distributions(model: Model) -> dict[str, Distribution]:
@@ -200,3 +118,59 @@ def _source_hash(package_name: str) -> str:
     if not files and (single_file := getattr(package, "__file__", None)):
         files = [Path(single_file)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files) if file.is_file())).hexdigest()
+
+
+def made_up_input(modality: Modality, sampling: Sampling) -> Parts:
+    """The same in every run, with no file behind it."""
+    noise = np.random.default_rng(0)
+    if modality == "text":
+        return Parts(text="A red ball rolls to the left.")
+    if modality == "audio":
+        samples = noise.uniform(-0.5, 0.5, sampling.audio_rate).astype(np.float32)
+        return Parts(audio=Waveform(samples, sampling.audio_rate))
+    count = sampling.num_frames or max(4, sampling.min_frames)
+    frames = noise.integers(0, (256, 192, 128), (count, 6, 8, 3), np.uint8).repeat(16, 1).repeat(16, 2)
+    if modality == "image":
+        return Parts(image=Image(frames[0]))
+    steps = range(count)
+    return Parts(video=Clip(frames, tuple(i / 2 for i in steps), tuple(steps), count, 2.0, count / 2))
+
+
+def encode_made_up(encoder: Encoder, call: Call) -> MadeUpVectors:
+    """One input of each modality. It makes a model read what it needs only for that modality."""
+    spec = encoder.spec
+    vectors: dict[Modality, dict[str | None, Matrix]] = {}
+    for modality in (name for name in MODALITIES if name in spec.modalities):
+        with suppress(Exception):  # the tasks' own inputs decide whether the model works
+            item = prepare(preprocessor_of(encoder), made_up_input(modality, spec.sampling))
+            returned = call(encoder, [item], Context())
+            outputs = spec.outputs or [None]
+            vectors[modality] = {o: as_matrix(pick_output(returned, spec, o), 1, spec)[0] for o in outputs}
+    return vectors
+
+
+def tensor_digest(held: Iterable[Any]) -> "hashlib._Hash":
+    """Of a sample of each tensor and array, and of each torch module's own weights."""
+    total = hashlib.sha256()
+    for value in held:
+        for tensor in _saved_tensors(value) if hasattr(value, "named_buffers") else [value]:
+            with suppress(Exception):  # a sparse or quantised one has no such view
+                total.update(_sample(tensor).tobytes())
+    return total
+
+
+def _saved_tensors(module: Any) -> list[Any]:
+    """Not the buffers that it works out itself, which come and go with a library's versions."""
+    derived = getattr(module, "_non_persistent_buffers_set", ())
+    buffers = [buffer for name, buffer in module.named_buffers(recurse=False) if name not in derived]
+    return [*module.parameters(recurse=False), *buffers]
+
+
+def _sample(tensor: Any) -> Matrix:
+    if hasattr(tensor, "to_local"):
+        tensor = tensor.to_local()
+    values = tensor.reshape(-1)
+    values = values[:: len(values) // _VALUES_PER_TENSOR | 1]
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double().numpy()
+    return np.asarray(values, np.float64)

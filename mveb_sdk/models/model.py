@@ -23,6 +23,11 @@ class Model:
     checkpoint: str
     hub_revision: str | None
 
+    @property
+    def loader_module(self) -> str:
+        loader: Any = getattr(self.entry.loader, "func", self.entry.loader)  # sees through a partial
+        return loader.partition(":")[0] if isinstance(loader, str) else str(loader.__module__)
+
     def check_loadable(self, trust_remote_code: bool) -> None:
         if self.spec.needs_remote_code and not trust_remote_code:
             raise UsageError(

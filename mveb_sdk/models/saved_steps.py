@@ -126,11 +126,14 @@ def _is_whole(file: Path) -> bool:
     size = file.stat().st_size
     with file.open("rb") as opened:
         start = opened.read(8)
-        if file.suffix != ".safetensors":
-            return zipfile.is_zipfile(opened) if start.startswith(b"PK") else size > 0
-        header_size = int.from_bytes(start, "little")
-        if 8 + header_size > size:
-            return False
-        header = json.loads(opened.read(header_size))
-    ends = [entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__"]
-    return bool(8 + header_size + max(ends, default=0) <= size)
+    if file.suffix != ".safetensors":
+        return zipfile.is_zipfile(file) if start.startswith(b"PK") else size > 0
+    from huggingface_hub import parse_local_safetensors_file_metadata
+    from huggingface_hub.errors import SafetensorsParsingError
+
+    try:
+        tensors = parse_local_safetensors_file_metadata(file).tensors.values()
+    except SafetensorsParsingError:
+        return False
+    header_size = 8 + int.from_bytes(start, "little")
+    return header_size + max((tensor.data_offsets[1] for tensor in tensors), default=0) <= size

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from pkgutil import iter_modules
@@ -15,6 +16,7 @@ from typing import Any
 
 from mveb_sdk.encoders import Encoder, LoadOptions, ModelEntry, ModelSpec
 from mveb_sdk.errors import ModelError, UsageError, unknown_name
+from mveb_sdk.models.manifest import all_reads, remember_import, watching
 from mveb_sdk.plugins.registry import Plugin, Registered
 
 SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<name>.*))?")
@@ -32,12 +34,14 @@ def script_model(file: str, name: str | None) -> Registered[ModelEntry]:
     target = getattr(module, name)
     loader, spec = _Loader(path, name, module.__name__), _declared_spec(target)
     if spec is None and callable(target):
-        # It is built again when it loads, where the files that it reads become part of its identity.
-        with _running(path):
+        # It is built again when it loads, and may then have kept what it reads now.
+        with watching() as reads, _running(path):
             spec = _declared_spec(_called(target, device="cpu"))
+        if spec:
+            all_reads(module, spec.name, reads)
     if spec is None:
         raise UsageError(f"{file}:{name} has no `spec` that is a ModelSpec, nor makes something that has.")
-    entry = ModelEntry(spec, loader, target.spec_for_config if isinstance(target, ModelEntry) else None)
+    entry = replace(target, loader=loader) if isinstance(target, ModelEntry) else ModelEntry(spec, loader)
     return Registered(entry, Plugin(path.name, ""))
 
 
@@ -92,11 +96,12 @@ def _imported(path: Path) -> ModuleType:
         spec: Any = spec_from_file_location(name, path)
         module = sys.modules[name] = module_from_spec(spec)
         try:
-            with _running(path):
+            with watching() as reads, _running(path):
                 exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
+        remember_import(module, reads)
         # Workers get its preprocessor whole, and so never run the script or load its weights.
         cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]

@@ -1,6 +1,7 @@
 """Finding installed plugins and what they register."""
 
 import logging
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,7 +13,6 @@ import pluggy
 from mveb_sdk.encoders import ModelEntry
 from mveb_sdk.errors import MvebError, PluginError, unknown_name
 from mveb_sdk.plugins.hooks import GROUP, Hooks
-from mveb_sdk.plugins.reads import start_listening
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -23,6 +23,8 @@ class Plugin:
     distribution: str
     version: str
     error: str | None = None
+    modules: frozenset[str] = frozenset()
+    """Those that were imported with its entry point."""
 
     def fail(self, error: BaseException) -> None:
         self.error = f"{type(error).__name__}: {error}"
@@ -44,13 +46,14 @@ class Registry:
         self._manager.add_hookspecs(Hooks)
 
     def discover(self) -> None:
-        start_listening()
         for point in entry_points(group=GROUP):
             plugin = Plugin(point.dist.name, point.dist.version) if point.dist else Plugin(point.name, "")
             key = f"{plugin.distribution}:{point.name}"
             self.plugins[key] = plugin
+            before = set(sys.modules)
             try:
                 self._register(point.load(), key)
+                plugin.modules = frozenset(sys.modules.keys() - before)
             except (Exception, SystemExit) as error:
                 plugin.fail(error)
 

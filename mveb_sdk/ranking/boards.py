@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.ranked_task import RankedTask, editions
+from mveb_sdk.ranking.ranked_task import RankedTask, columns_named_like
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
 from mveb_sdk.results.reading import StoredRun
 from mveb_sdk.tasks.catalogue import catalogue
@@ -65,7 +65,7 @@ def parts(table: ScoreTable) -> list[ScoreTable]:
         return [table]
     runs = [entrant.run for entrant in table.entrants]
     groups: dict[tuple[bool, frozenset[int]], list[RankedTask]] = {}
-    for column in (each for task in table.tasks if task.is_own for each in editions(task, runs)):
+    for column in (each for task in table.tasks if task.is_own for each in columns_named_like(task, runs)):
         holders = frozenset(n for n, run in enumerate(runs) if not column.why_unranked(run))
         groups.setdefault((bool(holders) and "audio" in column.inputs, holders), []).append(column)
     nobodys = groups.pop((False, frozenset()), [])

@@ -152,28 +152,14 @@ def _mismatch(
     rows_a: list[list[Prediction]] | None,
     rows_b: list[list[Prediction]] | None,
 ) -> str | None:
-    def subset(result: StoredResult) -> object:
-        record = result.record
-        return None if record is None or record.comparable else (record.limit, record.seed, record.left_out)
-
     def identities(entries: list[list[Prediction]]) -> object:
         # Not file names: the revision of local data already vouches for its bytes, wherever they lie.
         return [[(row.id, row.item.text, row.item.modalities) for row in entry] for entry in entries]
 
-    if subset(a) != subset(b):
-        return "--limit or --skip-bad left different items"
-    if a.dataset_revision != b.dataset_revision:
-        return "different data revisions"
+    if difference := a.key.difference(b.key):
+        return difference
     if list(a.entries) != list(b.entries):
         return "different splits or subsets"
-    if a.record and b.record and a.record.main_score != b.record.main_score:
-        return "different main scores"
-    if a.record and b.record and a.record.task_version != b.record.task_version:
-        return "different task versions"
-    if a.defined_otherwise(b):
-        return "different task definitions, such as an edited prompt"
-    if a.record and b.record and a.scale.range_and_direction() != b.scale.range_and_direction():
-        return "different ranges or directions of the main score"
     if rows_a and rows_b and identities(rows_a) != identities(rows_b):
         return "different items"
     return None

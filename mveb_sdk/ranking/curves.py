@@ -42,7 +42,8 @@ def step_curves(runs: Sequence[StoredRun], tasks: Collection[str] = (), seed: in
     """For each training run, the curve of the mean and that of each task."""
     curves, seen = [], Counter[str]()
     for training in (each for each in training_runs(runs) if len(each.steps) > 1):
-        seen[label := with_settings(training.model, training.settings)] += 1
+        label = with_settings(training.model, training.settings)
+        seen[label] += 1
         curves += _curves(training, label if seen[label] == 1 else f"{label} #{seen[label]}", tasks, seed)
     if not curves:
         raise UsageError(
@@ -60,9 +61,9 @@ def _curves(training: TrainingRun, label: str, tasks: Collection[str], seed: int
     drawn = iter(estimates([result for by_step in results.values() for result in by_step.values()], seed))
     scores = {task: {step: next(drawn) for step in by_step} for task, by_step in results.items()}
     notes = []
-    if training.repeated:
-        again = ", ".join(map(str, training.repeated))
-        notes.append(f"Evaluated again with other weights, of which the later are shown: step {again}.")
+    if training.superseded:
+        steps = ", ".join(map(str, training.superseded))
+        notes.append(f"Training started again, so earlier results are left out: step {steps}.")
     curves = []
     for task, by_step in results.items():
         others = held[task] - len(by_step)

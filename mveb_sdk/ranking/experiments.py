@@ -77,11 +77,16 @@ def changes(
 
 
 def _beside(main: StoredRun, runs: Sequence[StoredRun], settings: Collection[str]) -> list[StoredRun]:
-    def rest(run: StoredRun) -> object:
-        kept = {key: value for key, value in run.experiment.items() if key not in settings}
-        return run.model, run.weights or run.revision, kept
-
-    return [run for run in runs if run.is_side_run and run is not main and rest(run) == rest(main)]
+    """The experiments on the same weights that differ from `main` in these settings alone."""
+    return [
+        run
+        for run in runs
+        if run.is_side_run
+        and run is not main
+        and (run.model, run.settings_without(settings)) == (main.model, main.settings_without(settings))
+        and not run.has_other_weights(main)
+        and (run.weights & main.weights or run.revision == main.revision)
+    ]
 
 
 def _pair(
@@ -91,6 +96,8 @@ def _pair(
     a, b = main.results.get(task.name), other.results.get(task.name)
     if not (a and b and a.record and b.record and task.has_score(a) and task.has_score(b)):
         return None
-    if a.defined_otherwise(b) or (a.dataset_revision == b.dataset_revision) != is_same_data:
+    if a.key._replace(data=None).difference(b.key):
+        return None
+    if (a.dataset_revision == b.dataset_revision) != is_same_data:
         return None
     return (a, b) if is_same_data or a.record.items == b.record.items else None

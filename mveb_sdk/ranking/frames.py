@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.entrants import RankedRun, with_settings
-from mveb_sdk.ranking.ranked_task import Edition
-from mveb_sdk.ranking.score_table import ScoreTable, abridged
-from mveb_sdk.results.reading import StoredResult
+from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.results.reading import StoredResult, TaskKey
 from mveb_sdk.results.record import Scale
+from mveb_sdk.wording import abridged
 
 _FRAME_SETTINGS = ("num_frames", "fps", "max_frames", "min_frames")
 
@@ -52,10 +52,10 @@ class _Sweep(NamedTuple):
 
 def frame_curves(table: ScoreTable) -> FrameCurves:
     """One curve for the runs that differ in frame count alone, over the tasks run at the same counts."""
-    scores: dict[tuple[_Sweep, str, Edition], dict[int, float]] = {}
+    scores: dict[tuple[_Sweep, str, TaskKey], dict[int, float]] = {}
     for entrant in table.entrants:
         run = entrant.run
-        settings = {key: value for key, value in run.experiment.items() if key not in _FRAME_SETTINGS}
+        settings = run.settings_without(_FRAME_SETTINGS)
         for task in table.tasks:
             result = run.results.get(task.name)
             if result and task.has_score(result) and (count := _frames(entrant, result)):
@@ -65,7 +65,7 @@ def frame_curves(table: ScoreTable) -> FrameCurves:
                     result.protocol,
                     None if task.scale.is_standard else task.name,
                 )
-                by_count = scores.setdefault((sweep, task.name, Edition.of(result)), {})
+                by_count = scores.setdefault((sweep, task.name, result.key), {})
                 by_count.setdefault(count, task.score(run))
     groups: dict[tuple[_Sweep, tuple[int, ...]], dict[str, dict[int, float]]] = {}
     for (sweep, name, _), by_count in scores.items():

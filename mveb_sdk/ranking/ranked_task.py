@@ -4,47 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple, Self
 
 from mveb_sdk.families.definition import LETTERS
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.ranking.metric_choice import Rescored
-from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.results.reading import StoredResult, StoredRun, TaskKey
 from mveb_sdk.results.record import Record, Scale
 from mveb_sdk.tasks.catalogue import catalogue
 from mveb_sdk.tasks.lookup import all_tasks
 from mveb_sdk.tasks.task import Task
+from mveb_sdk.wording import listed
 
 MISSING = "no result: it failed, or was not run"
 # Means by family go by mteb's task type, and it has three for retrieval.
 _OWN_GROUP = {"Any2AnyReranking": "reranking", "Any2AnyMultilingualRetrieval": "multilingual_retrieval"}
-
-
-class Edition(NamedTuple):
-    """What all scores in a column of own data share. `None` where a file does not tell."""
-
-    version: int | None
-    metric: str | None
-    definition: str | None
-    data: str | None
-
-    @classmethod
-    def of(cls, result: StoredResult) -> Self:
-        record, data = result.record, result.dataset_revision
-        if record is None:
-            return cls(None, None, None, data)
-        return cls(record.task_version, record.main_score, record.definition, data)
-
-    def difference(self, other: Self) -> str | None:
-        causes = (
-            "another version of the task",
-            "another metric",
-            "another definition, such as an edited prompt",
-            "other clips, labels or texts under this name",
-        )
-        pairs = zip(causes, self, other, strict=True)
-        return next((cause for cause, a, b in pairs if a != b and None not in (a, b)), None)
 
 
 @dataclass(frozen=True)
@@ -60,14 +34,14 @@ class RankedTask:
     without_audio: str | None = None
     catalogued: Task | None = None
     known_issues: Sequence[str] = ()
-    edition: Edition | None = None
+    key: TaskKey | None = None
     """`None` for the catalogue's tasks and mteb's, whose published results were not all made alike."""
     suite: str | None = None
     chance: float | None = None
 
     @property
     def is_own(self) -> bool:
-        return self.edition is not None
+        return self.key is not None
 
     @property
     def inputs(self) -> set[str]:
@@ -83,14 +57,20 @@ class RankedTask:
             _OWN_GROUP.get(self.catalogued.task_type or "", self.family) if self.catalogued else self.family
         )
 
+    def difference(self, result: StoredResult) -> str | None:
+        """How a whole result under this name measured something else than this column of own data."""
+        if self.key is None or not result.comparable:
+            return None
+        return self.key.difference(result.key)
+
     def why_unranked(self, run: StoredRun) -> str | None:
         """`None` if `run` has a score here that may be ranked."""
         result = run.results.get(self.name)
         if result is None:
             lacking = self.inputs - set(run.meta.modalities or self.inputs) if run.records else ()
             return f"the model takes no {' or '.join(sorted(lacking))}" if lacking else MISSING
-        if result.comparable and self.edition and (cause := self.edition.difference(Edition.of(result))):
-            return f"not comparable ({cause})"
+        if difference := self.difference(result):
+            return f"not comparable ({difference})"
         if not self.entries <= result.entries.keys():
             return "a split or subset is missing"
         if not result.comparable:
@@ -113,29 +93,23 @@ def ranked_tasks(names: Sequence[str], runs: Sequence[StoredRun]) -> list[Ranked
     return [_ranked_task(name, known.get(name), runs) for name in names]
 
 
-def editions(task: RankedTask, runs: Sequence[StoredRun]) -> Iterator[RankedTask]:
+def columns_named_like(task: RankedTask, runs: Sequence[StoredRun]) -> Iterator[RankedTask]:
     """`task`, and the other columns that the results under its name need."""
     yield task
-    others = [
-        run
-        for run in runs
-        if (result := run.results.get(task.name))
-        and result.comparable
-        and task.edition
-        and task.edition.difference(Edition.of(result))
-    ]
+    others = [run for run in runs if task.name in run.results and task.difference(run.results[task.name])]
     if others:
-        yield from editions(ranked_tasks([task.name], others)[0], others)
+        yield from columns_named_like(ranked_tasks([task.name], others)[0], others)
 
 
-def _commonest_edition(results: Sequence[StoredResult]) -> Edition | None:
+def _commonest_key(results: Sequence[StoredResult]) -> TaskKey | None:
     """One whose definition is unknown would admit any, so it comes last. Ties go to the later version."""
-    found = [Edition.of(result) for result in [r for r in results if r.comparable] or results]
-    return max(
-        (edition for edition in found if edition.version is not None),
-        key=lambda e: (e.definition is not None, sum(not e.difference(each) for each in found), e.version),
-        default=None,
-    )
+    whole = [result for result in results if result.comparable]
+    keys = [result.key._replace(subset=None) for result in whole or results]
+
+    def preference(key: TaskKey) -> tuple[bool, int, int | None]:
+        return key.definition is not None, sum(not key.difference(other) for other in keys), key.version
+
+    return max((key for key in keys if key.version is not None), key=preference, default=None)
 
 
 def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> RankedTask:
@@ -155,8 +129,9 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
             catalogued,
             known_issues,
         )
-    if edition := _commonest_edition(results):
-        results = [result for result in results if not edition.difference(Edition.of(result))]
+    key = _commonest_key(results)
+    if key:
+        results = [result for result in results if not key.difference(result.key)]
     entries = frozenset(entry for result in results for entry in result.entries)
     records = [result.record for result in results if result.record]
     if not (facts := records[0] if records else known):
@@ -175,7 +150,7 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
         without_audio,
         None,
         known_issues,
-        edition,
+        key,
         next((each.suite for each in records if each.suite), None),
         next((each.chance[facts.main_score] for each in records if facts.main_score in each.chance), None),
     )
@@ -187,10 +162,6 @@ def group_titles(tasks: Sequence[RankedTask]) -> dict[str, str]:
     held = sorted({task.group for task in tasks})
     ordered = dict.fromkeys([*(name for name in titles if name in held), *held])
     return {group: titles.get(group) or group.replace("_", " ").capitalize() for group in ordered}
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def _words(letters: str) -> str:

@@ -12,6 +12,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.families.metric import Statistic, Values, mean_of_items, numbered
 from mveb_sdk.families.problem import Prediction
+from mveb_sdk.grouping import connected
 from mveb_sdk.results.record import Record
 
 _BLOCK = 50
@@ -40,18 +41,9 @@ class Units:
     def of(cls, rows: Iterable[Prediction]) -> Self:
         """Groups that share a file are one unit."""
         links = dict.fromkeys((_file(item), item.group) for row in rows for item in anchors(row))
-        parents: dict[Hashable, Hashable] = {}
-
-        def root(key: Hashable) -> Hashable:
-            while (parent := parents.get(key, key)) != key:
-                parents[key] = key = parents.get(parent, parent)
-            return key
-
-        for file, group in links:
-            if group is not None:
-                parents[root(file)] = root(("group", group))
+        roots = connected((file, ("group", group)) for file, group in links if group is not None)
         files = dict.fromkeys(file for file, _ in links)
-        numbers, count = numbered(map(root, files))
+        numbers, count = numbered(roots.get(file, file) for file in files)
         return cls(dict(zip(files, numbers.tolist(), strict=True)), count)
 
     def of_items(self, items: Sequence[Item]) -> NDArray[np.intp]:

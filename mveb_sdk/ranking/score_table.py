@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
@@ -19,19 +20,18 @@ from mveb_sdk.ranking.training_runs import best_steps
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.results.record import Scale
 from mveb_sdk.tasks.lookup import all_tasks, get_benchmark
+from mveb_sdk.wording import abridged
 
 Scores = NDArray[np.float64]
 
 _NEARLY_ALL = 0.9
-_Trait = Callable[[StoredResult], Hashable]
-"""A fact that all results of a task should share. `None` where a result does not tell."""
-_TRAITS: dict[str, list[_Trait]] = {
-    "data revision": [lambda r: r.dataset_revision or "", lambda r: r.record and r.record.task_version],
-    "task definition": [
-        lambda r: r.record and r.record.definition,
-        lambda r: r.record and r.record.main_score,
-    ],
+_MARKS = {
+    "data": "data revision",
+    "version": "data revision",
+    "definition": "task definition",
+    "metric": "task definition",
 }
+"""By field of `TaskKey`, what a result that is unusual in it is said to differ in."""
 
 
 @dataclass(frozen=True)
@@ -139,16 +139,16 @@ class ScoreTable:
             by_task.setdefault(cell[1].task, []).append(cell)
         differing: dict[tuple[RankedRun, str], list[str]] = {}
         for name, column in by_task.items():
-            for what, traits in _TRAITS.items():
-                for entrant in {entrant for trait in traits for entrant in _unusual(column, trait)}:
+            for field, what in _MARKS.items():
+                for entrant in _unusual(column, attrgetter(f"key.{field}")):
                     differing.setdefault((entrant, what), []).append(name)
         for (entrant, what), names in differing.items():
-            marks[entrant].append(f"other {what}: {abridged(names)}")
+            marks[entrant].append(f"other {what}: {abridged(list(dict.fromkeys(names)))}")
         return marks
 
 
 def _unusual(
-    cells: Sequence[tuple[RankedRun, StoredResult]], trait: _Trait
+    cells: Sequence[tuple[RankedRun, StoredResult]], trait: Callable[[StoredResult], Hashable]
 ) -> dict[RankedRun, list[StoredResult]]:
     """The results that lack the commonest value of `trait`; all of them if no value is the commonest."""
     cells = [cell for cell in cells if trait(cell[1]) is not None]
@@ -159,11 +159,6 @@ def _unusual(
             if top[0][1] == top[1][1] or trait(result) != top[0][0]:
                 found.setdefault(entrant, []).append(result)
     return found
-
-
-def abridged(names: Sequence[str], most: int = 3, joint: str = ", ") -> str:
-    rest = len(names) - most
-    return joint.join(names) if rest <= 1 else f"{joint.join(names[:most])} and {rest} more"
 
 
 def score_table(

@@ -11,7 +11,8 @@ from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.ranking.directions import FEWEST_MODELS, defined, pearson, spearman
 from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.score_table import ScoreTable, abridged
+from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.wording import abridged
 
 THRESHOLD = 0.85
 

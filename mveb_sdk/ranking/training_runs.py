@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.ranked_task import Edition
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
+from mveb_sdk.results.steps import Evaluation, latest_attempt
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,29 +17,29 @@ class TrainingRun:
     model: str
     settings: Mapping[str, Any]
     steps: Mapping[int, StoredRun]
-    """In order. Where a step was evaluated again with other weights, as after resuming, the later."""
-    repeated: Sequence[int]
+    """In order. Where training started again, those of the latest attempt."""
+    superseded: Sequence[int]
+    """The steps that have a result from an earlier attempt."""
 
     def results(self, task: str) -> dict[int, StoredResult]:
         """By step, those on the same items and definition as the one written last."""
         held = {step: run.results[task] for step, run in self.steps.items() if task in run.results}
-        editions = {step: Edition.of(result) for step, result in held.items()}
-        if len(set(editions.values())) < 2:
+        if not held:
             return held
-        latest = editions[max(held, key=lambda step: _date(held[step]))]
-        return {step: result for step, result in held.items() if editions[step] == latest}
+        latest = max(held.values(), key=lambda result: result.date)
+        return {step: result for step, result in held.items() if not result.key.difference(latest.key)}
 
     def best_step(self, tasks: Collection[str]) -> int:
         """The first with the best mean, of those with the most tasks. Without a mean, by steps beaten."""
         columns = [column for task in tasks if (column := self.results(task))]
 
-        def merit(step: int) -> tuple[float, float]:
+        def preference(step: int) -> tuple[float, float]:
             own = [(column[step], column.values()) for column in columns if step in column]
             if fractions := [result.score for result, _ in own if result.scale.is_standard]:
                 return len(own), fmean(fractions)
             return len(own), sum(r.scale.sign * (r.score - o.score) > 0 for r, others in own for o in others)
 
-        return max(self.steps, key=merit)
+        return max(self.steps, key=preference)
 
 
 def step_of(run: StoredRun) -> int | None:
@@ -49,18 +49,23 @@ def step_of(run: StoredRun) -> int | None:
 
 
 def training_runs(runs: Sequence[StoredRun]) -> list[TrainingRun]:
-    groups: dict[tuple[object, ...], dict[int, list[StoredRun]]] = {}
+    groups: dict[tuple[object, ...], list[Evaluation[StoredRun]]] = {}
     for run in runs:
-        if (step := step_of(run)) is not None:
-            output = next((folder for folder in run.folder.parents if folder.name == "results"), None)
-            key = (run.model, json.dumps(_settings(run), sort_keys=True), run.records[0].training_run, output)
-            groups.setdefault(key, {}).setdefault(step, []).append(run)
+        step = step_of(run)
+        if step is None:
+            continue
+        output = next((folder for folder in run.folder.parents if folder.name == "results"), None)
+        settings = json.dumps(run.settings_without(["step"]), sort_keys=True)
+        record = run.records[0]
+        evaluation = Evaluation(step, (run.revision, run.weights), record.evaluator, run)
+        groups.setdefault((run.model, settings, record.training_run, output), []).append(evaluation)
     found = []
-    for by_step in groups.values():
-        steps = {step: _latest(by_step[step]) for step in sorted(by_step)}
-        first = steps[min(steps)]
-        repeated = [step for step in steps if len(by_step[step]) > 1]
-        found.append(TrainingRun(first.model, _settings(first), steps, repeated))
+    for evaluations in groups.values():
+        evaluations.sort(key=lambda each: max(result.date for result in each.outcome.results.values()))
+        steps = latest_attempt(evaluations)
+        superseded = {each.step for each in evaluations if steps.get(each.step) is not each.outcome}
+        last = evaluations[-1].outcome
+        found.append(TrainingRun(last.model, last.settings_without(["step"]), steps, sorted(superseded)))
     return found
 
 
@@ -82,16 +87,3 @@ def run_at_step(folder: str | Path, step: int) -> StoredRun:
             f"{len(having)} training runs in {folder} have step {step}. Name one folder:{choices}"
         )
     return having[0]
-
-
-def _settings(run: StoredRun) -> dict[str, Any]:
-    return {name: value for name, value in run.experiment.items() if name != "step"}
-
-
-def _latest(runs: Sequence[StoredRun]) -> StoredRun:
-    return runs[0] if len(runs) == 1 else max(runs, key=lambda run: max(map(_date, run.results.values())))
-
-
-def _date(result: StoredResult) -> float:
-    """Not the file's, which copying changes."""
-    return float(json.loads(result.path.read_bytes()).get("date") or 0)

@@ -1,20 +1,22 @@
 """The analyses, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from typing import Any, NamedTuple
 
-from mveb_sdk.ranking.audio_gain import AudioGain, GroupGain
-from mveb_sdk.ranking.directions import DirectionCorrelation
-from mveb_sdk.ranking.frames import FrameCurves
+from mveb_sdk.ranking.audio_gain import AudioGain, GroupGain, audio_gain
+from mveb_sdk.ranking.directions import DirectionCorrelation, direction_correlation
+from mveb_sdk.ranking.frames import FrameCurves, frame_curves
 from mveb_sdk.ranking.paradigms import Paradigms
 from mveb_sdk.ranking.pareto import Pareto
-from mveb_sdk.ranking.score_table import abridged
+from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.ranking.selection import Agreement, TaskSelection
 from mveb_sdk.report.findings import audio_finding
-from mveb_sdk.report.leaderboard_tables import MODEL, counted, identity, mixing_notes, scale_notes
+from mveb_sdk.report.leaderboard_tables import MODEL, identity, mixing_notes, scale_notes
 from mveb_sdk.report.listing import Heading, Listing, correlation, duration, plain, size
 from mveb_sdk.results.record import Scale
+from mveb_sdk.wording import abridged, counted
 
 _BAR_WIDTH = 30
 
@@ -239,3 +241,20 @@ def frame_table(result: FrameCurves) -> Listing:
             Heading("mean", "0 to 100", lambda mean: ("█" * round(mean * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░"))
         )
     return Listing("frames", "Score against frames", columns, rows, notes)
+
+
+class Analysis(NamedTuple):
+    title: str
+    compute: Callable[[ScoreTable], Any]
+    """Raises `UsageError` where the results do not support it. What it returns can be plotted."""
+    tables: Callable[[Any], Sequence[Listing]]
+
+
+ANALYSES = {
+    "frames": Analysis("Score against frames", frame_curves, lambda result: [frame_table(result)]),
+    "audio": Analysis("What sound adds", audio_gain, audio_tables),
+    "directions": Analysis(
+        "Retrieval directions", direction_correlation, lambda result: [direction_table(result)]
+    ),
+}
+"""Those that need only one table of scores. `analyze` prints them, and the report shows them."""

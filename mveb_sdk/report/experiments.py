@@ -8,11 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from mveb_sdk.ranking.experiments import Change, Sweep, changes, sweeps
 from mveb_sdk.ranking.ranked_task import RankedTask, metric_title, task_titles
-from mveb_sdk.ranking.score_table import ScoreTable, abridged
+from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.report.charts import Chart, Series
 from mveb_sdk.report.listing import Heading, Listing, duration
 from mveb_sdk.results.reading import StoredRun
 from mveb_sdk.results.record import Scale
+from mveb_sdk.wording import abridged
 
 _LAYER = re.compile(r"(.*?)layer[-_ ]?(\d+)(.*)", re.IGNORECASE)
 _MOST_TASK_COLUMNS = 6

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain, GroupGain
 from mveb_sdk.ranking.contamination import Contamination, source_of
-from mveb_sdk.ranking.ranked_task import listed
-from mveb_sdk.ranking.score_table import abridged
+from mveb_sdk.wording import abridged, listed
 
 _GROUNDINGS = {
     "AV-grounded": " where labels rest on sight and sound",
@@ -40,15 +39,16 @@ def overlap_finding(audits: Sequence[Contamination], names_the_clean: bool = Tru
     affected = [f"{a.entrant.label} ({abridged(found)})" for a in audits if (found := trained_sources(a))]
     if not (affected or names_the_clean):
         return None
-    sentence = (
-        "By its maker's word, and going by the tasks' names, a model has trained on some of this data, which "
-        f"may flatter it: {abridged(affected, 4)}."
-        if len(affected) == 1
-        else f"By their makers' word, and going by the tasks' names, {len(affected)} models have trained on "
-        f"some of this data, which may flatter them: {abridged(affected, 4)}."
-        if affected
-        else "No model declares that it trained on this data."
-    )
+    if len(affected) == 1:
+        sentence = "One model was trained on some of this data, so its scores here may be too high: "
+    else:
+        sentence = (
+            f"{len(affected)} models were trained on some of this data, so their scores may be too high: "
+        )
+    if affected:
+        sentence += f"{abridged(affected, 4)}."
+    else:
+        sentence = "No model declares that it trained on this data."
     undisclosed = sum(audit.zero_shot is None for audit in audits)
     return sentence + (
         f" For {undisclosed} of {len(audits)}, the training data is undisclosed." if undisclosed else ""

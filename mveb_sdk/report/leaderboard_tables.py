@@ -12,11 +12,12 @@ from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard, ranked_order
 from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles, metric_title, task_titles
-from mveb_sdk.ranking.score_table import ScoreTable, abridged
+from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.report.findings import overlap_finding, trained_sources
 from mveb_sdk.report.listing import Heading, Listing, plain, size
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
+from mveb_sdk.wording import abridged, counted
 
 MODEL = Heading("label", "Model")
 _FEW_TASKS = 8
@@ -32,10 +33,6 @@ def identity(entrant: RankedRun) -> dict[str, Any]:
         "experiment": dict(run.experiment),
         "published": run.published,
     }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def mixing_notes(table: ScoreTable) -> list[str]:
@@ -63,8 +60,8 @@ def model_heading(table: ScoreTable) -> Heading:
     return replace(MODEL, foot="Chance") if any(task.chance is not None for task in table.tasks) else MODEL
 
 
-def item_interval(result: StoredResult) -> tuple[float, float] | None:
-    interval = score_interval(result)
+def item_interval(result: StoredResult, seed: int) -> tuple[float, float] | None:
+    interval = score_interval(result, seed=seed)
     return (interval.low, interval.high) if interval else None
 
 
@@ -91,7 +88,7 @@ def lacks(board: Leaderboard) -> dict[RankedRun, dict[str, str]]:
     return found
 
 
-def ranking_table(board: Leaderboard) -> Listing:
+def ranking_table(board: Leaderboard, seed: int = 0) -> Listing:
     table = board.table
     standard = [task for task in table.tasks if task.scale.is_standard]
     own_scale = [task for task in table.tasks if not task.scale.is_standard]
@@ -149,7 +146,7 @@ def ranking_table(board: Leaderboard) -> Listing:
         for row, ranked in zip(rows, board.rows, strict=True):
             row.setdefault("scales", {})[task.name] = task.scale.range_and_direction()
             row.setdefault("item_interval", {})[task.name] = item_interval(
-                ranked.entrant.run.results[task.name]
+                ranked.entrant.run.results[task.name], seed
             )
         score = Heading(
             "scores", task.metric_label, task.scale.text, task.name, lowest_first=task.scale.sign < 0
@@ -294,7 +291,7 @@ def by_task_table(table: ScoreTable) -> Listing:
     return Listing("by_task", f"{table.name}: models by task", [model_heading(table), *columns], rows, notes)
 
 
-def task_scores_table(table: ScoreTable) -> Listing:
+def task_scores_table(table: ScoreTable, seed: int = 0) -> Listing:
     """Every score, with its interval over items where the run's predictions are at hand."""
     rows: list[dict[str, Any]] = []
     for entrant in table.entrants:
@@ -312,7 +309,7 @@ def task_scores_table(table: ScoreTable) -> Listing:
                         "task": task.name,
                         "family": task.family,
                         "score": result.score if unranked else task.score(entrant.run),
-                        "interval": item_interval(result),
+                        "interval": item_interval(result, seed),
                         "chance": result.record and result.record.chance.get(metric),
                         "note": unranked,
                         "metric": scale.describe(metric),

@@ -6,22 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.ranking.audio_gain import audio_gain
+from mveb_sdk.pages import page_templates
 from mveb_sdk.ranking.boards import boards, parts
 from mveb_sdk.ranking.curves import StepCurves, step_curves
-from mveb_sdk.ranking.directions import direction_correlation
 from mveb_sdk.ranking.entrants import RankedRun
-from mveb_sdk.ranking.frames import frame_curves
 from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard, ranked_order
 from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.ranking.paradigms import paradigms
@@ -39,6 +35,7 @@ from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
 from mveb_sdk.report.plots import inline_svg
 from mveb_sdk.results.privacy import without_paths
 from mveb_sdk.results.reading import StoredResult, StoredRun
+from mveb_sdk.wording import counted
 
 MISTAKES = 4
 
@@ -140,15 +137,9 @@ def write_report(
         everything = score_table(runs, tasks=sorted({task for run in runs for task in run.results}))
     assets = files(__package__) / "templates"
     script = (assets / "report.js").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = page_templates(__package__)
     environment.filters.update(
-        counted=leaderboard_tables.counted,
+        counted=counted,
         chance_text=leaderboard_tables.chance_text,
         without_paths=without_paths,
         task_titles=task_titles,
@@ -168,7 +159,6 @@ def write_report(
         ]
     html = environment.get_template("report.html").render(
         title=title,
-        version=version("mveb-sdk"),
         style=Markup((assets / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -242,17 +232,9 @@ def _experiments(tables: Sequence[ScoreTable], runs: Sequence[StoredRun]) -> lis
 
 
 def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Panel]:
-    def frames() -> _Panel:
-        result = frame_curves(everything)
-        return _Panel("Score against frames", inline_svg(result), [analysis_tables.frame_table(result)])
-
-    def audio() -> _Panel:
-        result = audio_gain(everything)
-        return _Panel("What sound adds", inline_svg(result), analysis_tables.audio_tables(result))
-
-    def directions() -> _Panel:
-        result = direction_correlation(everything)
-        return _Panel("Retrieval directions", inline_svg(result), [analysis_tables.direction_table(result)])
+    def panel(analysis: analysis_tables.Analysis) -> _Panel:
+        result = analysis.compute(everything)
+        return _Panel(analysis.title, inline_svg(result), analysis.tables(result))
 
     def by_paradigm() -> _Panel:
         results = [
@@ -264,4 +246,4 @@ def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Pan
             raise UsageError("One paradigm makes no comparison.")
         return _Panel("Scores by paradigm and inputs", None, [analysis_tables.paradigm_table(results)])
 
-    return _possible(frames, audio, directions, by_paradigm)
+    return _possible(*(partial(panel, each) for each in analysis_tables.ANALYSES.values()), by_paradigm)

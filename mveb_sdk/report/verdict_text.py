@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mveb_sdk.ranking.ranked_task import MISSING, listed, media_used, metric_title
+from mveb_sdk.ranking.ranked_task import MISSING, media_used, metric_title
 from mveb_sdk.ranking.verdicts import CandidateRun, Verdict
 from mveb_sdk.report.leaderboard_tables import identity
 from mveb_sdk.report.listing import Heading, Listing, duration
 from mveb_sdk.results.record import Scale
+from mveb_sdk.wording import listed
 
 _MOST_NAMED = 4
 _SAME_TIME = 1.1
@@ -24,8 +25,7 @@ def name(verdict: Verdict, contender: CandidateRun) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return listed([*names[:_MOST_NAMED], f"{rest} more"] if rest > 1 else names)
+    return listed(names, _MOST_NAMED)
 
 
 def headline(verdict: Verdict) -> str:

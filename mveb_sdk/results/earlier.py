@@ -8,9 +8,10 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
+from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.errors import UsageError
 from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, run_folder, task_file
-from mveb_sdk.results.record import RECORD_KEY, TaskResult
+from mveb_sdk.results.record import RECORD_KEY, WEIGHTS_RULE, TaskResult
 
 _COMMIT_LENGTH = 40
 logger = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ def places_of_same_data(
     """Everywhere that the task's data has lain. Refuses data that only shares a name with earlier data."""
     earlier = [
         (path, document.get("dataset_revision"), set(record["data_places"]))
-        for path, document in _results_of(output, task)
+        for path, document in results_of(output, task)
         if (record := _record(document)).get("data_view") == origin.view and record.get("data_places")
     ]
     places = {origin.place}
@@ -72,43 +73,40 @@ def other_data(path: Path, task: str) -> UsageError:
     )
 
 
-def _results_of(output: Path, task: str) -> Iterator[tuple[Path, Document]]:
+def results_of(output: Path, task: str) -> Iterator[tuple[Path, Document]]:
     for folder in ("*/*", f"*/*/{EXPERIMENTS}/*"):
         for path in sorted((output / "results").glob(f"{folder}/{escape(task_file(task))}")):
             yield path, json_object(path)
 
 
-def results_without_place(output: Path, task: str) -> Iterator[Path]:
-    """Those of format 1, where only the predictions tell where the data lay."""
-    return (path for path, document in _results_of(output, task) if _record(document).get("format") == 1)
+def filing_choices(spec: ModelSpec, weights: str, fingerprint: str | None) -> list[ModelSpec]:
+    """The first weights keep the model's revision. Others get one of their own, and so another row."""
+    labels = [fingerprint, f"{fingerprint}-{weights[:8]}"] if fingerprint else [weights[:8]]
+    revisions = [f"{label}-{spec.revision}" if spec.revision else label for label in labels]
+    return [spec, *(spec.model_copy(update={"revision": revision}) for revision in revisions)]
 
 
 def filed_by_weights(output: Path, result: TaskResult, scores: object) -> TaskResult:
-    """The first weights keep the model's revision. Others get one of their own, and so another row."""
-    spec, record = result.spec, result.record
+    """With the revision of the folder that holds these weights, or else of a free one."""
+    record = result.record
     if not record.weights:
         return result
-    short = record.weights[:8]
-    labels = [f"{record.fingerprint}", f"{record.fingerprint}-{short}"] if record.fingerprint else []
-    revisions = [
-        spec.revision,
-        *("-".join(filter(None, (label, spec.revision))) for label in labels or [short]),
+    options = [
+        replace(result, spec=s) for s in filing_choices(result.spec, record.weights, record.fingerprint)
     ]
-    options = [replace(result, spec=spec.model_copy(update={"revision": revision})) for revision in revisions]
     held = [_documents(run_folder(output, "results", each.spec, each.experiment)) for each in options]
-    weights = [{_record(document).get("weights") for document in documents.values()} for documents in held]
-    for option, found in zip(options, weights, strict=True):
-        if found - {None} == {record.weights}:
+    for option, documents in zip(options, held, strict=True):
+        if any(_record(document).get("weights") == record.weights for document in documents.values()):
             return option
-    if weights[0] <= {None} and _can_join_unknown(held[0], result, scores):
+    if _may_be_of_same_weights(held[0], result, scores):
         return result
-    chosen = next(
-        (each for each, found in zip(options[1:], weights[1:], strict=True) if not found), options[-1]
-    )
+    chosen = next((each for each, own in zip(options[1:], held[1:], strict=True) if not own), options[-1])
     logger.warning(
         "%s holds results of %s with other weights or code, so these are filed as the revision %s.",
-        output, spec.name, chosen.spec.revision,
-    )  # fmt: skip
+        output,
+        result.spec.name,
+        chosen.spec.revision,
+    )
     return chosen
 
 
@@ -117,10 +115,35 @@ def _documents(folder: Path) -> dict[str, Document]:
     return {name: document for name, document in found.items() if "scores" in document}
 
 
-def _can_join_unknown(held: Mapping[str, Document], result: TaskResult, scores: object) -> bool:
-    """Results that name no weights are of these if the revision pins them, or if a task scores just alike."""
-    is_pinned = result.record.dtype is not None and len(result.spec.revision or "") == _COMMIT_LENGTH
-    return not held or is_pinned or held.get(task_file(result.task), {}).get("scores") == scores
+def _may_be_of_same_weights(held: Mapping[str, Document], result: TaskResult, scores: object) -> bool:
+    """Results of mteb or of an earlier release have no digest to compare.
+
+    The revision of a registered model vouches for them, unless they answer the same questions otherwise.
+    """
+    records = list(map(_record, held.values()))
+    if any(each.get("weights") and each.get("weights_rule") == WEIGHTS_RULE for each in records):
+        return False
+    earlier = held.get(task_file(result.task), {})
+    if not held or earlier.get("scores") == scores:
+        return True
+    revision, is_registered = result.spec.revision, result.record.dtype is not None
+    if not (revision and is_registered):
+        return False
+    then = (
+        earlier.get("dataset_revision"),
+        _record(earlier).get("task_version"),
+        _record(earlier).get("definition"),
+    )
+    now = (result.dataset_revision, result.record.task_version, result.record.definition)
+    return len(revision) == _COMMIT_LENGTH or then != now
+
+
+def keeps_its_evaluator(earlier: Document, result: TaskResult) -> TaskResult:
+    """Scoring a step again with the same weights does not start training again."""
+    record = _record(earlier)
+    if record.get("weights") != result.record.weights or not result.record.evaluator:
+        return result
+    return replace(result, record=result.record.model_copy(update={"evaluator": record.get("evaluator")}))
 
 
 def announce_replacement(earlier: Document, result: TaskResult) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from mveb_sdk.errors import StorageError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.results.layout import counterpart
-from mveb_sdk.results.record import TaskResult
+from mveb_sdk.results.record import CLIP_LISTS, TaskResult
 
 PREDICTIONS_FORMAT = 2
 """Format 1 is the same without spans, groups, `is_outside` and the digests of local files."""
@@ -35,6 +36,7 @@ def predictions_text(result: TaskResult, result_text: str, hashed: Iterable[Sour
         "format": PREDICTIONS_FORMAT,
         "task": result.task,
         "result_sha256": _result_digest(result_text),
+        "clips": {name: getattr(result.record, name) for name in CLIP_LISTS},
         "entries": [
             {"split": entry.split, "subset": entry.subset, "count": len(entry.scored.predictions)}
             for entry in result.entries
@@ -64,6 +66,19 @@ def read_predictions(path: Path) -> list[list[Prediction]]:
         raise StorageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path} or its result file is damaged. Evaluate the task again.") from error
+
+
+def clip_names(result_file: Path, name: str, count: int) -> list[str]:
+    """One of the `CLIP_LISTS` of a result. Without its predictions, the clips have no names."""
+    if count:
+        with (
+            suppress(OSError, ValueError, LookupError, TypeError),
+            predictions_path(result_file).open("rb") as file,
+        ):
+            names = list(json.loads(file.readline())["clips"][name])
+            if len(names) == count:
+                return names
+    return ["unnamed"] * count
 
 
 def _check_belongs(path: Path, result_digest: str) -> None:

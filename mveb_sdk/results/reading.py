@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
@@ -16,9 +16,19 @@ from mveb_sdk.encoders.schema import explain
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, NO_REVISION, task_file
 from mveb_sdk.results.migration import migrated
-from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, Record, Scale
+from mveb_sdk.results.predictions import clip_names
+from mveb_sdk.results.record import CLIP_LISTS, RECORD_KEY, RESULT_FORMAT, Record, Scale
 
 logger = logging.getLogger(__name__)
+
+_DIFFERENCES = {
+    "subset": "--limit or --skip-bad left different items",
+    "version": "different task versions",
+    "metric": "different main scores",
+    "definition": "different task definitions, such as an edited prompt",
+    "data": "different data revisions",
+    "scale": "different ranges or directions of the main score",
+}
 
 StoredProtocol = ProtocolName | Literal["unknown"]
 
@@ -38,6 +48,29 @@ class ModelMeta(BaseModel):
     experiment_kwargs: dict[str, Any] | None = None
 
 
+class TaskKey(NamedTuple):
+    """What a result measured. Results can be compared if their keys do not differ.
+
+    A field is `None` where the file does not tell, and what is unknown is no difference.
+    """
+
+    subset: Hashable = None
+    """What `--limit` and `--skip-bad` left."""
+    data: str | None = None
+    version: int | None = None
+    metric: str | None = None
+    definition: str | None = None
+    scale: Hashable = None
+
+    def difference(self, other: Self) -> str | None:
+        """In words."""
+        for name, words in _DIFFERENCES.items():
+            own, theirs = getattr(self, name), getattr(other, name)
+            if own != theirs and None not in (own, theirs):
+                return words
+        return None
+
+
 @dataclass(frozen=True)
 class StoredResult:
     task: str
@@ -50,6 +83,8 @@ class StoredResult:
     """Ours is recorded; that of an mteb file follows from its `mteb_version`."""
     record: Record | None
     """`None` for a file that mteb wrote."""
+    date: float = field(default=0, kw_only=True)
+    """When we wrote it. Not the file's date, which copying changes."""
 
     @property
     def score(self) -> float:
@@ -63,9 +98,16 @@ class StoredResult:
     def scale(self) -> Scale:
         return self.record.scale if self.record else Scale()
 
-    def defined_otherwise(self, other: "StoredResult") -> bool:
-        """Both results know their task's definition, and it is not the same."""
-        return len({result.record.definition for result in (self, other) if result.record} - {None}) > 1
+    @property
+    def key(self) -> TaskKey:
+        record = self.record
+        if record is None:
+            return TaskKey("all", self.dataset_revision)
+        subset = "all" if record.comparable else (record.limit, record.seed, len(record.left_out))
+        scale = (record.scale.low, record.scale.high, record.scale.higher_is_better)
+        return TaskKey(
+            subset, self.dataset_revision, record.task_version, record.main_score, record.definition, scale
+        )
 
 
 @dataclass(frozen=True)
@@ -92,8 +134,21 @@ class StoredRun:
 
     @property
     def weights(self) -> frozenset[str]:
-        """Empty if unknown. A run that was read has at most one."""
+        """Empty if unknown. A run that was read has at most one by each rule."""
         return frozenset(record.weights for record in self.records if record.weights)
+
+    def has_other_weights(self, other: "StoredRun") -> bool:
+        """As far as both know theirs by the same rule."""
+        known = {
+            (record.weights_rule, record.weights)
+            for record in (*self.records, *other.records)
+            if record.weights
+        }
+        return len(known) > len({rule for rule, _ in known})
+
+    def settings_without(self, names: Collection[str]) -> dict[str, Any]:
+        """Runs of one model that agree in these differ in the named settings alone."""
+        return {name: value for name, value in self.experiment.items() if name not in names}
 
     @property
     def protocols(self) -> frozenset[StoredProtocol]:
@@ -111,6 +166,7 @@ class _TaskFile(BaseModel):
     dataset_revision: str | None = None
     evaluation_time: FiniteFloat | None = None
     mteb_version: str | None = None
+    date: Any = None
     record: dict[str, Any] | None = Field(None, validation_alias=RECORD_KEY)
 
 
@@ -161,7 +217,7 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
     if (a.model, a.revision, a.experiment) != (b.model, b.revision, b.experiment):
         return False
     shared = [(a.results[task], b.results[task]) for task in a.results.keys() & b.results.keys()]
-    if len(a.weights | b.weights) > 1:
+    if a.has_other_weights(b):
         return False
     if not shared:
         # Where weights are unknown, only a revision vouches for them.
@@ -169,9 +225,7 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
             return False
         return a.protocols == b.protocols
     return all(
-        (x.entries, x.dataset_revision, x.protocol) == (y.entries, y.dataset_revision, y.protocol)
-        and not x.defined_otherwise(y)
-        for x, y in shared
+        (x.entries, x.protocol) == (y.entries, y.protocol) and not x.key.difference(y.key) for x, y in shared
     )
 
 
@@ -246,7 +300,7 @@ def _read_result(path: Path) -> StoredResult | None:
                 "Upgrade mveb-sdk."
             )
         try:
-            record = Record.model_validate(migrated(file.record, file.task_name))
+            record = read_record(file.record, file.task_name, path)
         except (ValidationError, UsageError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             logger.warning("Left out %s, whose record of the run is damaged (%s).", path, reason)
@@ -259,7 +313,16 @@ def _read_result(path: Path) -> StoredResult | None:
         evaluation_time=file.evaluation_time,
         protocol=record.protocol if record else _mteb_protocol(file.mteb_version),
         record=record,
+        date=file.date if record and isinstance(file.date, float | int) else 0,
     )
+
+
+def read_record(stored: Mapping[str, Any], task: str, result_file: Path) -> Record:
+    record = dict(migrated(stored, task))
+    for name in CLIP_LISTS:
+        if isinstance(record.get(name), int):
+            record[name] = clip_names(result_file, name, record[name])
+    return Record.model_validate(record)
 
 
 def _mteb_protocol(stamp: str | None) -> StoredProtocol:

@@ -11,8 +11,11 @@ from mveb_sdk.encoders import ModelSpec, Paradigm, ProtocolName, Sampling
 from mveb_sdk.families.metric import Metric, mean_of_items
 from mveb_sdk.families.problem import Scored
 
-RESULT_FORMAT = 2
+RESULT_FORMAT = 3
 RECORD_KEY = "mveb_sdk"
+CLIP_LISTS = ("damaged", "no_audio", "left_out")
+"""A result file holds only their lengths, and its prediction file the names."""
+WEIGHTS_RULE = 2
 
 
 class Scale(BaseModel, frozen=True):
@@ -92,10 +95,14 @@ class Record(BaseModel):
     weights: str | None = None
     """A digest of the model's weights, code and settings. Results that differ in it never share a row.
     `None` is unknown."""
+    weights_rule: int = WEIGHTS_RULE
+    """How `weights` was worked out. Digests by two rules may differ for one model."""
     fingerprint: str | None = None
     """What the caller named a live model's weights."""
     training_run: str | None = None
     """For a step: what tells its training run from others of the same name."""
+    evaluator: str | None = None
+    """For a step: a random name of its `Evaluator`, which shows where training started again."""
     paradigm: Paradigm | None
     sampling: Sampling
     decoder: str

@@ -13,11 +13,17 @@ from mveb_sdk.encoders import MODALITIES, ModelSpec
 from mveb_sdk.errors import StorageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.source import Source
-from mveb_sdk.results.earlier import announce_replacement, filed_by_weights, json_object, parsed_object
+from mveb_sdk.results.earlier import (
+    announce_replacement,
+    filed_by_weights,
+    json_object,
+    keeps_its_evaluator,
+    parsed_object,
+)
 from mveb_sdk.results.layout import META_FILE, NO_REVISION, SETTINGS_FILE, run_folder, task_file
 from mveb_sdk.results.predictions import predictions_path, predictions_text
 from mveb_sdk.results.privacy import publishable
-from mveb_sdk.results.record import RECORD_KEY, RESULT_FORMAT, TaskResult
+from mveb_sdk.results.record import CLIP_LISTS, RECORD_KEY, RESULT_FORMAT, TaskResult
 
 _LOGGED_PACKAGES = ("mteb", "torch", "sentence-transformers", "flash-attn", "transformers")
 _RUN_IDENTITY = {
@@ -42,34 +48,34 @@ _REQUIRED_BUT_UNKNOWN = (
 
 def write_result(output: Path, result: TaskResult, hashed: Iterable[Source] = ()) -> Path:
     """Writes the task's result file, whose path is returned, with its predictions and the run's metadata."""
-    result = publishable(result)
-    result_text = _json(_document(result), indent=2)
-    predictions = predictions_text(result, result_text, hashed)
     try:
         # The lock stays behind, so it is kept out of results/, which people publish.
         (output / "predictions").mkdir(parents=True, exist_ok=True)
         with FileLock(output / "predictions" / ".lock"):
-            result = filed_by_weights(output, result, json.loads(result_text)["scores"])
-            folder = run_folder(output, "results", result.spec, result.experiment)
-            result_file = folder / task_file(result.task)
-            earlier_meta = json_object(folder / META_FILE)
-            measured = result.spec.model_copy(
-                update={"embed_dim": result.record.dimensions or result.spec.embed_dim}
-            )
-            meta = _json(model_meta(measured, result.experiment, earlier_meta), indent=2)
-            _check_same_run(folder, earlier_meta, json.loads(meta))
-            _check_replaceable(result_file, result.task)
-            announce_replacement(json_object(result_file), result)
-            _replace_together(
-                {
-                    folder / META_FILE: meta,
-                    folder / SETTINGS_FILE: _settings_text(_content(folder / SETTINGS_FILE), result),
-                    predictions_path(result_file): predictions,
-                    result_file: result_text,
-                }
-            )
+            return _write(output, publishable(result), hashed)
     except OSError as error:
         raise StorageError(f"Cannot write {error.filename or output}: {error.strerror}.") from error
+
+
+def _write(output: Path, result: TaskResult, hashed: Iterable[Source]) -> Path:
+    result = filed_by_weights(output, result, json.loads(_json(_document(result)))["scores"])
+    folder = run_folder(output, "results", result.spec, result.experiment)
+    result_file = folder / task_file(result.task)
+    earlier, earlier_meta = json_object(result_file), json_object(folder / META_FILE)
+    result = keeps_its_evaluator(earlier, result)
+    measured = result.spec.model_copy(update={"embed_dim": result.record.dimensions or result.spec.embed_dim})
+    meta = _json(model_meta(measured, result.experiment, earlier_meta), indent=2)
+    _check_same_run(folder, earlier_meta, json.loads(meta))
+    _check_replaceable(result_file, result.task)
+    announce_replacement(earlier, result)
+    result_text = _json(_document(result), indent=2)
+    files = {
+        folder / META_FILE: meta,
+        folder / SETTINGS_FILE: _settings_text(_content(folder / SETTINGS_FILE), result),
+        predictions_path(result_file): predictions_text(result, result_text, hashed),
+        result_file: result_text,
+    }
+    _replace_together(files)
     return result_file
 
 
@@ -90,6 +96,7 @@ def _rounded(value: Any) -> Any:
 
 
 def _document(result: TaskResult) -> dict[str, Any]:
+    record = result.record.model_dump(mode="json")
     scores: dict[str, list[dict[str, Any]]] = {}
     for entry in result.entries:
         metrics = _rounded(entry.scored.metrics)
@@ -105,7 +112,7 @@ def _document(result: TaskResult) -> dict[str, Any]:
         "evaluation_time": result.evaluation_time,
         "kg_co2_emissions": None,
         "date": time.time(),
-        RECORD_KEY: result.record.model_dump(mode="json"),
+        RECORD_KEY: record | {name: len(record[name]) for name in CLIP_LISTS},
     }
 
 

@@ -5,11 +5,14 @@ from statistics import fmean
 
 import numpy as np
 
-from mveb_sdk.encoders import Similarity
+from mveb_sdk.embedders.embedder import Embedding, Key
+from mveb_sdk.encoders import ModelSpec, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import ModelError
 from mveb_sdk.families.problem import Problem, Scored
 from mveb_sdk.families.scoring.ranking import RankingProblem
 from mveb_sdk.families.scoring.similarity import paired
+from mveb_sdk.runner.plan import Side
 
 _NEARLY_ALL = 0.9
 _SAME_VECTOR, _SAME_SIMILARITY = 1e-5, 2.5e-7
@@ -21,16 +24,63 @@ def _spread(count: int, most: int) -> list[int]:
     return list(range(0, count, count // most + 1))
 
 
-def share_alike(vectors: Sequence[Matrix], contents: Sequence[Hashable]) -> float | None:
-    """The share of different inputs that have one and the same vector, if that is nearly all."""
-    rows = list({content: row for row, content in enumerate(contents)}.values())
-    some = np.stack([vectors[rows[index]] for index in _spread(len(rows), _MOST_ROWS)])
+def refuse_collapse(
+    problem: Problem,
+    sides: Mapping[str, Side],
+    vectors: Mapping[Key, Embedding],
+    matrices: Mapping[str, Matrix],
+    spec: ModelSpec,
+    scored: Scored,
+) -> None:
+    """Raises `ModelError` if the inputs of a modality share a vector, or if all similarities tie."""
+    for side in sides.values():
+        _refuse_one_vector(side, vectors, spec, scored)
+    if similarities_tie(problem, matrices, spec.similarity):
+        raise ModelError(
+            f"{spec.name} finds nearly every query equally similar to all that it ranks, so the order of "
+            "the rows would decide the score. Are both sides' vectors in one space?"
+        )
+
+
+def _refuse_one_vector(side: Side, vectors: Mapping[Key, Embedding], spec: ModelSpec, scored: Scored) -> None:
+    """Each modality is judged alone, and files that decode alike count once."""
+    by_content: dict[str, dict[Hashable, Matrix]] = {}
+    for item, keys in zip(side.items, side.keys, strict=True):
+        names = item.modalities if len(keys) > 1 else ["+".join(item.modalities)]
+        for name, key in zip(names, keys, strict=True):
+            content = key if "text" in name else vectors[key].facts.checksums or key
+            by_content.setdefault(name, {})[content] = vectors[key].vector
+    start = f"{spec.name} returned one and the same vector for"
+    # Clips may rightly share one sound track or one picture, as long as the rest tells them apart.
+    count = len(set(side.keys))
+    decodes_alike = count > 1 and all(len(own) == 1 for own in by_content.values())
+    if decodes_alike and _share_alike([vectors[keys[0]].vector for keys in side.keys]) == 1:
+        raise ModelError(
+            f"{start} all {count} different {'+'.join(by_content)} inputs, such as {side.items[0]}. "
+            "Their media decodes alike"
+        )
+    for name, own in by_content.items():
+        share = _share_alike(list(own.values())) if len(own) > 1 else 0
+        if share == 1 and len(own) <= _MOST_ROWS:
+            raise ModelError(
+                f"{start} all {len(own)} different {name} inputs, such as {side.items[0]}. "
+                "It may not be reading them"
+            )
+        if share >= _NEARLY_ALL and (name == "text" or not _tells_classes_apart(scored)):
+            raise ModelError(
+                f"{start} {share:.0%} of the different {name} inputs, so ties would decide the score. "
+                "It may have collapsed in training"
+            )
+
+
+def _share_alike(vectors: Sequence[Matrix]) -> float:
+    """The share of them that are one and the same vector, where that is most of them."""
+    some = np.stack([vectors[index] for index in _spread(len(vectors), _MOST_ROWS)])
     middle = np.median(some, axis=0)
-    share = float(np.mean(np.abs(some - middle).max(axis=1) <= _SAME_VECTOR * np.abs(middle).max()))
-    return share if len(some) > 1 and share >= _NEARLY_ALL else None
+    return float(np.mean(np.abs(some - middle).max(axis=1) <= _SAME_VECTOR * np.abs(middle).max()))
 
 
-def tells_classes_apart(scored: Scored) -> bool:
+def _tells_classes_apart(scored: Scored) -> bool:
     """A model that names classes rightly gives one vector to nearly all clips where one class has them."""
     by_class: dict[Hashable, list[float]] = {}
     for prediction in scored.predictions:

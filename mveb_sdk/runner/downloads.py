@@ -1,86 +1,150 @@
-"""Fetching the stages' media in the background, in their order, within the disk's room and the budget."""
+"""What a run would fetch, and fetching it in the background, within the disk's room and the budget."""
 
 import logging
 import shutil
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import takewhile
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Self
 
-from mveb_sdk.data.cache import ClipStore
-from mveb_sdk.data.references import Needs, Piece, parallel_pieces
-from mveb_sdk.errors import StorageError, UsageError
-from mveb_sdk.progress import Progress
-from mveb_sdk.runner.loading import Stage
+from rich.filesize import decimal
+
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.references import Chunk, DownloadPlan, parallel_chunks
+from mveb_sdk.errors import HubUnreachableError, MvebError, StorageError, UsageError
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.runner.loading import HubDataSet, ReadTask, is_new_on_hub, needed_media, read_task
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.settings import Settings
+from mveb_sdk.tasks.task import Task
 
 logger = logging.getLogger(__name__)
-_STAGES_AT_ONCE = 8
+
+_DATA_SETS_AT_ONCE = 8
 
 
-def size_text(size: float) -> str:
-    return f"{size / 1e9:.3g} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
+@dataclass(frozen=True)
+class TaskEstimate:
+    """What a task adds to those before it. `None` where that is unknown."""
+
+    new_clips: int | None = None
+    fetch_bytes: int | None = None
+    keep_bytes: int | None = None
+    fault: str | None = None
 
 
-def _droppable_bytes(stage: Stage, piece: Piece) -> int:
-    return 0 if piece.folder else stage.needs.disk_bytes(piece)
+def estimates(tasks: Sequence[Task], settings: Settings) -> Iterator[TaskEstimate]:
+    """From the annotations alone."""
+    plan = DownloadPlan()
+    rows: set[str] = set()
+    counted: Counter[str] = Counter()
+    for read, fault in _annotations(tasks, settings):
+        task = read.task
+        clips = task.clips and max(0, task.clips - counted[task.dataset_id])
+        if read.data:
+            # Embedded media is named after its row and then its column.
+            names = (source.name for source in needed_media(read.data, settings.skip_bad))
+            own = {name.rpartition(", ")[0] or name for name in names} - rows
+            rows |= own
+            clips = len(own)
+        counted[task.dataset_id] += clips or 0
+        if not (read.data or read.references):
+            yield TaskEstimate(clips, fault=fault)
+            continue
+        fetched_before, kept_before = plan.total_bytes()
+        plan.add(read.references)
+        fetched, kept = plan.total_bytes()
+        yield TaskEstimate(clips, fetched - fetched_before, kept - kept_before)
 
 
-def require_room(stages: Sequence[Stage], settings: Settings) -> None:
-    sizes = {stage: sum(_droppable_bytes(stage, piece) for piece in stage.needs.rows) for stage in stages}
-    budget, largest = settings.disk_budget_bytes, max(sizes, key=sizes.__getitem__)
-    if sizes[largest] > budget:
-        raise UsageError(
-            f"{largest.dataset} alone takes {size_text(sizes[largest])}. Raise --disk-budget-gb, or leave "
-            "its tasks out."
-        )
-    needs = Needs({piece: rows for stage in stages for piece, rows in stage.needs.rows.items()})
-    remedy = (
-        f"Make room, give another --cache-dir, or set --disk-budget-gb to at least "
-        f"{size_text(sizes[largest])}, which drops each data set after its tasks."
-    )
-    require_free_space(needs, settings, remedy)
+def download_plan(tasks: Sequence[Task], settings: Settings) -> DownloadPlan:
+    return DownloadPlan(each for read, _ in _annotations(tasks, settings) for each in read.references)
 
 
-def require_free_space(needs: Needs, settings: Settings, remedy: str) -> None:
-    own = sum(needs.disk_bytes(piece) for piece in needs.rows if not piece.folder)
-    by_folder = Counter({settings.cache_dir: int(min(settings.disk_budget_bytes, own))})
-    for piece in needs.rows:
-        by_folder.update({piece.folder: piece.disk_bytes} if piece.folder else {})
+def _annotations(tasks: Sequence[Task], settings: Settings) -> Iterator[tuple[ReadTask, str | None]]:
+    """Each task, with why it cannot be read. Only those on the Hub are tried."""
+    is_reachable = True
+    with Workers(1) as workers:
+        for task in tasks:
+            read, fault = ReadTask(task, None), None
+            try:
+                if task.revision(settings.protocol) and (is_reachable or not is_new_on_hub(task, settings)):
+                    read = read_task(task, settings, Inspector(workers))
+            except MvebError as error:
+                fault = str(error)
+                is_reachable &= not isinstance(error, HubUnreachableError)
+            yield read, fault
+
+
+def require_free_space(plans: Iterable[DownloadPlan], settings: Settings, remedy: str) -> None:
+    by_folder: Counter[Path] = Counter()
+    for plan in plans:
+        for chunk in plan.rows:
+            by_folder[chunk.folder or settings.cache_dir] += plan.disk_bytes(chunk)
+    by_folder[settings.cache_dir] = int(min(by_folder[settings.cache_dir], settings.disk_budget_bytes))
     disks = {folder: next(filter(Path.exists, (folder, *folder.parents))) for folder in by_folder}
     for folder, disk in disks.items():
         needed = sum(n for other, n in by_folder.items() if disks[other].stat().st_dev == disk.stat().st_dev)
-        if needed > (free := shutil.disk_usage(disk).free):
+        free = shutil.disk_usage(disk).free
+        if needed > free:
             raise StorageError(
-                f"The media takes {size_text(needed)}, but {folder} has only {size_text(free)} free. {remedy}"
+                f"The media takes {decimal(needed)}, but {folder} has {decimal(int(free))} free. {remedy}"
             )
 
 
-class Downloads:
-    """Yields the stages whose media is in. With a budget, one at a time, and it goes before the next."""
+def _droppable_bytes(plan: DownloadPlan, chunk: Chunk) -> int:
+    return 0 if chunk.folder else plan.disk_bytes(chunk)
 
-    def __init__(self, stages: Sequence[Stage], settings: Settings, progress: Progress) -> None:
-        self._stages, self._settings, self._progress = deque(stages), settings, progress
-        self._queue = deque((stage, piece) for stage in stages for piece in stage.needs.rows)
-        self._unfinished = Counter(stage for stage, _ in self._queue)
-        self._held = {s: sum(store.temporary_bytes() for store in self._stores(s)) for s in stages}
-        self._failed: set[Stage] = set()
-        self._changed, self._undo = threading.Condition(), ExitStack()
+
+def _require_room(plans: Mapping[HubDataSet, DownloadPlan], settings: Settings) -> None:
+    sizes = {
+        each.name: sum(_droppable_bytes(plan, chunk) for chunk in plan.rows) for each, plan in plans.items()
+    }
+    largest = max(sizes, key=sizes.__getitem__)
+    size = decimal(sizes[largest])
+    if sizes[largest] > settings.disk_budget_bytes:
+        raise UsageError(f"{largest} alone takes {size}. Raise --disk-budget-gb, or leave its tasks out.")
+    remedy = (
+        f"Make room, give another --cache-dir, or set --disk-budget-gb to at least {size}, which drops each "
+        "data set after its tasks."
+    )
+    require_free_space(plans.values(), settings, remedy)
+
+
+class Downloads:
+    """Yields the data sets whose media is in. With a budget, one at a time, and it goes before the next."""
+
+    def __init__(self, data_sets: Iterable[HubDataSet], pipeline: Pipeline) -> None:
+        self._settings = pipeline.settings
+        self._progress = pipeline.progress
+        self._temporary = pipeline.temporary_media
+        # One without tasks comes first, since it only has what an earlier run left to drop.
+        self._left = deque(sorted(data_sets, key=lambda each: bool(each.tasks)))
+        self._plans = {each: each.download_plan() for each in self._left}
+        self._queue = deque((each, chunk) for each, plan in self._plans.items() for chunk in plan.rows)
+        self._unfinished = Counter(each for each, _ in self._queue)
+        self._held = {
+            each: self._temporary.bytes_of(each.name) if self._temporary else 0 for each in self._left
+        }
+        self._failed: set[HubDataSet] = set()
+        self._fetched_bytes = 0
+        self._changed = threading.Condition()
+        self._undo = ExitStack()
 
     def __enter__(self) -> Self:
         if not self._queue:
             return self
-        require_room(self._stages, self._settings)
-        total = sum(stage.needs.download_bytes(piece) for stage, piece in self._queue)
-        logger.info("Media to fetch: %s.", size_text(total))
+        _require_room(self._plans, self._settings)
+        total = sum(plan.total_bytes()[0] for plan in self._plans.values())
+        logger.info("Media to fetch: %s.", decimal(total))
         self._bar = self._undo.enter_context(self._progress.bar("Fetching, MB", total // 10**6))
-        self._fetched_bytes = 0
-        # All start now: what a thread reads that starts during a model's call counts as the model's.
-        for _ in range(min(parallel_pieces(), len(self._queue))):
-            (thread := threading.Thread(target=self._work, name="mveb-download", daemon=True)).start()
+        for _ in range(min(parallel_chunks(), len(self._queue))):
+            thread = threading.Thread(target=self._work, name="mveb-download", daemon=True)
+            thread.start()
             self._undo.callback(thread.join)
         return self
 
@@ -90,32 +154,27 @@ class Downloads:
             self._changed.notify_all()
         self._undo.close()
 
-    def __iter__(self) -> Iterator[list[Stage]]:
-        most = 1 if self._settings.disk_budget_gb else _STAGES_AT_ONCE
-        while self._stages:
-            if self._unfinished[self._stages[0]]:
+    def __iter__(self) -> Iterator[list[HubDataSet]]:
+        most = 1 if self._temporary else _DATA_SETS_AT_ONCE
+        while self._left:
+            if self._unfinished[self._left[0]]:
                 with self._progress.phase("waiting for downloads"), self._changed:
-                    self._changed.wait_for(lambda: not self._unfinished[self._stages[0]])
-            arrived = list(takewhile(lambda stage: not self._unfinished[stage], list(self._stages)[:most]))
+                    self._changed.wait_for(lambda: not self._unfinished[self._left[0]])
+            arrived = list(takewhile(lambda each: not self._unfinished[each], islice(self._left, most)))
             yield arrived
-            for stage in arrived:
-                for store in self._stores(stage):
-                    store.drop_temporary()
+            for data_set in arrived:
+                if self._temporary:
+                    self._temporary.drop(data_set.name)
                 with self._changed:
-                    del self._held[self._stages.popleft()]
+                    del self._held[self._left.popleft()]
                     self._changed.notify_all()
-
-    def _stores(self, stage: Stage) -> list[ClipStore]:
-        return (
-            ClipStore.all_of(stage.dataset, self._settings.cache_dir) if self._settings.disk_budget_gb else []
-        )
 
     def _may_go_on(self) -> bool:
         if not self._queue:
             return True
-        stage, piece = self._queue[0]
+        data_set, chunk = self._queue[0]
         room = self._settings.disk_budget_bytes - sum(self._held.values())
-        return stage is self._stages[0] or _droppable_bytes(stage, piece) <= room
+        return data_set is self._left[0] or _droppable_bytes(self._plans[data_set], chunk) <= room
 
     def _work(self) -> None:
         while True:
@@ -123,17 +182,18 @@ class Downloads:
                 self._changed.wait_for(self._may_go_on)
                 if not self._queue:
                     return
-                stage, piece = self._queue.popleft()
-                self._held[stage] += _droppable_bytes(stage, piece)
+                data_set, chunk = self._queue.popleft()
+                plan = self._plans[data_set]
+                self._held[data_set] += _droppable_bytes(plan, chunk)
             try:
-                if stage not in self._failed:
-                    piece.fetch(stage.needs.rows[piece], bool(self._settings.disk_budget_gb))
+                if data_set not in self._failed:
+                    chunk.fetch(plan.rows[chunk])
             except Exception:  # its tasks try once more, and then fail with the cause
                 logger.debug("A download failed", exc_info=True)
-                self._failed.add(stage)
+                self._failed.add(data_set)
             with self._changed:
-                self._unfinished[stage] -= 1
+                self._unfinished[data_set] -= 1
                 self._changed.notify_all()
                 before = self._fetched_bytes // 10**6
-                self._fetched_bytes += stage.needs.download_bytes(piece)
+                self._fetched_bytes += plan.download_bytes(chunk)
                 self._bar.advance(self._fetched_bytes // 10**6 - before)

@@ -4,8 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping, Set
-from contextlib import suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +12,28 @@ import numpy as np
 from pydantic import ValidationError
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.store import Store
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.problem import Scored
+from mveb_sdk.media.digests import digest_of_values
 from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
-from mveb_sdk.models.file_digests import digest_of_values, file_digests
-from mveb_sdk.models.identity import ConfiguredModel
 from mveb_sdk.results.earlier import (
     DataOrigin,
+    filing_choices,
     json_object,
     other_data,
     places_of_same_data,
-    results_without_place,
+    results_of,
 )
 from mveb_sdk.results.layout import run_folder, task_file
+from mveb_sdk.results.migration import is_of_other_clips
 from mveb_sdk.results.predictions import predictions_path, read_predictions
-from mveb_sdk.results.record import RECORD_KEY, Entry, Record, TaskResult
+from mveb_sdk.results.reading import read_record
+from mveb_sdk.results.record import RECORD_KEY, Entry, TaskResult
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job
 from mveb_sdk.runner.settings import Settings
 
-_CLIPS_COMPARED = 20
 logger = logging.getLogger(__name__)
 
 
@@ -41,17 +41,15 @@ def origin_of(job: Job, settings: Settings) -> DataOrigin:
     task = job.task
     definition = task.definitions[settings.protocol]
     path = task.folder / Path(definition.dataset).expanduser()
-    place = (
-        [task.dataset_id]
-        if definition.hub_location
-        else [path.resolve(), (path / (definition.metadata or "")).resolve()]
-    )
+    place = [task.dataset_id]
+    if not definition.hub_location:
+        place = [str(path.resolve()), str((path / (definition.metadata or "")).resolve())]
     view = [
         sorted(task.settings.items()),
         settings.protocol,
         settings.limit and (settings.limit, settings.seed),
     ]
-    return DataOrigin(digest_of_values(*map(str, place)), digest_of_values(*view, sorted(job.left_out)))
+    return DataOrigin(digest_of_values(*place), digest_of_values(*view, sorted(job.left_out)))
 
 
 def data_places(job: Job, hashed: Mapping[Source, Source], settings: Settings) -> list[str]:
@@ -62,29 +60,17 @@ def data_places(job: Job, hashed: Mapping[Source, Source], settings: Settings) -
     return places_of_same_data(settings.output, job.task.name, origin, lambda: data_revision(job, hashed))
 
 
-def refuse_other_data(jobs: Iterable[Job], hashed: Mapping[Source, Source], settings: Settings) -> None:
+def refuse_other_data(jobs: Iterable[Job], pipeline: Pipeline) -> None:
     """Before any encoding is spent."""
-    known = {job.task.name: job for job in jobs if job.problems or job.data.revision}
-    for job in known.values() if settings.output else ():
+    settings, hashed = pipeline.settings, pipeline.builder.hashed
+    if not settings.output:
+        return
+    for job in {job.task.name: job for job in jobs}.values():
         data_places(job, hashed, settings)
-        if settings.output and not job.data.revision:
-            for path in results_without_place(settings.output, job.task.name):
-                with suppress(StorageError):
-                    if _shares_no_clip(path, job, hashed):
-                        raise other_data(path, job.task.name)
-
-
-def _shares_no_clip(result_file: Path, job: Job, hashed: Mapping[Source, Source]) -> bool:
-    """Only if the earlier clips are still there to be compared."""
-    rows = (row for entry in read_predictions(predictions_path(result_file)) for row in entry)
-    items = (item for row in rows for item in (row.item, row.expected) if isinstance(item, Item))
-    then = list(dict.fromkeys(source.path.resolve() for item in items for source in item.media.values()))
-    if not {source.path.resolve() for source in hashed}.isdisjoint(then) or job.variant.experiment.get(
-        "limit"
-    ):
-        return False
-    digests = set(file_digests(map(str, then[:_CLIPS_COMPARED])).values()) - {None}
-    return bool(digests) and digests.isdisjoint(source.digest for source in hashed.values())
+        if not (job.data.revision or settings.limit):
+            for path, document in results_of(settings.output, job.task.name):
+                if is_of_other_clips(path, document, hashed.values()):
+                    raise other_data(path, job.task.name)
 
 
 def data_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
@@ -112,50 +98,50 @@ def _content_revision(job: Job, hashed: Mapping[Source, Source]) -> str:
     # Groups count by which items share one, since their names may be those of files.
     numbers: dict[str, int] = {}
     for row, item in zip(inputs, job.items(), strict=True):
-        row += [str(numbers.setdefault(item.group, len(numbers)))] if item.group else []
+        if item.group:
+            row.append(str(numbers.setdefault(item.group, len(numbers))))
     return hashlib.sha256(json.dumps([answers, inputs], default=plain).encode()).hexdigest()[:40]
 
 
-def adopt_earlier_result(job: Job, hashed: Mapping[Source, Source], store: Store, settings: Settings) -> bool:
-    """Whether there is one. A checkpoint's revision, in the file's path, covers all its files."""
-    if not settings.output:
+def adopt_earlier_result(job: Job, pipeline: Pipeline) -> bool:
+    """Takes a checkpoint's result from the output folder, where evaluating it again would give the same."""
+    settings, task, variant = pipeline.settings, job.task, job.variant
+    model = variant.model
+    if not (settings.output and settings.checkpoint and settings.step is not None and model.weights):
         return False
-    task, variant, model = job.task, job.variant, job.variant.model
     experiment = {**variant.experiment, **task.settings}
-    file = run_folder(settings.output, "results", model.spec, experiment) / task_file(task.name)
-    try:
-        result = _stored(file, job, experiment)
-    except (ValidationError, StorageError, LookupError, TypeError, ValueError):
-        return False  # absent or damaged, so it is made anew
-    record, revision = result.record, data_revision(job, hashed)
-    then = (
-        result.dataset_revision,
-        record.definition,
-        record.task_version,
-        record.sampling,
-        record.training_run,
-    )
-    now = (
-        revision,
-        task.definition_digest(settings.protocol),
-        task.version,
-        variant.sampling,
-        variant.training_run,
-    )
-    if (
-        then != now
-        or not model.versions.items() <= record.versions.items()
-        or _code_differs(record, model, store)
+    specs = filing_choices(model.spec, model.weights, None)
+    for file in (
+        run_folder(settings.output, "results", spec, experiment) / task_file(task.name) for spec in specs
     ):
-        return False
-    logger.info("Step %s is done on %s.", settings.step, task.name)
-    job.run.results[task.name], job.run.files[task.name] = result, file
-    return True
+        try:
+            result = _stored(file, job, experiment)
+        except (ValidationError, StorageError, LookupError, TypeError, ValueError):
+            continue  # absent or damaged, so it is made anew
+        if _is_done(job, result, pipeline):
+            logger.info("Step %s is done on %s.", settings.step, task.name)
+            job.run.results[task.name] = result
+            job.run.files[task.name] = file
+            return True
+    return False
+
+
+def _is_done(job: Job, result: TaskResult, pipeline: Pipeline) -> bool:
+    record, variant = result.record, job.variant
+    return (
+        record.weights == variant.model.weights
+        and record.versions.items() >= variant.model.versions.items()
+        and record.sampling == variant.sampling
+        and record.training_run == variant.training_run
+        and record.task_version == job.task.version
+        and record.definition == job.task.definition_digest(pipeline.settings.protocol)
+        and result.dataset_revision == data_revision(job, pipeline.builder.hashed)
+    )
 
 
 def _stored(file: Path, job: Job, experiment: Mapping[str, object]) -> TaskResult:
     document = json_object(file)
-    record = Record.model_validate(document[RECORD_KEY])
+    record = read_record(document[RECORD_KEY], job.task.name, file)
     rows = [(split, row) for split, own in document["scores"].items() for row in own]
     entries = [
         Entry(split, row.pop("hf_subset"), row.pop("languages"), Scored(row, predictions))
@@ -165,13 +151,3 @@ def _stored(file: Path, job: Job, experiment: Mapping[str, object]) -> TaskResul
         job.task.name, job.variant.model.spec, experiment, document["dataset_revision"], entries, record,
         document["evaluation_time"],
     )  # fmt: skip
-
-
-def _code_differs(record: Record, model: ConfiguredModel, store: Store) -> bool:
-    """As far as the cache knows what the adapter read: one under development changes without a version."""
-    editions = store.editions(digest_of_values(model.identity))
-    for footprint in (edition.footprint for edition in editions if edition.footprint.is_current()):
-        (as_cached := replace(model)).footprint = footprint
-        if as_cached.weights == record.weights:
-            return False
-    return bool(editions)

@@ -3,57 +3,31 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import closing
 from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Unpack
 
-from mveb_sdk.copies.inspector import Inspector
-from mveb_sdk.embedders.cache import CachedEmbedder
-from mveb_sdk.embedders.embedder import Embedder
 from mveb_sdk.embedders.feed import InputCache, SpillingTracks
-from mveb_sdk.embedders.local import LocalEmbedder, Track
-from mveb_sdk.embedders.one_pass import OnePassEmbedder
-from mveb_sdk.embedders.requests import RequestBuilder
-from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import StorageError, UsageError
-from mveb_sdk.external.routing import RoutingEmbedder
 from mveb_sdk.media.decoder import get_decoder
-from mveb_sdk.media.scanner import FactStore
-from mveb_sdk.media.workers import Workers
-from mveb_sdk.models.file_digests import digests_kept_in
-from mveb_sdk.models.live.borrowing import borrowed
 from mveb_sdk.models.model import Model
-from mveb_sdk.models.state import state_digest
-from mveb_sdk.progress import Progress
-from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.downloads import Downloads
 from mveb_sdk.runner.earlier import adopt_earlier_result, refuse_other_data
-from mveb_sdk.runner.loading import Loader
+from mveb_sdk.runner.loading import Loader, is_new_on_hub
+from mveb_sdk.runner.pipeline import KeptBetweenRuns, Pipeline, check_devices
 from mveb_sdk.runner.plan import Plan
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import Scorer
 from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
-from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of, with_experiments
-from mveb_sdk.tasks.task import Task, TaskData
+from mveb_sdk.runner.variants import Variant, build_variants, models_of, with_experiments
+from mveb_sdk.tasks.task import Task
 
 _INPUT_BYTES_KEPT = 2e9
 logger = logging.getLogger(__name__)
 Tasks = str | Path | Task | Iterable[str | Path | Task]
-
-
-@dataclass
-class KeptBetweenRuns:
-    """What a training loop need not read again at its next evaluation. Never vectors."""
-
-    inputs: InputCache = field(default_factory=InputCache)
-    digests: dict[str, str] = field(default_factory=dict)
-    readable: set[Track] = field(default_factory=set)
-    data: dict[str, TaskData] | None = None
-    """`None` lets each task's data go once it is scored."""
 
 
 def evaluate(
@@ -78,16 +52,17 @@ def evaluate_many(
     if not models or isinstance(models, str):
         raise UsageError("Give a list of at least one model.")
     turns = [(build_variants(models, frames, each), each) for each in settings_per_checkpoint(options)]
-    resolved, runs = resolve_tasks(tasks), []
+    resolved = resolve_tasks(tasks)
     # Checkpoints take turns, as in a training loop, so that only one is in memory.
     inputs = InputCache(inf, SpillingTracks(_INPUT_BYTES_KEPT, turns[0][1].cache_dir))
     kept = KeptBetweenRuns(inputs, data={}) if len(turns) > 1 else KeptBetweenRuns()
+    runs = []
     for variants, settings in turns:
-        own = _runs_of(variants, resolved, settings, kept)
+        own = evaluate_variants(variants, resolved, settings, kept)
         is_saved_over = any(run.failed for run in own) and any(v.model.has_changed for v in variants)
         if is_saved_over and not settings.distributed:
             logger.warning("The weights changed after they were hashed, so the run starts over.")
-            own = _runs_of(build_variants(models, frames, settings), resolved, settings, kept)
+            own = evaluate_variants(build_variants(models, frames, settings), resolved, settings, kept)
         runs += own
     inputs.tracks.clear()
     if any(run.failed for run in runs):
@@ -95,121 +70,83 @@ def evaluate_many(
     return runs
 
 
-def _runs_of(
-    variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
-) -> list[Run]:
-    try:
-        return evaluate_variants(variants, tasks, settings, kept)
-    except TasksFailedError as error:
-        return error.runs
-
-
 def evaluate_variants(
     variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
 ) -> list[Run]:
-    _refuse_early(variants, tasks, settings)
+    """Starts a rank for each of `devices`. A task that fails raises nothing here, but is in its run."""
+    refuse_early(variants, tasks, settings)
     variants = with_experiments(variants, tasks, settings)
-    with ExitStack() as undo:
-        if settings.devices:
-            is_shared = len(settings.devices) > 1
-            settings, *others = (settings.replace(device=d, distributed=is_shared) for d in settings.devices)
-            if others:
-                from mveb_sdk.runner.ranks import local_ranks
+    is_shared = len(settings.devices) > 1
+    ranks = [settings.replace(device=device, distributed=is_shared) for device in settings.devices]
+    if not is_shared:
+        return _run_rank(variants, tasks, next(iter(ranks), settings), kept)
+    from mveb_sdk.runner.ranks import local_ranks
 
-                followers = [partial(_run_rank, variants, [], s, KeptBetweenRuns()) for s in others]
-                undo.enter_context(local_ranks(followers))
-        runs = _run_rank(variants, tasks, settings, kept)
-    if any(run.failed for run in runs):
-        raise TasksFailedError(runs)
-    return runs
+    with local_ranks([partial(_run_rank, variants, [], own, KeptBetweenRuns()) for own in ranks[1:]]):
+        return _run_rank(variants, tasks, ranks[0], kept)
 
 
 def _run_rank(
     variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
 ) -> list[Run]:
-    """Plan and check the tasks at hand. Embed, score and write them while the others' data is fetched."""
-    models, decoder, progress = (
-        models_of(variants),
-        get_decoder(settings.decoder),
-        Progress(settings.progress),
-    )
-    with ExitStack() as undo:
-        undo.enter_context(as_current_device(settings.device))
-        call = undo.enter_context(borrowed(live_encoders(variants), settings.distributed))
-        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
-        facts = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
-        inspector, mailbox = Inspector(workers, facts, progress.bar), None
-        local = LocalEmbedder(
-            models, decoder, workers, progress, settings.device, settings.trust_remote_code,
-            kept.inputs, kept.readable, call,
-        )  # fmt: skip
-        embedder: Embedder = local
-        if settings.distributed:
-            from mveb_sdk.embedders.sharded import LEADER, Mailbox, ShardedEmbedder
-            from mveb_sdk.runner.ranks import RankSetup, follow
+    with Pipeline(models_of(variants), settings, kept) as pipeline:
+        if not pipeline.mailbox:
+            return run_tasks(pipeline, variants, tasks)
+        from mveb_sdk.runner.ranks import RankSetup, follow
 
-            mailbox = undo.enter_context(Mailbox())
-            if mailbox.rank != LEADER:
-                return follow(mailbox, embedder, variants, tasks, settings, inspector)
-            mailbox.send_to_followers(RankSetup.of(variants, settings))
-            embedder = ShardedEmbedder(embedder, mailbox, progress)
-        embedder = router = RoutingEmbedder(embedder, local, inspector, settings.skip_bad, undo)
-        inspector = router.inspector
-        _require_writable(settings.output)
-        cached = {name: model for name, model in models.items() if settings.cache and model.identity}
-        store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
-        undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
-        cache = CachedEmbedder(OnePassEmbedder(embedder), store, cached, progress)
+        if not pipeline.is_leader:
+            return follow(pipeline.mailbox, pipeline, variants, tasks)
+        pipeline.mailbox.send_to_followers(RankSetup.of(pipeline, variants))
+        runs = run_tasks(pipeline, variants, tasks)
+        pipeline.mailbox.send_to_followers(runs)
+        return runs
 
-        runs = {variant: variant.new_run() for variant in variants}
-        builder = RequestBuilder(decoder, store, kept.digests, progress, router.recorded_digest)
-        plan = Plan(cache, builder, settings, progress)
-        loader = Loader(runs, settings, inspector, progress, kept.data)
-        jobs, stages = loader.at_hand(tasks, lambda jobs: cache.holds(plan.requests_of(jobs)))
-        plan.add(jobs)
-        del jobs  # each job's data goes once it is scored
-        refuse_other_data(plan.jobs, builder.hashed, settings)
-        _adopt_earlier_results(plan, builder, store, settings)
-        plan.check()
-        loader.give_up(stages, local.load(loader.waiting_models(stages)))
-        refuse_other_data(loader.annotate(stages), builder.hashed, settings)
-        downloads = undo.enter_context(Downloads(stages, settings, progress))
-        for model in models.values() if settings.output else ():
-            if not isinstance(model.model, Model):
-                model.state = state_digest(model.model, call)
-        # A live encoder's calls change global state, such as the warning filters, and so does scoring.
-        overlaps = bool(workers.count) and not live_encoders(variants)
-        scorer = undo.enter_context(Scorer(builder, decoder, settings, progress, overlaps))
-        _work_off(plan, scorer)
+
+def run_tasks(pipeline: Pipeline, variants: Sequence[Variant], tasks: Sequence[Task]) -> list[Run]:
+    """A run from top to bottom. Whatever can fail cheaply comes before the work that it would waste."""
+    _require_writable(pipeline.settings.output)
+    runs = {variant: variant.new_run() for variant in variants}
+    loader, plan = Loader(pipeline, runs, tasks), Plan(pipeline)
+    on_hub = [task for task in tasks if is_new_on_hub(task, pipeline.settings)]
+    at_hand = [task for task in tasks if not is_new_on_hub(task, pipeline.settings)]
+
+    plan.add(loader.read(at_hand))
+    refuse_other_data([*plan.jobs, *loader.jobs(loader.waiting())], pipeline)
+    plan.check()
+
+    loader.require_models(on_hub)
+    plan.add(loader.read(on_hub))
+    refuse_other_data([*plan.jobs, *loader.jobs(loader.waiting())] if on_hub else [], pipeline)
+    plan.add(loader.take_cached())
+    loader.require_models([each.task for each in loader.waiting()])
+
+    with Downloads(loader.data_sets.values(), pipeline) as downloads, Scorer(pipeline) as scorer:
+        _score_ready_jobs(pipeline, plan, scorer)
         for arrived in downloads:
-            plan.add([job for stage in arrived for job in loader.arrived(stage)])
-            _adopt_earlier_results(plan, builder, store, settings)
-            plan.check()
-            _work_off(plan, scorer)
+            plan.add([job for data_set in arrived for job in loader.arrived(data_set)])
+            _score_ready_jobs(pipeline, plan, scorer)
         scorer.wait()
 
-        for run in runs.values():
-            run.seconds, run.bad_files = dict(progress.seconds), plan.bad_files
-            run.sort_tasks([task.name for task in tasks])
-        _warn_of_flawed_clips(runs.values())
-        if mailbox:
-            mailbox.send_to_followers(list(runs.values()))
-        return list(runs.values())
+    for run in runs.values():
+        run.seconds = dict(pipeline.progress.seconds)
+        run.bad_files = plan.bad_files
+        run.sort_tasks([task.name for task in tasks])
+    _warn_of_flawed_clips(runs.values())
+    return list(runs.values())
 
 
-def _adopt_earlier_results(plan: Plan, builder: RequestBuilder, store: Store, settings: Settings) -> None:
-    if settings.checkpoint and settings.step is not None:
-        for job in [job for job in plan.jobs if adopt_earlier_result(job, builder.hashed, store, settings)]:
+def _score_ready_jobs(pipeline: Pipeline, plan: Plan, scorer: Scorer) -> None:
+    """Embeds, scores and writes all that is planned, unless the output folder has its result already."""
+    plan.check()
+    for job in list(plan.jobs):
+        if adopt_earlier_result(job, pipeline):
             plan.remove(job)
-
-
-def _work_off(plan: Plan, scorer: Scorer) -> None:
     with closing(plan.finished_jobs()) as jobs:
         for job in jobs:
             scorer.score(job, plan.embeddings)
 
 
-def _refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> None:
+def refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> None:
     """Whatever would otherwise end the run only after its downloads or its encoding."""
     get_decoder(settings.decoder)
     models = [configured.model for configured in models_of(variants).values()]
@@ -243,7 +180,9 @@ def _warn_of_flawed_clips(runs: Iterable[Run]) -> None:
         ("Clips without sound", {n for r in records for n in r.no_audio}),
     ):
         if names:
-            logger.warning("%s: %d, such as %s. The result files list them.", what, len(names), min(names))
+            logger.warning(
+                "%s: %d, such as %s. The prediction files list them.", what, len(names), min(names)
+            )
 
 
 def resolve_tasks(tasks: Tasks) -> list[Task]:

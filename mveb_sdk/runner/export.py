@@ -2,37 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.cache import CachedEmbedder
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
-from mveb_sdk.embedders.local import LocalEmbedder
 from mveb_sdk.embedders.requests import RequestBuilder
-from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Encoder, ModelSpec
 from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
 from mveb_sdk.external.recorded import RecordingInspector
-from mveb_sdk.external.routing import RoutingEmbedder
 from mveb_sdk.external.vector_writer import VectorWriter
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.problem import Problem
-from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.hashing import content_id
-from mveb_sdk.media.scanner import FactStore
-from mveb_sdk.media.workers import Workers
-from mveb_sdk.models.file_digests import digests_kept_in
-from mveb_sdk.models.live.borrowing import borrowed
 from mveb_sdk.models.model import Model
-from mveb_sdk.progress import Progress
-from mveb_sdk.runner.devices import as_current_device, check_devices
 from mveb_sdk.runner.evaluate import Tasks, resolve_tasks
+from mveb_sdk.runner.pipeline import Pipeline, check_devices
 from mveb_sdk.runner.settings import Options, Settings
-from mveb_sdk.runner.variants import Variant, build_variants, live_encoders, models_of
+from mveb_sdk.runner.variants import Variant, build_variants, models_of
 from mveb_sdk.tasks.folder import NothingToScoreError, folder_clips, folder_tasks
 from mveb_sdk.tasks.task import Task
 
@@ -78,45 +68,24 @@ def export_vectors(
         raise UsageError(f"`{min(unfit)}` does not apply to an export, which takes {sorted(_OPTIONS)}.")
     settings = Settings(**options)  # type: ignore[arg-type]
     variants = build_variants([model], [] if frames is None else [frames], settings)
-    variant, models = _with_output(variants, settings.outputs), models_of(variants)
+    variant = _with_output(variants, settings.outputs)
     if isinstance(variant.model.model, Model):
         variant.model.model.check_loadable(settings.trust_remote_code)
     check_devices([settings.device] if settings.device else [])
-    decoder, progress = get_decoder(settings.decoder), Progress(settings.progress)
     export = Export(Path(path).expanduser(), variant.model.spec)
-    with ExitStack() as undo:
-        writer = undo.enter_context(closing(VectorWriter(export.path)))
-        undo.enter_context(as_current_device(settings.device))
-        call = undo.enter_context(borrowed(live_encoders(variants), False))
-        workers = undo.enter_context(Workers(settings.worker_count, settings.decode_timeout))
-        facts = undo.enter_context(closing(FactStore(settings.cache_dir if settings.cache else None)))
-        local = LocalEmbedder(
-            models, decoder, workers, progress, settings.device, settings.trust_remote_code, call=call
-        )
-        router = RoutingEmbedder(
-            local, local, Inspector(workers, facts, progress.bar), settings.skip_bad, undo
-        )
-        cached = models if settings.cache and variant.model.identity else {}
-        store = Store(settings.cache_dir if cached else None, settings.cache_limit_gb)
-        undo.enter_context(digests_kept_in(undo.enter_context(closing(store))))
-        embedder, inspector = (
-            CachedEmbedder(router, store, cached, progress),
-            RecordingInspector(router.inspector),
-        )
-
-        wanted = _Wanted(
-            variant, RequestBuilder(decoder, store, {}, progress, router.recorded_digest), settings
-        )
+    with closing(VectorWriter(export.path)) as writer, Pipeline(models_of(variants), settings) as pipeline:
+        inspector = RecordingInspector(pipeline.inspector)
+        wanted = _Wanted(variant, pipeline.builder, settings)
         wanted.add_texts([texts] if isinstance(texts, str) else texts)
         for folder in [data] if isinstance(data, str | Path) else data:
             wanted.add_folder(folder, reading or {}, inspector)
         wanted.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)
-        requests = wanted.checked(embedder)
-        with progress.bar("Embedding", len(requests)) as bar:
+        requests = wanted.checked(pipeline.embedder)
+        pipeline.identify(_distinct(requests))
+        with pipeline.progress.bar("Embedding", len(requests)) as bar:
             for part in _parts(requests):
-                writer.write(
-                    _embedded(part, embedder, wanted.leave_out, export), export.spec, inspector.cells
-                )
+                embedded = _embedded(part, pipeline.embedder, wanted.leave_out, export)
+                writer.write(embedded, export.spec, inspector.cells)
                 bar.advance(len(part))
         writer.finish(_described(variant, settings))
     export.rows, export.bad_files = writer.rows, list(dict.fromkeys(wanted.bad.values()))
@@ -248,7 +217,7 @@ def _embedded(
         export.encoded += len(outcome.embeddings) * (not outcome.is_from_cache)
     leave_out(faults)
     bad = {key for fault in faults for key in fault.keys}
-    return [(request, embeddings[request.key]) for request in requests if request.key not in bad]
+    return [(each, embeddings[key]) for each in requests for key in each.outputs if key not in bad]
 
 
 def _described(variant: Variant, settings: Settings) -> dict[str, Any]:

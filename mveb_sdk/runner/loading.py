@@ -1,21 +1,20 @@
-"""From tasks to jobs. Hub data is read in steps: what is cached, then the annotations, then the media."""
+"""From tasks to jobs. Each task is read once, and one with media on the Hub waits with its data set."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.cache import is_listed
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.references import Needs, NotFetchedError, Reach
+from mveb_sdk.data.references import DownloadPlan, Reference
 from mveb_sdk.data.table import Usage
-from mveb_sdk.data.table import logger as table_logger
 from mveb_sdk.data.unused import summary_of_use
 from mveb_sdk.errors import MvebError
 from mveb_sdk.media.source import Source
-from mveb_sdk.progress import Progress
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job, reason_for
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
@@ -26,37 +25,47 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Outline:
-    """A task, as far as it could be read."""
-
+class ReadTask:
+    task: Task
     data: TaskData | None
-    needs: Needs = field(default_factory=Needs)
-    media: set[Source] = field(default_factory=set)
-    """All that its problems will ask for, if they are of Hub data."""
-
-    @property
-    def is_hashed(self) -> bool:
-        """Its vectors can be looked up, though the media may have been dropped."""
-        return bool(self.data and all(source.digest for source in self.media if source in self.data.absent))
+    """`None` if it cannot be read before `references` are fetched, since its checks need the bytes."""
+    references: Collection[Reference] = ()
+    """What it needs of the media that is not on this disk."""
+    seconds: float = 0
 
 
-def outline_of(task: Task, settings: Settings, inspector: Inspector, reach: Reach) -> Outline:
-    load = partial(task.load_within, reach) if task.revision(settings.protocol) else task.load
-    try:
-        data = load(settings.protocol, settings.cache_dir, inspector)
-    except NotFetchedError as error:
-        return Outline(None, error.needs)
-    if settings.limit:
-        data = replace(data, problems=[p.limited(settings.limit, settings.seed) for p in data.problems])
-    items = _items(data, settings.skip_bad) if data.revision else []
-    outline = Outline(data, media={source for item in items for source in item.media.values()})
-    rows = (data.absent[source] for source in outline.media if source in data.absent)
-    for piece, row in sorted(rows, key=lambda each: each[0].key):
-        outline.needs.add({piece: [row]})
-    return outline
+@dataclass(eq=False)
+class HubDataSet:
+    """Its tasks are planned together, as they share clips."""
+
+    name: str
+    tasks: list[ReadTask] = field(default_factory=list)
+
+    def download_plan(self) -> DownloadPlan:
+        return DownloadPlan(reference for each in self.tasks for reference in each.references)
 
 
-def _items(data: TaskData, may_be_redrawn: bool) -> list[Item]:
+def read_task(task: Task, settings: Settings, inspector: Inspector, temporary: str | None = None) -> ReadTask:
+    """Fetches annotations, and no media."""
+    if not task.revision(settings.protocol):
+        return ReadTask(task, _limited(task.load(settings.protocol, settings.cache_dir, inspector), settings))
+    references = task.media_to_check(settings.protocol, settings.cache_dir, inspector, temporary)
+    if references:
+        return ReadTask(task, None, references)
+    data = _limited(task.read(settings.protocol, settings.cache_dir, inspector, temporary), settings)
+    if not data.references:
+        return ReadTask(task, data)
+    needed = [source for source in needed_media(data, settings.skip_bad) if isinstance(source, Reference)]
+    return ReadTask(task, replace(data, references=()), needed)
+
+
+def _limited(data: TaskData, settings: Settings) -> TaskData:
+    if not settings.limit:
+        return data
+    return replace(data, problems=[each.limited(settings.limit, settings.seed) for each in data.problems])
+
+
+def needed_media(data: TaskData, may_be_redrawn: bool) -> set[Source]:
     items: list[Item] = []
 
     def note(item: Item) -> bool:
@@ -68,139 +77,132 @@ def _items(data: TaskData, may_be_redrawn: bool) -> list[Item]:
             items.extend(item for side in problem.sides().values() for item in side)
             if may_be_redrawn:
                 problem.without(note)
-    return items
+    return {source for item in items for source in item.media.values()}
 
 
-@dataclass(eq=False)
-class Stage:
-    """The tasks of one data set on the Hub. They are planned together, as they share clips."""
-
-    dataset: str
-    tasks: list[Task]
-    needs: Needs = field(default_factory=Needs)
+def is_new_on_hub(task: Task, settings: Settings) -> bool:
+    """Not even the list of its data set's files is in the cache."""
+    location = task.definitions[settings.protocol].hub_location
+    return bool(location and not is_listed(*location, settings.cache_dir))
 
 
-@dataclass
 class Loader:
     """A task that cannot be run is entered in its runs' `skipped` or `failed`."""
 
-    runs: Mapping[Variant, Run]
-    settings: Settings
-    inspector: Inspector
-    progress: Progress
-    kept: dict[str, TaskData] | None
-
-    def __post_init__(self) -> None:
+    def __init__(self, pipeline: Pipeline, runs: Mapping[Variant, Run], tasks: Sequence[Task]) -> None:
+        self._pipeline = pipeline
+        self._settings = pipeline.settings
+        self._temporary = pipeline.temporary_media.name if pipeline.temporary_media else None
+        self._runs = runs
         self._usages: list[Usage] = []
-        self._seconds: dict[str, float] = {}
-        self._said: set[str] = set()
-
-    def at_hand(
-        self, tasks: Sequence[Task], is_cached: Callable[[list[Job]], bool]
-    ) -> tuple[list[Job], list[Stage]]:
-        """The jobs that need no download, and a stage for each data set of the other tasks."""
+        self.data_sets: dict[str, HubDataSet] = {}
+        """Each with the tasks that wait for its media."""
         for task in tasks:
-            for variant, run in self.runs.items():
+            for variant, run in runs.items():
                 if reason := variant.skip_reason(task):
                     run.skipped[task.name] = reason
-        outlines = self._outlines(tasks, "cache")
+
+    def read(self, tasks: Sequence[Task]) -> list[Job]:
+        """The jobs that need no download. The other tasks join `data_sets`."""
+        tasks = [task for task in tasks if self._able(task)]
+        ready: list[ReadTask] = []
+        with self._pipeline.progress.bar("Loading tasks", len(tasks)) as bar:
+            for task in tasks:
+                ready += self._attempt(ReadTask(task, None), is_final=False)
+                bar.advance(1)
         self._summarise()
-        jobs = {task.name: self._jobs(task, outline) for task, outline in outlines}
-        by_dataset: dict[str, list[tuple[Task, Outline]]] = {}
-        for task, outline in outlines:
-            if location := task.definitions[self.settings.protocol].hub_location:
-                by_dataset.setdefault(location[0], []).append((task, outline))
+        waiting = {each.task.dataset_id for each in ready if each.references}
+        for each in ready:
+            name = each.task.dataset_id
+            if each.task.revision(self._settings.protocol):
+                data_set = self.data_sets.setdefault(name, HubDataSet(name))
+                if name in waiting:
+                    data_set.tasks.append(each)
+        return self.jobs(each for each in ready if each.task.dataset_id not in waiting)
 
-        def is_ready(task: Task, outline: Outline) -> bool:
-            with suppress(MvebError):
-                return outline.is_hashed and (not outline.needs or is_cached(jobs[task.name]))
-            return False
+    def waiting(self) -> list[ReadTask]:
+        return [each for data_set in self.data_sets.values() for each in data_set.tasks]
 
-        stages = [
-            Stage(dataset, [] if all(is_ready(*each) for each in own) else [task for task, _ in own])
-            for dataset, own in by_dataset.items()
-        ]
-        waiting = {task.name for stage in stages for task in stage.tasks}
-        # A stage without tasks comes first, and only has what an earlier run left to drop.
-        stages.sort(key=lambda stage: bool(stage.tasks))
-        return [job for name, own in jobs.items() if name not in waiting for job in own], stages
+    def take_cached(self) -> list[Job]:
+        """The jobs of data sets whose media was dropped, but whose vectors are all in the cache."""
+        taken: list[Job] = []
+        for data_set in self.data_sets.values():
+            references = (reference for each in data_set.tasks for reference in each.references)
+            if not all(each.data for each in data_set.tasks) or not all(each.digest for each in references):
+                continue
+            jobs = self.jobs(data_set.tasks)
+            with suppress(MvebError):  # the plan meets it too, and fails the task
+                requests = [request for job in jobs for request in job.requests(self._pipeline)]
+                self._pipeline.identify(requests)
+                if self._pipeline.embedder.holds(requests):
+                    taken += jobs
+                    data_set.tasks = []
+        return taken
 
-    def waiting_models(self, stages: Iterable[Stage]) -> list[str]:
-        variants = (variant for stage in stages for task in stage.tasks for variant in self._able(task))
-        return list(dict.fromkeys(v.model.spec.name for v in variants if not v.model.external))
-
-    def give_up(self, stages: Iterable[Stage], reasons: Mapping[str, str]) -> None:
-        """For the models that `reasons` names."""
-        for task in (task for stage in stages for task in stage.tasks):
+    def require_models(self, tasks: Sequence[Task]) -> None:
+        """Loads their models, so that a bad one fails before anything is fetched for it."""
+        errors = self._pipeline.load(
+            variant.model.spec.name for task in tasks for variant in self._able(task)
+        )
+        for task in tasks:
             for variant, run in self._able(task).items():
-                if reason := reasons.get(variant.model.spec.name):
-                    run.failed[task.name] = reason
+                if variant.model.spec.name in errors:
+                    run.failed[task.name] = errors[variant.model.spec.name]
+        for data_set in self.data_sets.values():
+            data_set.tasks = [each for each in data_set.tasks if self._able(each.task)]
 
-    def annotate(self, stages: Sequence[Stage]) -> list[Job]:
-        """Fills in each stage's needs. The jobs that it gives cannot be run yet."""
-        stage_of = {task.name: stage for stage in stages for task in stage.tasks}
-        outlines = self._outlines([task for stage in stages for task in stage.tasks], "annotations")
-        for task, outline in outlines:
-            stage_of[task.name].needs.add(outline.needs.rows)
-        self._usages.clear()
-        return [job for task, outline in outlines for job in self._jobs(task, outline)]
-
-    def arrived(self, stage: Stage) -> list[Job]:
+    def arrived(self, data_set: HubDataSet) -> list[Job]:
         """Whatever is still absent is fetched now, so that a failure falls on the tasks that it concerns."""
-        outlines = self._outlines(stage.tasks, "annotations", is_final=True)
+        tasks, data_set.tasks = data_set.tasks, []
+        ready = [done for each in tasks for done in self._attempt(each, is_final=True)]
         self._summarise()
-        return [job for task, outline in outlines for job in self._jobs(task, outline)]
+        return self.jobs(ready)
+
+    def jobs(self, tasks: Iterable[ReadTask]) -> list[Job]:
+        return [
+            Job(variant, run, each.task, each.data, each.seconds)
+            for each in tasks
+            for variant, run in self._able(each.task).items()
+            if each.data
+        ]
 
     def _able(self, task: Task) -> dict[Variant, Run]:
-        return {
-            v: r for v, r in self.runs.items() if task.name not in r.skipped and task.name not in r.failed
-        }
+        name = task.name
+        return {v: run for v, run in self._runs.items() if name not in run.skipped and name not in run.failed}
 
-    def _jobs(self, task: Task, outline: Outline) -> list[Job]:
-        data, seconds = outline.data, self._seconds[task.name]
-        return [Job(variant, run, task, data, seconds) for variant, run in self._able(task).items() if data]
+    def _attempt(self, earlier: ReadTask, is_final: bool) -> list[ReadTask]:
+        """Empty if the task fails."""
+        task, started = earlier.task, time.perf_counter()
+        try:
+            with self._pipeline.progress.phase("loading data"):
+                read = self._with_media(earlier) if is_final else self._read(task)
+        except Exception as error:
+            for run in self._able(task).values():
+                run.failed[task.name] = reason_for(error)
+            return []
+        read.seconds = earlier.seconds + time.perf_counter() - started
+        if read.data:
+            self._usages.append(read.data.usage)
+            read.data = replace(read.data, usage=Usage())
+            may_be_dropped = self._temporary and read.data.revision
+            if self._pipeline.kept.data is not None and not (read.references or may_be_dropped):
+                self._pipeline.kept.data[task.name] = read.data
+        return [read]
 
-    def _outlines(
-        self, tasks: Sequence[Task], reach: Reach, is_final: bool = False
-    ) -> list[tuple[Task, Outline]]:
-        outlines, tasks = [], [task for task in tasks if self._able(task)]
-        shown = 0 if is_final else len(tasks)
-        with self.progress.phase("loading data"), self.progress.bar("Loading tasks", shown) as bar:
-            for task in tasks:
-                started = time.perf_counter()
-                table_logger.addFilter(self._is_news)
-                try:
-                    outlines.append((task, self._outline(task, reach, is_final)))
-                except Exception as error:
-                    for run in self._able(task).values():
-                        run.failed[task.name] = reason_for(error)
-                finally:
-                    table_logger.removeFilter(self._is_news)
-                self._seconds[task.name] = self._seconds.get(task.name, 0) + time.perf_counter() - started
-                bar.advance(1)
-        return outlines
+    def _read(self, task: Task) -> ReadTask:
+        kept = self._pipeline.kept.data or {}
+        if task.name in kept:
+            return ReadTask(task, kept[task.name])
+        return read_task(task, self._settings, self._pipeline.inspector, self._temporary)
 
-    def _outline(self, task: Task, reach: Reach, is_final: bool) -> Outline:
-        if self.kept and task.name in self.kept:
-            return Outline(self.kept[task.name])
-        is_temporary = bool(self.settings.disk_budget_gb)
-        outline = outline_of(task, self.settings, self.inspector, reach)
-        while is_final and outline.needs:
-            outline.needs.fetch(is_temporary)
-            outline = outline_of(task, self.settings, self.inspector, reach)
-        if outline.data:
-            self._usages.append(outline.data.usage)
-            outline.data = replace(outline.data, usage=Usage())
-            may_be_dropped = is_temporary and outline.data.revision
-            if self.kept is not None and not (outline.needs or may_be_dropped):
-                self.kept[task.name] = outline.data
-        return outline
-
-    def _is_news(self, record: logging.LogRecord) -> bool:
-        """A task is read up to three times."""
-        is_news = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
-        return is_news
+    def _with_media(self, read: ReadTask) -> ReadTask:
+        if read.data:
+            return ReadTask(read.task, read.data.with_media(read.references))
+        settings = self._settings
+        data = read.task.read(
+            settings.protocol, settings.cache_dir, self._pipeline.inspector, self._temporary
+        )
+        return ReadTask(read.task, _limited(data, settings))
 
     def _summarise(self) -> None:
         for line in summary_of_use(self._usages):

@@ -4,19 +4,19 @@ import logging
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedder, Embedding, Failure, Key, Request
-from mveb_sdk.embedders.requests import RequestBuilder
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Embedding, Failure, Key, Request
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError, MvebError
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.media.hashing import content_id
 from mveb_sdk.media.source import Source
-from mveb_sdk.progress import Bar, Progress
+from mveb_sdk.progress import Bar
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.run import Run
-from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant
 from mveb_sdk.tasks.task import Task, TaskData
 
@@ -50,10 +50,23 @@ class Job:
     left_out: set[str] = field(default_factory=set)
     key_count: int = 0
     missing: set[Key] = field(default_factory=set)
+    weights: str | None = None
+    """The model's, once the vectors are in."""
 
     def __post_init__(self) -> None:
         if (template := self.variant.template) and template in self.task.templates:
             self.task, self.data = self.task.with_template(template, self.data)
+
+    def rows(self, pipeline: Pipeline, side: str, items: Sequence[Item]) -> list[tuple[Request, ...]]:
+        """For each item, the requests whose vectors are fused into its own."""
+        context = self.task.context(side, pipeline.settings.protocol)
+        return self.variant.requests(pipeline.builder, items, context)
+
+    def requests(self, pipeline: Pipeline) -> Iterator[Request]:
+        """What it would ask, before it is planned."""
+        for problem in self.data.problems:
+            for side, items in problem.sides().items():
+                yield from chain.from_iterable(self.rows(pipeline, side, items))
 
     def sides(self) -> Iterator[Side]:
         return (side for _, sides in self.problems for side in sides.values())
@@ -68,14 +81,19 @@ class Job:
 class Plan:
     """A job leaves it in one of two ways: as finished, or with a reason in its run's `failed`."""
 
-    def __init__(
-        self, embedder: Embedder, builder: RequestBuilder, settings: Settings, progress: Progress
-    ) -> None:
-        self._embedder, self._builder, self._settings, self._progress = embedder, builder, settings, progress
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._embedder = pipeline.embedder
+        self._settings = pipeline.settings
+        self._progress = pipeline.progress
         self.embeddings: dict[Key, Embedding] = {}
         self._jobs: list[Job] = []
+        self._has_new_jobs = False
         self._users: Counter[Key] = Counter()
+        self._requests: dict[Key, Request] = {}
+        """By input, those that still have outputs to answer."""
         self._unanswered: dict[Key, Request] = {}
+        """The same, by each of those outputs."""
         self._by_clip: dict[str, list[Request]] = {}
         self._bad: dict[tuple[Modality, Source], str] = {}
 
@@ -84,40 +102,35 @@ class Plan:
         return self._jobs
 
     @property
+    def requests(self) -> list[Request]:
+        return list(self._requests.values())
+
+    @property
     def bad_files(self) -> list[str]:
         return list(dict.fromkeys(self._bad.values()))
 
     def add(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             self._jobs.append(job)
+            self._has_new_jobs = True
             self._draw(job)
 
-    def requests_of(self, jobs: Iterable[Job]) -> list[Request]:
-        """What they would ask, without adding them."""
-        rows = (
-            row
-            for job in jobs
-            for problem in job.data.problems
-            for name, items in problem.sides().items()
-            for row in self._rows(job, name, items)
-        )
-        return [request for row in rows for request in row]
-
-    def _rows(self, job: Job, side: str, items: Sequence[Item]) -> list[tuple[Request, ...]]:
-        context = job.task.context(side, self._settings.protocol)
-        return job.variant.requests(self._builder, items, context)
-
     def check(self) -> None:
-        """Find the bad files before a model loads. Leaving one out can bring others into a draw."""
+        """Finds the new jobs' bad files, and only then loads their models to fix their identities."""
+        if not self._has_new_jobs:
+            return
+        self._has_new_jobs = False
         with self._progress.phase("checking files"):
-            while faults := list(self._embedder.check(list(self._unanswered.values()))):
+            # Leaving a file out can bring others into a draw.
+            while faults := list(self._embedder.check(self.requests)):
                 self._fail_or_redraw(faults)
+        self._pipeline.identify(self.requests)
 
     def finished_jobs(self) -> Generator[Job, None, None]:
         """Each job as soon as its vectors are in `embeddings`. They go when the next job is asked for."""
-        clips = sum(bool(request.clip) for request in self._unanswered.values())
+        clips = sum(bool(request.clip) for request in self._requests.values())
         with (
-            self._progress.bar("Encoding texts", len(self._unanswered) - clips) as texts,
+            self._progress.bar("Encoding texts", len(self._requests) - clips) as texts,
             self._progress.bar("Encoding media", clips) as media,
         ):
             while self._jobs:
@@ -134,13 +147,15 @@ class Plan:
                 self._fail_or_redraw([outcome])
             yield from self._finished()
         answered = {key for fault in put_off for key in fault.keys}
-        if lost := [r for r in requests if self._unanswered.get(r.key) is r and r.key not in answered]:
-            put_off.append(Failure([r.key for r in lost], f"there is no vector for {lost[0].item}"))
+        lost = [key for request in requests for key in request.outputs if key not in answered]
+        if lost:
+            put_off.append(Failure(lost, f"there is no vector for {self._unanswered[lost[0]].item}"))
         self._fail_or_redraw(put_off)
         yield from self._finished()
 
     def _finished(self) -> Iterator[Job]:
         for job in [job for job in self._jobs if not job.missing]:
+            job.weights = job.variant.model.weights
             yield job
             self.remove(job)
 
@@ -156,55 +171,79 @@ class Plan:
             keys = (key for job in self._jobs if job.task is task for key in job.needed_keys())
             own = [self._unanswered[key] for key in keys if key in self._unanswered]
             others = [other for request in own for other in self._by_clip.pop(request.clip or "", ())]
-            requests |= {r: None for r in [*own, *others] if self._unanswered.get(r.key) is r}
+            requests |= {request: None for request in [*own, *others] if request.outputs}
             if len(requests) >= _REQUESTS_FOR_A_WORKER * self._settings.worker_count:
                 break
         return list(requests)
 
     def _draw(self, job: Job, problems: Iterable[Problem] | None = None) -> None:
         """Ask the job's problems what they need."""
-        earlier, drawn, requests = job.needed_keys(), [], dict[Key, Request]()
+        earlier = job.needed_keys()
+        drawn = []
+        requests: dict[Key, Request] = {}
         try:
             for problem in job.data.problems if problems is None else problems:
                 sides = {}
                 for name, items in problem.sides().items():
-                    rows = self._rows(job, name, items)
-                    sides[name] = Side(items, [tuple(request.key for request in row) for row in rows])
-                    requests |= {request.key: request for row in rows for request in row}
-                    if bad := self._bad_names(items) if problems else None:
-                        raise DataError(f"it cannot do without {min(bad)}")
+                    rows = job.rows(self._pipeline, name, items)
+                    sides[name] = Side(items, [tuple(key for r in row for key in r.outputs) for row in rows])
+                    requests |= {key: request for row in rows for request in row for key in request.outputs}
+                    if problems and self._bad_names(items):
+                        raise DataError(f"it cannot do without {min(self._bad_names(items))}")
                 drawn.append((problem, sides))
         except Exception as error:
             self._fail(job, reason_for(error))
             return
-        job.problems, job.key_count, job.missing = (
-            drawn,
-            len(requests),
-            requests.keys() - self.embeddings.keys(),
-        )
+        job.problems = drawn
+        job.key_count = len(requests)
+        job.missing = requests.keys() - self.embeddings.keys()
         self._users.update(requests.keys())
         for key, request in requests.items():
-            if key in job.missing and self._unanswered.setdefault(key, request) is request and request.clip:
-                self._by_clip.setdefault(request.clip, []).append(request)
+            if key in job.missing and key not in self._unanswered:
+                self._ask(key, request)
         self._release(earlier)
 
+    def _ask(self, key: Key, request: Request) -> None:
+        """All outputs of an input share one request, and so one forward pass."""
+        shared = self._requests.setdefault(request.key, request)
+        self._unanswered[key] = shared
+        if shared is not request:
+            shared.outputs = {**shared.outputs, **request.outputs}
+        elif request.clip:
+            self._by_clip.setdefault(request.clip, []).append(request)
+
+    def _close(self, key: Key) -> None:
+        """The output is answered, or no longer needed."""
+        request = self._unanswered.pop(key, None)
+        if request:
+            # A new mapping, since another thread may be reading the old one.
+            request.outputs = {other: name for other, name in request.outputs.items() if other != key}
+            if not request.outputs:
+                del self._requests[request.key]
+
     def _keep(self, embedded: Embedded, texts: Bar, media: Bar) -> None:
-        answered = {key: self._unanswered.pop(key) for key in embedded.embeddings if key in self._unanswered}
-        self.embeddings |= {key: embedded.embeddings[key] for key in answered}
-        clips = sum(bool(request.clip) for request in answered.values())
-        for bar, count in ((media, clips), (texts, len(answered) - clips)):
+        answered = {key: self._unanswered[key] for key in embedded.embeddings if key in self._unanswered}
+        for key in answered:
+            self.embeddings[key] = embedded.embeddings[key]
+            self._close(key)
+        done = {request for request in answered.values() if not request.outputs}
+        clips = sum(bool(request.clip) for request in done)
+        for bar, count in ((media, clips), (texts, len(done) - clips)):
             (bar.skip if embedded.is_from_cache else bar.advance)(count)
         keys = set(answered)
-        if not embedded.is_from_cache:  # an input's outputs cost one pass
-            answered = {r.key: r for r in {r.input_key: r for r in reversed(answered.values())}.values()}
+        counted: set[Key] = set()  # what several runs share counts for the first
         for job in self._jobs:
-            job.missing -= (own := job.missing & keys)
-            # A vector that several runs share counts for the first.
-            first = [answered.pop(key).kind.modalities for key in own if key in answered]
+            own = job.missing & keys
+            job.missing -= own
             if embedded.is_from_cache:
-                job.run.reused += len(first)
-            elif first:
-                job.run.encoded = dict(Counter(job.run.encoded) + Counter(map("+".join, first)))
+                job.run.reused += len(own - counted)
+                counted |= own
+                continue
+            for request in (answered[key] for key in own):
+                if request.key not in counted:
+                    counted.add(request.key)
+                    mix = "+".join(request.kind.modalities)
+                    job.run.encoded[mix] = job.run.encoded.get(mix, 0) + 1
 
     def _fail_or_redraw(self, faults: Sequence[Failure | BadFile]) -> None:
         for failure in (fault for fault in faults if isinstance(fault, Failure)):
@@ -228,7 +267,7 @@ class Plan:
         by_content: dict[str, list[BadFile]] = {}
         for bad in bad_files:
             by_content.setdefault(content_id(bad.source), []).append(bad)
-        for source, hashed in self._builder.hashed.items():
+        for source, hashed in self._pipeline.builder.hashed.items():
             for bad in by_content.get(content_id(hashed), ()):
                 message = bad.message.replace(bad.source.name, source.name, 1)
                 copy = "" if source.path == bad.source.path else f" It is a copy of {bad.source.name}."
@@ -264,5 +303,4 @@ class Plan:
             if not self._users[key]:
                 del self._users[key]
                 self.embeddings.pop(key, None)
-                if request := self._unanswered.pop(key, None):
-                    request.is_cancelled = True
+                self._close(key)

@@ -18,51 +18,52 @@ import psutil
 import torch
 import torch.distributed as dist
 
-from mveb_sdk.copies.inspector import Inspector
-from mveb_sdk.embedders.embedder import Embedder
-from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard
+from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard, ToLoad
 from mveb_sdk.errors import DistributedError, MvebError, UsageError
-from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.workers import Worker
 from mveb_sdk.models.live.borrowing import copy_of_buffers, with_buffers
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.run import Run
-from mveb_sdk.runner.settings import Settings
-from mveb_sdk.runner.variants import Variant, live_encoders
+from mveb_sdk.runner.variants import Variant
 from mveb_sdk.tasks.task import Task
 
 _INTERFACE = "GLOO_SOCKET_IFNAME"
 
 
 class RankSetup(NamedTuple):
-    """The leader's first message to each rank. Shards follow, and last the runs."""
+    """The leader's first message to each rank. Models to load and shards follow, and last the runs."""
 
     host: str
     models: list[Any]
     buffers: list[Any]
 
     @classmethod
-    def of(cls, variants: Sequence[Variant], settings: Settings) -> "RankSetup":
-        decoder = get_decoder(settings.decoder)
-        models = [(v.model.identity or v.model.spec.name, v.sampling, decoder.version) for v in variants]
-        return cls(socket.gethostname(), models, copy_of_buffers(live_encoders(variants)))
+    def of(cls, pipeline: Pipeline, variants: Sequence[Variant]) -> "RankSetup":
+        models = [
+            (v.model.declared or v.model.spec.name, v.sampling, pipeline.decoder.version) for v in variants
+        ]
+        return cls(socket.gethostname(), models, copy_of_buffers(pipeline.live_encoders))
 
 
 def follow(
-    mailbox: Mailbox, embedder: Embedder, variants: Sequence[Variant], tasks: Sequence[Task],
-    settings: Settings, inspector: Inspector,
-) -> list[Run]:  # fmt: skip
+    mailbox: Mailbox, pipeline: Pipeline, variants: Sequence[Variant], tasks: Sequence[Task]
+) -> list[Run]:
+    """Encodes what the leader sends, until that is the finished runs."""
     leader: RankSetup = mailbox.receive()
-    own = RankSetup.of(variants, settings)
+    own, settings = RankSetup.of(pipeline, variants), pipeline.settings
     if leader.models != own.models:
         raise DistributedError("its model, adapter, sampling or decoder differs from that of rank 0.")
     runnable = [task for task in tasks if not all(task.skip_reason(v.model.spec) for v in variants)]
-    to_fetch = iter(runnable if leader.host != own.host else ())
-    with with_buffers(live_encoders(variants), leader.buffers):
-        while isinstance(message := mailbox.receive(), Shard):
-            for task in to_fetch:  # brings the media to this machine
+    to_fetch = runnable if leader.host != own.host else []
+    with with_buffers(pipeline.live_encoders, leader.buffers):
+        while isinstance(message := mailbox.receive(), ToLoad | Shard):
+            if isinstance(message, ToLoad):
+                pipeline.local.load(message.names)
+                continue
+            while to_fetch:  # brings the media to this machine
                 with suppress(MvebError):  # the leader reports it, or else the files that are then missing
-                    task.load(settings.protocol, settings.cache_dir, inspector)
-            message.answer(embedder, mailbox)
+                    to_fetch.pop(0).load(settings.protocol, settings.cache_dir, pipeline.file_inspector)
+            message.answer(pipeline.local, mailbox)
     return list(message)
 
 

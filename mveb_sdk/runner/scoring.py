@@ -4,30 +4,26 @@ import math
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
 from mveb_sdk.embedders.embedder import Embedding, Key
-from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix, fuse
 from mveb_sdk.errors import DataError, ModelError
-from mveb_sdk.families.problem import Scored
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
-from mveb_sdk.progress import Progress
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
 from mveb_sdk.runner.chance import chance_of
-from mveb_sdk.runner.collapse import share_alike, similarities_tie, tells_classes_apart
+from mveb_sdk.runner.collapse import refuse_collapse, similarities_tie
 from mveb_sdk.runner.earlier import data_places, data_revision, origin_of
+from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.sizes import CannotShrinkError
 
-_ROUNDING_NOISE = 1e-6
 Embeddings = Mapping[Key, Embedding]
 _MOST_WAITING = 4
 """Each holds its vectors."""
@@ -35,14 +31,14 @@ _BUSY_SHARE = 0.75
 
 
 def score_and_write(
-    job: Job, vectors: Embeddings, hashed: Mapping[Source, Source], decoder: Decoder, settings: Settings
+    job: Job, vectors: Embeddings, hashed: Mapping[Source, Source], pipeline: Pipeline
 ) -> None:
     """Leaves the job's run with the task's result, or with the reason why there is none."""
-    run, name = job.run, job.task.name
+    run, name, output = job.run, job.task.name, pipeline.settings.output
     try:
-        result = _result(job, vectors, hashed, decoder, settings)
-        if settings.output:
-            run.files[name] = write_result(settings.output, result, hashed.values())
+        result = _result(job, vectors, hashed, pipeline.decoder, pipeline.settings)
+        if output:
+            run.files[name] = write_result(output, result, hashed.values())
         run.results[name] = result
     except CannotShrinkError as reason:
         run.skipped[name] = str(reason)
@@ -80,12 +76,13 @@ def _result(
         definition=task.definition_digest(settings.protocol),
         data_places=data_places(job, hashed, settings),
         data_view=origin_of(job, settings).view,
-        weights=model.weights,
+        weights=job.weights,
         fingerprint=model.fingerprint,
         dimensions=dimensions,
         is_side_run=variant.is_side_run,
         without_audio=task.without_audio,
         training_run=variant.training_run,
+        evaluator=variant.evaluator,
         paradigm=model.spec.paradigm,
         sampling=variant.sampling,
         decoder=decoder.name,
@@ -124,35 +121,12 @@ def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry],
         score = scored.metrics.get(task.main_score)
         if not isinstance(score, int | float) or not math.isfinite(score):
             raise DataError(f"its main score {task.main_score!r} came out as {score}")
-        _refuse_collapse(sides, spec, vectors, scored)
-        if similarities_tie(problem, matrices, spec.similarity):
-            raise ModelError(
-                f"{spec.name} finds nearly every query equally similar to all that it ranks, so the order of "
-                "the rows would decide the score. Are both sides' vectors in one space?"
-            )
+        refuse_collapse(problem, sides, vectors, matrices, spec, scored)
         if job.variant.size.settings and similarities_tie(problem, stored, similarity):
             raise CannotShrinkError("at this size nearly all similarities tie")
         width = next(iter(stored.values())).shape[1]
         entries.append(Entry(problem.split, problem.subset, task.subsets[problem.subset], scored))
     return entries, width
-
-
-def _refuse_collapse(sides: Mapping[str, Side], spec: ModelSpec, vectors: Embeddings, scored: Scored) -> None:
-    """Each modality is judged alone, and files that decode alike count once."""
-    for side in sides.values():
-        by_name: dict[str, list[Key]] = {}
-        for item, keys in zip(side.items, side.keys, strict=True):
-            names = item.modalities if len(keys) > 1 else ["+".join(item.modalities)]
-            for name, key in zip(names, keys, strict=True):
-                by_name.setdefault(name, []).append(key)
-        for name, own in by_name.items():
-            contents = [key if "text" in name else vectors[key].facts.checksums or key for key in own]
-            share = share_alike([vectors[key].vector for key in own], contents)
-            if share and (name == "text" or not tells_classes_apart(scored)):
-                raise ModelError(
-                    f"{spec.name} returned one and the same vector for {share:.0%} of the different {name} "
-                    "inputs, so ties would decide the score. It may have collapsed in training"
-                )
 
 
 def _assemble(side: Side, spec: ModelSpec, vectors: Embeddings) -> Matrix:
@@ -167,23 +141,8 @@ def _assemble(side: Side, spec: ModelSpec, vectors: Embeddings) -> Matrix:
 
 def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Embeddings) -> Matrix:
     """The vectors of items that have the same modalities."""
-    first = side.items[rows[0]]
-    columns = list(zip(*(side.keys[row] for row in rows), strict=True))
-    parts = [_stack([vectors[key].vector for key in keys], spec) for keys in columns]
-    names = first.modalities if len(parts) > 1 else ["+".join(first.modalities)]
-    constant = [_is_constant(part) for part in parts]
-    for name, keys, is_constant in zip(names, columns, constant, strict=True):
-        if not is_constant or (count := len(set(keys))) == 1:
-            continue
-        # Clips may rightly share one sound track or one picture, as long as the rest tells them apart.
-        contents = {checksum for key in keys for checksum in vectors[key].facts.checksums}
-        if len(contents) != 1 or all(constant):
-            cause = "Their media decodes alike" if len(contents) == 1 else "It may not be reading them"
-            raise ModelError(
-                f"{spec.name} returned one and the same vector for all {count} different {name} inputs, "
-                f"such as {first}. {cause}"
-            )
-    return fuse(spec, parts)
+    columns = zip(*(side.keys[row] for row in rows), strict=True)
+    return fuse(spec, [_stack([vectors[key].vector for key in keys], spec) for keys in columns])
 
 
 def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:
@@ -191,10 +150,6 @@ def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:
     if len(widths := {block.shape[-1] for block in blocks}) > 1:
         raise ModelError(f"{spec.name} returned vectors of several sizes: {sorted(widths)}")
     return np.concatenate(blocks).reshape(-1, widths.pop())
-
-
-def _is_constant(matrix: Matrix) -> bool:
-    return bool(np.ptp(matrix, axis=0).max() <= _ROUNDING_NOISE * np.abs(matrix[0]).max())
 
 
 def _damaged_and_silent(job: Job, vectors: Embeddings) -> tuple[list[str], list[str]]:
@@ -210,18 +165,15 @@ def _damaged_and_silent(job: Job, vectors: Embeddings) -> tuple[list[str], list[
 
 
 class Scorer:
-    def __init__(
-        self,
-        builder: RequestBuilder,
-        decoder: Decoder,
-        settings: Settings,
-        progress: Progress,
-        overlaps: bool,
-    ) -> None:
-        self._builder, self._decoder, self._settings, self._progress = builder, decoder, settings, progress
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._progress = pipeline.progress
+        # A live encoder's calls change global state, such as the warning filters, and so does scoring.
+        overlaps = pipeline.workers.count and not pipeline.live_encoders
         self._thread = ThreadPoolExecutor(1, "mveb-scoring") if overlaps else None
         self._waiting: list[Future[None]] = []
-        self._started, self._cpu_before = time.perf_counter(), time.process_time()
+        self._started = time.perf_counter()
+        self._cpu_before = time.process_time()
 
     def __enter__(self) -> Self:
         return self
@@ -231,18 +183,15 @@ class Scorer:
             self._thread.shutdown(cancel_futures=True)
 
     def score(self, job: Job, embeddings: Embeddings) -> None:
+        hashed = self._pipeline.builder.hashed
         if not self._thread or self._are_cores_busy():
             self.wait()
             with self._progress.phase("scoring"):
-                score_and_write(job, embeddings, self._builder.hashed, self._decoder, self._settings)
+                score_and_write(job, embeddings, hashed, self._pipeline)
             return
         self.wait(_MOST_WAITING - 1)
-        with suppress(Exception):  # scoring meets it too
-            _ = job.variant.model.weights  # settled here, before the model goes on
         vectors = {key: embeddings[key] for key in job.needed_keys()}
-        hashed = dict(self._builder.hashed)
-        call = self._thread.submit(score_and_write, job, vectors, hashed, self._decoder, self._settings)
-        self._waiting.append(call)
+        self._waiting.append(self._thread.submit(score_and_write, job, vectors, dict(hashed), self._pipeline))
 
     def _are_cores_busy(self) -> bool:
         """As under a model on the CPU, whose threads all wait for the one that scoring displaces."""

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.encoders.dispatch import Matrix, lengths, unit
 
 Precision = Literal["float32", "float16", "int8", "binary"]
 Sides = Mapping[str, Matrix]
@@ -44,24 +44,19 @@ class Size:
         return sides, similarity
 
 
-def _lengths(matrix: Matrix) -> Matrix:
-    lengths: Matrix = np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
-    return lengths
-
-
 def _shortened(sides: Sides, dimensions: int) -> Sides:
     if dimensions > (width := next(iter(sides.values())).shape[1]):
         raise CannotShrinkError(f"the vectors have only {width} dimensions")
     cut = {name: matrix[:, :dimensions] for name, matrix in sides.items()}
-    were_unit = all(np.abs(_lengths(matrix) - 1).max() < _UNIT_TOLERANCE for matrix in sides.values())
-    return {name: m / _lengths(m) for name, m in cut.items()} if were_unit and dimensions < width else cut
+    were_unit = all(np.abs(lengths(matrix) - 1).max() < _UNIT_TOLERANCE for matrix in sides.values())
+    return {name: unit(m) for name, m in cut.items()} if were_unit and dimensions < width else cut
 
 
 def _int8(sides: Sides, similarity: Similarity) -> Sides:
     """One step for all sides. A cosine needs only directions, so long vectors do not crush short ones."""
-    lengths = {name: _lengths(matrix) if similarity == "cosine" else 1 for name, matrix in sides.items()}
-    step = max(float(np.abs(matrix / lengths[name]).max()) for name, matrix in sides.items()) / 127 or 1
-    return {name: np.rint(m / lengths[name] / step) * step * lengths[name] for name, m in sides.items()}
+    scales = {name: lengths(matrix) if similarity == "cosine" else 1 for name, matrix in sides.items()}
+    step = max(float(np.abs(matrix / scales[name]).max()) for name, matrix in sides.items()) / 127 or 1
+    return {name: np.rint(m / scales[name] / step) * step * scales[name] for name, m in sides.items()}
 
 
 def _signs(sides: Sides) -> Sides:

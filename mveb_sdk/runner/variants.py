@@ -17,10 +17,10 @@ from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
-from mveb_sdk.models.file_digests import digests_kept_in
-from mveb_sdk.models.identity import ConfiguredModel
+from mveb_sdk.media.digests import digests_kept_in
+from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.models.live.borrowing import unwrapped
-from mveb_sdk.models.model import ExternalLoader, Model
+from mveb_sdk.models.model import ExternalLoader
 from mveb_sdk.models.saved_steps import saved_step
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
@@ -38,6 +38,8 @@ class Variant:
     sampling: Sampling
     experiment: Mapping[str, Any]
     training_run: str | None = None
+    evaluator: str | None = None
+    """Tells the `Evaluator` that asked for it from any other."""
     control: Control | None = None
     output: str | None = None
     size: Size = field(default_factory=Size)
@@ -63,30 +65,22 @@ class Variant:
     def skip_reason(self, task: Task) -> str | None:
         if reason := task.skip_reason(self.model.spec):
             return reason
-        if (
-            self.template
-            and self.template not in task.templates
-            and (task.templates or self.is_further_template)
-        ):
+        lacks_template = self.template and self.template not in task.templates
+        if lacks_template and (task.templates or self.is_further_template):
             return "it was not given this template"
         if not self.control:
             return None
         if self.control.modality not in task.modalities:
             return "it has no sound" if self.control.name == "muted" else "it has no video"
         if self.control.name == "muted":
-            return (
-                "muted, its sound-only inputs would be all alike" if "a" in task.category.split("2") else None
-            )
+            has_sound_alone = "a" in task.category.split("2")
+            return "muted, its sound-only inputs would be all alike" if has_sound_alone else None
         is_still = 1 in (self.sampling.num_frames, self.sampling.max_frames)
         return "the model gets only one frame anyway" if is_still else None
 
 
 def models_of(variants: Sequence[Variant]) -> dict[str, ConfiguredModel]:
     return {variant.model.spec.name: variant.model for variant in variants}
-
-
-def live_encoders(variants: Sequence[Variant]) -> list[Encoder]:
-    return [each.model for each in models_of(variants).values() if not isinstance(each.model, Model)]
 
 
 def build_variants(
@@ -99,12 +93,11 @@ def build_variants(
     if repeated := {name for name in names if names.count(name) > 1}:
         raise UsageError(f"The model {min(repeated)} is given twice.")
     counts: Sequence[int | None] = list(dict.fromkeys(frame_counts)) or [None]
-    return [
-        _variant(model, count, seconds, settings)
-        for model in configured
-        for count in counts
-        for seconds in ("audio" in model.spec.modalities and settings.audio_seconds) or [None]
-    ]
+    variants = []
+    for model in configured:
+        caps = settings.audio_seconds if "audio" in model.spec.modalities else ()
+        variants += [_variant(model, count, cap, settings) for count in counts for cap in caps or [None]]
+    return variants
 
 
 def _registered(name: str, settings: Settings) -> ConfiguredModel:
@@ -124,7 +117,7 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
             logger.warning("The address of %s states no revision, so its vectors are not cached.", spec.name)
         return ConfiguredModel(model, 1)
     configured = ConfiguredModel(model, settings.batch_size or spec.batch_size, settings.dtype or spec.dtype)
-    if not configured.identity and settings.cache:
+    if not configured.declared and settings.cache:
         logger.warning("%s declares no revision, so its vectors are not cached.", name)
     return configured
 
@@ -139,7 +132,8 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
         raise UsageError(f"A live model is run as it is, so `{given[0]}` cannot apply. Set it on the model.")
     check_methods(encoder)
     batch_size = settings.batch_size or encoder.spec.batch_size
-    return ConfiguredModel(encoder, batch_size, fingerprint=settings.fingerprint)
+    is_kept = bool(settings.output or settings.fingerprint)
+    return ConfiguredModel(encoder, batch_size, fingerprint=settings.fingerprint, needs_identity=is_kept)
 
 
 def _variant(

@@ -2,24 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.item import Item
 from mveb_sdk.data.local.folder import LocalDataset
-from mveb_sdk.data.references import Piece, Reach
+from mveb_sdk.data.references import Reference, fetch
 from mveb_sdk.data.splits import ALL
-from mveb_sdk.data.table import Usage
+from mveb_sdk.data.table import BLANK, Usage
 from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import LETTERS, Definition, Description, Grounding
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.reading.as_written import TablesAsWritten, warn_of_rows
 from mveb_sdk.families.reading.tables import TaskTables
-from mveb_sdk.media.source import Source
 
 if TYPE_CHECKING:
     from mveb_sdk.copies.inspector import Inspector
@@ -32,8 +33,42 @@ class TaskData:
     revision: str | None = None
     """The pinned data revision. `None` for local data, whose revision is a hash of its content."""
     usage: Usage = field(default_factory=Usage, compare=False, repr=False)
-    absent: Mapping[Source, tuple[Piece, int]] = field(default_factory=dict, compare=False, repr=False)
-    """The media that was beyond the load's reach."""
+    references: Collection[Reference] = field(default=(), compare=False, repr=False)
+    """The media cells of its columns that are not on this disk."""
+
+    def with_media(self, references: Collection[Reference]) -> "TaskData":
+        """Fetches these, and puts their media into the problems."""
+        if not references:
+            return self
+        media = fetch(references)
+        blanks: dict[str, None] = {}
+
+        def filled(item: Item) -> Item:
+            parts: dict[str, Any] = {name: media.get(source, source) for name, source in item.media.items()}
+            faults = [f"{item.media[name]} {BLANK}" for name in item.media if parts[name] is None]
+            blanks.update(dict.fromkeys(faults))
+            whole = replace(item, **parts)
+            if not whole.modalities:
+                raise DataError(faults[0])
+            return whole
+
+        problems = _with_items(self.problems, filled)
+        warn_of_rows(list(blanks))
+        return replace(self, problems=problems, references=[r for r in self.references if r not in media])
+
+
+def _with_items(value: Any, change: Callable[[Item], Item]) -> Any:
+    """A copy of a problem, or of a part of one, in which each item is changed."""
+    if isinstance(value, Item):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _with_items(each, change) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_with_items(each, change) for each in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        names = [each.name for each in fields(value) if each.init]
+        return replace(value, **{name: _with_items(getattr(value, name), change) for name in names})
+    return value
 
 
 @dataclass(frozen=True)
@@ -66,34 +101,46 @@ class Task:
     superseded_by: str | None = None
 
     def load(self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector | None" = None) -> TaskData:
-        """Read the annotations and locate the media. Raises `DataError`."""
+        """Read the annotations, and fetch all the media. Raises `DataError`."""
         if inspector is None:
             from mveb_sdk.copies.inspector import Inspector
             from mveb_sdk.media.workers import Workers
 
             with Workers(1) as workers:
                 return self.load(protocol, cache_dir, Inspector(workers))
-        return self.load_within("media", protocol, cache_dir, inspector)
+        data = self.read(protocol, cache_dir, inspector)
+        return data.with_media(data.references)
 
-    def load_within(
-        self, reach: Reach, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector"
+    def read(
+        self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None
     ) -> TaskData:
-        """Fetches no more than `reach` from the Hub. Raises `NotFetchedError` if that is too little."""
+        """As `load`, but media that no check needs stays a reference. `temporary` is as in `ClipStore`."""
         definition, family = self.definitions[protocol], get_family(self.family)
-        dataset = self._dataset(definition, Path(cache_dir), reach)
+        dataset = self._dataset(definition, Path(cache_dir), temporary)
+        is_as_written = definition.untidy_rows == "keep"
+        kind = TablesAsWritten if is_as_written else TaskTables
+        read = family.read_as_written if is_as_written else family.read
         split = "test" if definition.split == ALL else definition.split
         usage = Usage(folder=dataset.folder)
         templates = self.templates if hasattr(definition, "template") else ()
-        problems = [
-            replace(
-                family.read(TaskTables(dataset, own, name, protocol, inspector, usage), own),
-                split=split,
-                subset=name,
-            )
-            for own in [_with_template(definition, each) for each in templates] or [definition]
-            for name in self.subsets
-        ]
-        return TaskData(problems, dataset.commit, usage, dataset.absent)
+        problems = []
+        for own in [_with_template(definition, each) for each in templates] or [definition]:
+            for subset in self.subsets:
+                problem = read(kind(dataset, own, subset, protocol, inspector, usage), own)
+                problems.append(replace(problem, split=split, subset=subset))
+        return TaskData(problems, dataset.commit, usage, list(dataset.references) if is_as_written else ())
+
+    def media_to_check(
+        self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None
+    ) -> Collection[Reference]:
+        """What `read` would have to fetch first."""
+        definition = self.definitions[protocol]
+        if definition.untidy_rows == "keep":
+            return ()
+        dataset = self._dataset(definition, Path(cache_dir), temporary)
+        for subset in self.subsets:
+            TablesAsWritten(dataset, definition, subset, protocol, inspector).find_references()
+        return list(dataset.references)
 
     def with_template(self, template: str, data: TaskData) -> tuple["Task", TaskData]:
         """As if it had been given this one of its templates alone."""
@@ -105,13 +152,13 @@ class Task:
         task = replace(self, definitions=definitions, settings=settings, templates={})
         return task, replace(data, problems=data.problems[first : first + count])
 
-    def _dataset(self, definition: Definition, cache_dir: Path, reach: Reach) -> Dataset:
+    def _dataset(self, definition: Definition, cache_dir: Path, temporary: str | None) -> Dataset:
         if self.open_dataset:
             return self.open_dataset(cache_dir)
         if definition.hub_location:
             from mveb_sdk.data.hub.repository import HubDataset
 
-            return HubDataset(*definition.hub_location, cache_dir, reach)
+            return HubDataset(*definition.hub_location, cache_dir, temporary)
         path = self.folder / Path(definition.dataset.replace("\\", "/")).expanduser()
         if not path.exists():
             raise DataError(

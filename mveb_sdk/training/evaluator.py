@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, Unpack
 
@@ -12,7 +13,8 @@ from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.live.shards import gathered
 from mveb_sdk.results.layout import experiment_name
-from mveb_sdk.runner.evaluate import KeptBetweenRuns, Tasks, evaluate_variants, resolve_tasks
+from mveb_sdk.runner.evaluate import Tasks, evaluate_variants, resolve_tasks
+from mveb_sdk.runner.pipeline import KeptBetweenRuns
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.settings import Options, Settings
 from mveb_sdk.runner.variants import build_variants
@@ -96,12 +98,12 @@ class Evaluator:
         is_shared = self._settings.distributed if distributed is None else distributed
         settings = self._settings.replace(step=step, fingerprint=fingerprint, distributed=is_shared)
         variants = build_variants([model], self._frames, settings)
-        try:
-            runs = evaluate_variants(variants, self.tasks, settings, self._kept)
-        except TasksFailedError as error:
-            self._remember(error.runs, settings)
-            raise
+        if step is not None:
+            variants = [replace(variant, evaluator=self._history.evaluator) for variant in variants]
+        runs = evaluate_variants(variants, self.tasks, settings, self._kept)
         self._remember(runs, settings)
+        if any(run.failed for run in runs):
+            raise TasksFailedError(runs)
         return runs
 
     def _remember(self, runs: Sequence[Run], settings: Settings) -> None:
@@ -113,7 +115,17 @@ class Evaluator:
             )  # fmt: skip
         if settings.step is not None:
             is_writer = not settings.distributed or _rank() == 0
-            self._history.add(model, settings.step, self._scores(runs), is_writer)
+            weights = next((result.record.weights for result in runs[0].results.values()), None)
+            before = self._history.scores().keys()
+            self._history.add(model, settings.step, self._scores(runs), weights, is_writer)
+            dropped = [step for step in before - self._history.scores().keys() if step > settings.step]
+            if dropped and is_writer:
+                logger.warning(
+                    "Training went back to step %d, so the %d later steps of its earlier attempt leave the "
+                    "history and the curves. Their files stay.",
+                    settings.step,
+                    len(dropped),
+                )
 
     def _scores(self, runs: Sequence[Run]) -> dict[str, float]:
         first, scores = runs[0], dict[str, float]()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from pydantic import BaseModel, ValidationError
 from mveb_sdk.errors import StorageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.results.layout import model_folder
+from mveb_sdk.results.steps import Evaluation, latest_attempt
 from mveb_sdk.runner.settings import Settings
 
 logger = logging.getLogger(__name__)
-HISTORY_FORMAT = 1
+HISTORY_FORMAT = 2
+"""Format 1 is the same without `weights` and `evaluator`."""
 Basis = dict[str, str]
 """What a mean is taken over: the revision of each task's data."""
 
@@ -29,6 +32,8 @@ class _Line(BaseModel):
     step: int
     scores: dict[str, float]
     basis: Basis | None
+    weights: str | None = None
+    evaluator: str | None = None
 
 
 class History:
@@ -36,10 +41,10 @@ class History:
 
     def __init__(self, settings: Settings, frames: Sequence[int], tasks: Sequence[str]) -> None:
         asked = settings.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_BEARING_ON_SCORES)
-        digest = hashlib.sha256(
-            json.dumps([sorted(tasks), frames, asked], sort_keys=True).encode()
-        ).hexdigest()
-        self._folder, self._ending = settings.output and settings.output / "history", f".{digest[:12]}.jsonl"
+        described = json.dumps([sorted(tasks), frames, asked], sort_keys=True)
+        self._ending = f".{hashlib.sha256(described.encode()).hexdigest()[:12]}.jsonl"
+        self._folder = settings.output / "history" if settings.output else None
+        self.evaluator = uuid.uuid4().hex[:12]
         self._bases: dict[str, Basis] = {}
         self._lines: dict[str, list[_Line]] = {}
         files = sorted(self._folder.glob(f"*{self._ending}"), key=_written) if self._folder else []
@@ -49,26 +54,38 @@ class History:
 
     def scores(self) -> dict[int, dict[str, float]]:
         lines = self._lines.get(self._latest, [])
-        basis = self._bases.get(self._latest) or next(
-            (line.basis for line in lines[::-1] if line.basis), None
+        last_basis = next((line.basis for line in reversed(lines) if line.basis), None)
+        basis = self._bases.get(self._latest) or last_basis
+        return latest_attempt(
+            Evaluation(line.step, line.weights or tuple(line.scores.items()), line.evaluator, line.scores)
+            for line in lines
+            if line.basis in (basis, None)
         )
-        return dict(sorted({line.step: line.scores for line in lines if line.basis in (basis, None)}.items()))
 
     def agrees(self, model: str, basis: Basis) -> bool:
         """A model's first basis holds from then on."""
         name = model_folder(model)
-        if name not in self._bases and any(
-            line.basis not in (basis, None) for line in self._lines.get(name, [])[-1:]
-        ):
+        lines = self._lines.get(name)
+        if name not in self._bases and lines and lines[-1].basis not in (basis, None):
             logger.warning(
                 "The data has changed since %s was last evaluated, so its history starts anew.", model
             )
         return self._bases.setdefault(name, basis) == basis
 
-    def add(self, model: str, step: int, scores: dict[str, float], is_writer: bool) -> None:
+    def add(
+        self, model: str, step: int, scores: dict[str, float], weights: str | None, is_writer: bool
+    ) -> None:
         self._latest = name = model_folder(model)
         lines = self._lines.setdefault(name, [])
-        lines.append(_Line(step=step, scores=scores, basis=self._bases.get(name)))
+        lines.append(
+            _Line(
+                step=step,
+                scores=scores,
+                basis=self._bases.get(name),
+                weights=weights,
+                evaluator=self.evaluator,
+            )
+        )
         if self._folder and is_writer:
             text = "".join(line.model_dump_json() + "\n" for line in lines)
             write_atomically(self._folder / (name + self._ending), text)

@@ -219,7 +219,7 @@ def test_a_checkpoint_is_hashed_once(lab, monkeypatch):
     run = lab(at_load="0 * len(options.checkpoint)")
     save("last/w.txt", 1)
     run(checkpoint="last")
-    monkeypatch.setattr("mveb_sdk.models.file_digests._known", {})
+    monkeypatch.setattr("mveb_sdk.media.digests._known", {})
     hashed, real = [], file_digests._digest
     monkeypatch.setattr(file_digests, "_digest", lambda path: hashed.append(path.name) or real(path))
 

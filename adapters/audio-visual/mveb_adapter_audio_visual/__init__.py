@@ -67,7 +67,7 @@ def mveb_models() -> Iterator[ModelEntry]:
             release_date="2025-12-22",
             training_datasets=_TRAINED_ON,
         )
-        yield ModelEntry(spec, f"{__name__}.pe_av:PeAv", _spec_for_config)
+        yield ModelEntry(spec, f"{__name__}.pe_av:PeAv", _spec_for_config, is_pinned=True)
 
 
 @hookimpl(trylast=True)
@@ -80,7 +80,10 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
         video = parts.get("video_processor") or candidate.json("video_preprocessor_config.json")
         spec = _pe_av(candidate.name, video.get("num_frames") if video.get("do_sample_frames") else None)
         return ModelEntry(
-            _spec_for_config(spec, candidate.config), f"{__name__}.pe_av:PeAv", _spec_for_config
+            _spec_for_config(spec, candidate.config),
+            f"{__name__}.pe_av:PeAv",
+            _spec_for_config,
+            is_pinned=True,
         )
     sound = parts.get("feature_extractor") or candidate.json("preprocessor_config.json")
     # Of a longer sound it would take a random piece, unless it is a checkpoint that fuses several.
@@ -93,4 +96,4 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
         ignores=ALL_CONTEXT,
         max_tokens=77,
     )
-    return ModelEntry(spec, f"{__name__}.clap:Clap")
+    return ModelEntry(spec, f"{__name__}.clap:Clap", is_pinned=True)

@@ -56,4 +56,4 @@ def _spec_for_config(spec: ModelSpec, config: Mapping[str, Any]) -> ModelSpec:
 @hookimpl
 def mveb_models() -> Iterator[ModelEntry]:
     for spec in (_FULL, _AUDIO_VISION, _POINTS_VISION):
-        yield ModelEntry(spec, f"{__name__}.ebind:EBind", _spec_for_config)
+        yield ModelEntry(spec, f"{__name__}.ebind:EBind", _spec_for_config, is_pinned=True)

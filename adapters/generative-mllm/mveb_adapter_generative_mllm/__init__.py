@@ -35,7 +35,10 @@ def mveb_models() -> Iterator[ModelEntry]:
             release_date=release_date,
         )
         yield ModelEntry(
-            with_layers(spec, _LAYERS[size]), f"{__name__}.qwen_omni:QwenOmni", with_layers_of_config
+            with_layers(spec, _LAYERS[size]),
+            f"{__name__}.qwen_omni:QwenOmni",
+            with_layers_of_config,
+            is_pinned=True,
         )
 
 
@@ -59,7 +62,7 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
     spec = with_layers_of_config(spec, config)
     if kind in ("qwen2_5_omni", "qwen2_5_omni_thinker"):
         spec = spec.replace(modalities=MODALITIES, sampling=_OMNI_SAMPLING)
-        return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni", with_layers_of_config)
+        return ModelEntry(spec, f"{__name__}.qwen_omni:QwenOmni", with_layers_of_config, is_pinned=True)
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     from transformers.models.auto.video_processing_auto import (  # type: ignore[attr-defined]
         VIDEO_PROCESSOR_MAPPING_NAMES,
@@ -67,4 +70,4 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
 
     if kind not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or kind not in VIDEO_PROCESSOR_MAPPING_NAMES:
         return None
-    return ModelEntry(spec, f"{__name__}.video_chat:VideoChat", with_layers_of_config)
+    return ModelEntry(spec, f"{__name__}.video_chat:VideoChat", with_layers_of_config, is_pinned=True)

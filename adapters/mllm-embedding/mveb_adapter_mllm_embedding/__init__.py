@@ -49,8 +49,10 @@ def _entry(name: str, loader: str, layers: int = 0, **declared: Any) -> ModelEnt
         **usual | declared,
     )
     if layers:
-        return ModelEntry(with_layers(spec, layers), f"{__name__}.{loader}", with_layers_of_config)
-    return ModelEntry(spec, f"{__name__}.{loader}")
+        return ModelEntry(
+            with_layers(spec, layers), f"{__name__}.{loader}", with_layers_of_config, is_pinned=True
+        )
+    return ModelEntry(spec, f"{__name__}.{loader}", is_pinned=True)
 
 
 @hookimpl

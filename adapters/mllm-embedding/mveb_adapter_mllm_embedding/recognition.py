@@ -33,4 +33,6 @@ def entry_for(candidate: Candidate) -> ModelEntry | None:
         needs_remote_code=candidate.has_own_code
         or not all(module["type"].startswith("sentence_transformers.") for module in modules),
     )
-    return ModelEntry(spec, f"{__package__}.declared:{'InOneMessage' if is_joint else 'InTowers'}")
+    return ModelEntry(
+        spec, f"{__package__}.declared:{'InOneMessage' if is_joint else 'InTowers'}", is_pinned=True
+    )

@@ -70,7 +70,7 @@ _SPECS = (
 @hookimpl
 def mveb_models() -> Iterator[ModelEntry]:
     for spec in _SPECS:
-        yield ModelEntry(spec, f"{__name__}.vjepa2:VJepa2", vjepa2_for_config)
+        yield ModelEntry(spec, f"{__name__}.vjepa2:VJepa2", vjepa2_for_config, is_pinned=True)
 
 
 @hookimpl(trylast=True)

@@ -43,19 +43,21 @@ def entry_for(candidate: Candidate) -> ModelEntry | None:
     )
     if kind == "vjepa2":
         spec = vjepa2_for_config(spec.replace(sampling=Sampling(num_frames=64), batch_size=4), config)
-        return ModelEntry(spec, f"{__package__}.vjepa2:VJepa2", vjepa2_for_config)
+        return ModelEntry(spec, f"{__package__}.vjepa2:VJepa2", vjepa2_for_config, is_pinned=True)
     if kind in _VIDEO_ENCODERS:
         sampling = Sampling(num_frames=_VIDEO_ENCODERS[kind])
         spec = _video_for_config(spec.replace(sampling=sampling, fixed_frames=True, batch_size=4), config)
-        return ModelEntry(spec, f"{__package__}.video_encoder:VideoEncoder", _video_for_config)
+        return ModelEntry(
+            spec, f"{__package__}.video_encoder:VideoEncoder", _video_for_config, is_pinned=True
+        )
     if kind in _SOUND_ENCODERS:
         encoder, seconds = _SOUND_ENCODERS[kind]
         sampling = Sampling(audio_rate=candidate.audio_rate or 16_000, audio_max_seconds=seconds)
         spec = spec.replace(modalities={"audio"}, sampling=sampling)
-        return ModelEntry(spec, f"{__package__}.sound_encoders:{encoder}")
+        return ModelEntry(spec, f"{__package__}.sound_encoders:{encoder}", is_pinned=True)
     if "pretrained_cfg" in config or _is_image_encoder(config):
         spec = spec.replace(modalities={"image", "video"}, sampling=Sampling(num_frames=8))
-        return ModelEntry(spec, f"{__package__}.image_encoder:ImageEncoder")
+        return ModelEntry(spec, f"{__package__}.image_encoder:ImageEncoder", is_pinned=True)
     return None
 
 

@@ -48,7 +48,7 @@ def mveb_models() -> Iterator[ModelEntry]:
             release_date="2022-08-04",
             training_datasets=_TRAINED_ON,
         )
-        yield ModelEntry(spec, f"{__name__}.xclip:XClip", _spec_for_config)
+        yield ModelEntry(spec, f"{__name__}.xclip:XClip", _spec_for_config, is_pinned=True)
 
 
 @hookimpl(trylast=True)
@@ -69,4 +69,6 @@ def mveb_recognize(candidate: Candidate) -> ModelEntry | None:
         loader = f"dual_encoder:{encoder}"
     else:
         spec, loader = spec.replace(fixed_frames=True, max_tokens=77), "xclip:XClip"
-    return ModelEntry(_spec_for_config(spec, config), f"{__name__}.{loader}", _spec_for_config)
+    return ModelEntry(
+        _spec_for_config(spec, config), f"{__name__}.{loader}", _spec_for_config, is_pinned=True
+    )

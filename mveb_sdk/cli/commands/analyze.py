@@ -60,11 +60,8 @@ def command(
     steps          score against step, for each training run
     subset         how well the tasks stand for their pool
     """
-    from mveb_sdk.ranking.audio_gain import audio_gain
     from mveb_sdk.ranking.boards import POOL, boards, parts
     from mveb_sdk.ranking.curves import step_curves
-    from mveb_sdk.ranking.directions import direction_correlation
-    from mveb_sdk.ranking.frames import frame_curves
     from mveb_sdk.ranking.paradigms import paradigms
     from mveb_sdk.ranking.pareto import pareto
     from mveb_sdk.ranking.score_table import ScoreTable, score_table
@@ -77,12 +74,11 @@ def command(
 
     result: Any = None
     match analysis:
-        case Analysis.audio:
-            tables = views.audio_tables(result := audio_gain(table(POOL)))
+        case _ if analysis in views.ANALYSES:
+            result = views.ANALYSES[analysis].compute(table(POOL))
+            tables = views.ANALYSES[analysis].tables(result)
         case Analysis.contamination:
             tables = [contamination_table(table("MVEB"))]
-        case Analysis.directions:
-            tables = [views.direction_table(result := direction_correlation(table(POOL)))]
         case Analysis.experiments:
             from mveb_sdk.report.experiments import experiment_views
 
@@ -90,8 +86,6 @@ def command(
             if not (shown := experiment_views(score_table(runs, benchmark, task or ()), runs)):
                 raise UsageError("No experiment stands beside a main run. Try `evaluate --control shuffled`.")
             tables, result = [view.listing for view in shown], shown[0].chart
-        case Analysis.frames:
-            tables = [views.frame_table(result := frame_curves(table(POOL)))]
         case Analysis.paradigms if benchmark or task:
             tables = [views.paradigm_table([paradigms(table("MVEB"))])]
         case Analysis.paradigms:
@@ -101,7 +95,8 @@ def command(
             ranked = [board for board in found if board.complete().entrants and board.averaged().tasks]
             tables = [views.paradigm_table([paradigms(board) for board in ranked or found])]
         case Analysis.pareto:
-            tables = [views.pareto_table(result := pareto(table("MVEB"), cost.value))]
+            result = pareto(table("MVEB"), cost.value)
+            tables = [views.pareto_table(result)]
         case Analysis.select:
             tables = views.selection_tables(select_tasks(table(POOL), threshold))
         case Analysis.steps:
@@ -109,7 +104,8 @@ def command(
 
             runs = shared.read_runs(folders, published, refresh, exclude)
             names = [each.name for each in score_table(runs, benchmark, task or ()).tasks]
-            tables = [curve_table(result := step_curves(runs, names))]
+            result = step_curves(runs, names)
+            tables = [curve_table(result)]
         case Analysis.subset:
             runs = shared.read_runs(folders, published, refresh, exclude)
             chosen = score_table(runs, benchmark or (None if task else "MVEB"), task or ())

@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mveb_sdk.cli import options as reading
+from mveb_sdk.cli.options import (
+    Keywords,
+    reading_options,
+    running_options,
+    with_groups,
+)
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
+from mveb_sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from mveb_sdk.audit.findings import Finding
@@ -14,6 +20,7 @@ if TYPE_CHECKING:
 _MOST_PRINTED = 15
 
 
+@with_groups(reading=reading_options, running=running_options)
 def command(
     folder: Annotated[Path, typer.Argument(help="A folder of clips, as for `evaluate --data`.")],
     against: Annotated[Path | None, typer.Option(help="A second folder, such as the training set.")] = None,
@@ -23,42 +30,31 @@ def command(
     show_outside: Annotated[
         bool, typer.Option("--show-outside", help="Also show frames of files outside the folders.")
     ] = False,
-    column: reading.ColumnOption = None,
-    metadata: reading.MetadataOption = None,
-    header: reading.HeaderOption = None,
-    template: reading.TemplateOption = None,
-    answers: reading.AnswersOption = None,
-    sound: reading.SoundOption = None,
-    group_pattern: reading.GroupPatternOption = None,
-    allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[str | None, typer.Option(help="Fine-tuned weights: a folder or hub id.")] = None,
-    trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Run code from the model's repository.")
-    ] = False,
-    device: Annotated[str | None, typer.Option(help="Default: CUDA, else MPS, else the CPU.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Default: the model's.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Decoding processes. Default: one a core.")] = None,
-    decode_timeout: Annotated[float | None, typer.Option(help="Seconds a file may take to decode.")] = None,
-    cache: Annotated[bool, typer.Option(help="Store fingerprints and vectors, and reuse them.")] = True,
-    cache_dir: Annotated[Path | None, typer.Option(help="Default: $MVEB_CACHE_DIR, else the user's.")] = None,
     as_json: JsonFlag = False,
+    *,
+    reading: Keywords,
+    running: Keywords,
 ) -> None:
     """Find copies, overlapping cuts and likely wrong labels. Exits with 1 if the label check failed."""
     from mveb_sdk.audit.findings import FLATTERED
     from mveb_sdk.audit.output import ALL_TABLE, PAGE
     from mveb_sdk.audit.run import audit
 
-    options = reading.folder_keywords(
-        column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
-        group_pattern=group_pattern, allow_paths=allow_path,
-    )  # fmt: skip
+    if "exclude" in reading:
+        raise UsageError("An audit looks at every clip, so it takes no --exclude-clips.")
     output = output.expanduser()
     outcome = audit(
-        folder, output, against=against, model=model, reading=options, most_shown=show,
-        show_outside=show_outside, checkpoint=checkpoint, trust_remote_code=trust_remote_code, device=device,
-        batch_size=batch_size, workers=workers, decode_timeout=decode_timeout, cache=cache,
-        cache_dir=cache_dir, progress=True,
-    )  # fmt: skip
+        folder,
+        output,
+        against=against,
+        model=model,
+        reading=reading,
+        most_shown=show,
+        show_outside=show_outside,
+        checkpoint=checkpoint,
+        **running,
+    )
     if as_json:
         print_json([finding.described() for finding in outcome.findings])
     else:

@@ -31,7 +31,7 @@ def _folder(context: typer.Context, cache_dir: Path | None) -> Path:
 @command.command()
 def info(context: typer.Context, cache_dir: CacheDir = None, as_json: JsonFlag = False) -> None:
     """Show the vectors per model, and the size of the data sets' media."""
-    from mveb_sdk.embedders.cache import cached_models, data_bytes
+    from mveb_sdk.embedders.store import cached_models, data_bytes
 
     folder = _folder(context, cache_dir)
     models, data = cached_models(folder), data_bytes(folder)
@@ -50,7 +50,7 @@ def clear(
     data: Annotated[bool, typer.Option("--data", help="The data sets' media instead of vectors.")] = False,
 ) -> None:
     """Delete stored vectors. Result files are never touched."""
-    from mveb_sdk.embedders.cache import clear_data, clear_model, clear_vectors
+    from mveb_sdk.embedders.store import clear_data, clear_model, clear_vectors
 
     folder = _folder(context, cache_dir)
     if data and model is not None:

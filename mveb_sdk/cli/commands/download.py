@@ -20,8 +20,7 @@ def command(
     """Fetch and prepare tasks' data, so that `evaluate` needs no internet. Exits with 1 if any failed."""
     from mveb_sdk.files import default_cache_dir
     from mveb_sdk.lookup import get_model
-    from mveb_sdk.runner.downloads import require_free_space
-    from mveb_sdk.runner.estimate import all_needs
+    from mveb_sdk.runner.downloads import download_plan, require_free_space
     from mveb_sdk.runner.settings import Settings
     from mveb_sdk.tasks.lookup import get_benchmark, get_tasks
 
@@ -34,7 +33,7 @@ def command(
             raise UsageError(f"{model} can run none of these tasks.")
     cache_dir = (cache_dir or default_cache_dir()).expanduser().absolute()
     settings = Settings(protocol=protocol, cache_dir=cache_dir)
-    require_free_space(all_needs(tasks, settings), settings, "Make room, or give another --cache-dir.")
+    require_free_space([download_plan(tasks, settings)], settings, "Make room, or give another --cache-dir.")
     failures = 0
     for number, each in enumerate(tasks, start=1):
         say(f"[{number}/{len(tasks)}] {each.name}")

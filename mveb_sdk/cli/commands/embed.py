@@ -6,9 +6,15 @@ from typing import Annotated
 
 import typer
 
-from mveb_sdk.cli import options as reading
-from mveb_sdk.cli import options as running
-from mveb_sdk.cli.options import MODEL, option
+from mveb_sdk.cli.options import (
+    MODEL,
+    Keywords,
+    option,
+    reading_options,
+    require_folders,
+    running_options,
+    with_groups,
+)
 from mveb_sdk.cli.output import JsonFlag, print_json, say
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
@@ -16,6 +22,7 @@ from mveb_sdk.errors import UsageError
 _WHAT = "What to embed"
 
 
+@with_groups(reading=reading_options, running=running_options)
 def command(
     model: Annotated[str, option(MODEL, "A name, Hub id, folder, file.py:Name or server.")],
     data: Annotated[list[Path] | None, option(_WHAT, "A folder of clips. It needs no labels.")] = None,
@@ -23,18 +30,7 @@ def command(
     task: Annotated[list[str] | None, option(_WHAT, "A task's name, or a task file.")] = None,
     text: Annotated[list[str] | None, option(_WHAT, "A search query.")] = None,
     output: Annotated[Path, typer.Option(help="The Parquet file.")] = Path("vectors.parquet"),
-    column: reading.ColumnOption = None,
-    metadata: reading.MetadataOption = None,
-    header: reading.HeaderOption = None,
-    template: reading.TemplateOption = None,
-    answers: reading.AnswersOption = None,
-    sound: reading.SoundOption = None,
-    name: reading.NameOption = None,
-    group_pattern: reading.GroupPatternOption = None,
-    exclude_clips: reading.ExcludeOption = None,
-    allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[str | None, option(MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
-    trust_remote_code: running.TrustFlag = False,
     protocol: Annotated[ProtocolName, option(MODEL, "paper is what published results used.")] = "v1",
     frames: Annotated[int | None, option(MODEL, "Default: the model's count.")] = None,
     audio_seconds: Annotated[float | None, option(MODEL, "The most sound that a clip gives.")] = None,
@@ -43,36 +39,36 @@ def command(
     decoder: Annotated[str, option(MODEL, "pyav, decord, or a plugin's.")] = "pyav",
     dtype: Annotated[DType | None, option(MODEL, "Default: the model's.")] = None,
     skip_bad: Annotated[bool, option(_WHAT, "Leave bad files out.", "--skip-bad")] = False,
-    device: running.DeviceOption = None,
-    batch_size: running.BatchSizeOption = None,
-    workers: running.WorkersOption = None,
-    decode_timeout: running.TimeoutOption = None,
-    cache: running.CacheFlag = True,
-    cache_dir: running.CacheDirOption = None,
-    cache_limit_gb: running.CacheLimitOption = None,
     as_json: JsonFlag = False,
+    *,
+    reading: Keywords,
+    running: Keywords,
 ) -> None:
     """Write a model's vectors to Parquet, for an index or for `evaluate --model FILE`."""
     from mveb_sdk.runner.export import export_vectors
-    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB
 
     if not (data or benchmark or task or text):
         raise UsageError("Say what to embed: --data, --benchmark, --task or --text.")
-    how = reading.folder_keywords(
-        column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
-        name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
-    )  # fmt: skip
-    if how and not data:
-        raise UsageError(f"The option for {min(how)} describes a folder, so it needs --data.")
+    require_folders(data, reading)
     logging.getLogger("mveb_sdk").setLevel("INFO")
     export = export_vectors(
-        model, data or [], output, tasks=[*(benchmark or ()), *(task or ())], texts=text or (), frames=frames,
-        reading=how, checkpoint=checkpoint, trust_remote_code=trust_remote_code, protocol=protocol,
-        display_aspect=display_aspect, decoder=decoder, dtype=dtype, skip_bad=skip_bad, device=device,
-        batch_size=batch_size, workers=workers, decode_timeout=decode_timeout, cache=cache,
-        cache_dir=cache_dir, cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
-        progress=True, outputs=outputs or (), audio_seconds=() if audio_seconds is None else audio_seconds,
-    )  # fmt: skip
+        model,
+        data or [],
+        output,
+        tasks=[*(benchmark or ()), *(task or ())],
+        texts=text or (),
+        frames=frames,
+        reading=reading,
+        checkpoint=checkpoint,
+        protocol=protocol,
+        display_aspect=display_aspect,
+        decoder=decoder,
+        dtype=dtype,
+        skip_bad=skip_bad,
+        outputs=outputs or (),
+        audio_seconds=() if audio_seconds is None else audio_seconds,
+        **running,
+    )
     if export.bad_files:
         say("\n  ".join([f"Bad files ({len(export.bad_files)}; left out):", *export.bad_files]), "yellow")
     say(f"Inputs encoded: {export.encoded}. From the cache: {export.reused}.")

@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mveb_sdk.cli import options as reading
-from mveb_sdk.cli import options as running
-from mveb_sdk.cli.options import MODEL, SPEED, option
+from mveb_sdk.cli.options import (
+    MODEL,
+    SPEED,
+    Keywords,
+    option,
+    reading_options,
+    running_options,
+    tasks_of_folders,
+    with_groups,
+)
 from mveb_sdk.cli.output import JsonFlag
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
@@ -22,6 +29,7 @@ _TASKS, _EXPERIMENT = "Tasks", "Settings that make a named experiment"
 _ALSO = "Also score, beside the main run"
 
 
+@with_groups(reading=reading_options, running=running_options)
 def command(
     model: Annotated[list[str], option(MODEL, "A name, path or server. Repeatable.")],
     benchmark: Annotated[list[str] | None, option(_TASKS, "Such as MVEB or starter.")] = None,
@@ -29,21 +37,10 @@ def command(
     data: Annotated[list[Path] | None, option(_TASKS, "A folder of clips.")] = None,
     only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
     output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
-    column: reading.ColumnOption = None,
-    metadata: reading.MetadataOption = None,
-    header: reading.HeaderOption = None,
-    template: reading.TemplateOption = None,
-    answers: reading.AnswersOption = None,
-    sound: reading.SoundOption = None,
-    name: reading.NameOption = None,
-    group_pattern: reading.GroupPatternOption = None,
-    exclude_clips: reading.ExcludeOption = None,
-    allow_path: reading.AllowPathOption = None,
     checkpoint: Annotated[
         list[str] | None, option(MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
     ] = None,
     more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    trust_remote_code: running.TrustFlag = False,
     protocol: Annotated[ProtocolName, option(_EXPERIMENT, "paper is what published results used.")] = "v1",
     frames: Annotated[str | None, option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
     audio_seconds: Annotated[
@@ -64,26 +61,22 @@ def command(
     skip_bad: Annotated[
         bool, option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
     ] = False,
-    device: running.DeviceOption = None,
     devices: Annotated[str | None, option(SPEED, "One process each, such as 0,1,2,3.")] = None,
-    batch_size: running.BatchSizeOption = None,
-    workers: running.WorkersOption = None,
-    decode_timeout: running.TimeoutOption = None,
-    cache: running.CacheFlag = True,
-    cache_dir: running.CacheDirOption = None,
-    cache_limit_gb: running.CacheLimitOption = None,
     disk_budget_gb: Annotated[
         float | None, option(SPEED, "The most that fetched media takes; it is dropped after its tasks.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run; fetch no media.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
     as_json: JsonFlag = False,
+    *,
+    reading: Keywords,
+    running: Keywords,
 ) -> None:
     """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
     from mveb_sdk.cli.run_summary import show_dry_run, show_runs
     from mveb_sdk.runner.evaluate import evaluate_many
     from mveb_sdk.runner.run import TasksFailedError
-    from mveb_sdk.runner.settings import DEFAULT_CACHE_GB, Settings
+    from mveb_sdk.runner.settings import Settings
 
     # A shell expands `--checkpoint out/checkpoint-*` to further words.
     if stray := [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]:
@@ -94,17 +87,12 @@ def command(
         audio_seconds=audio_seconds, outputs=outputs, control=control, dimensions=dimensions,
         precision=precision,
     )  # fmt: skip
-    if sound is None and data and all(each.casefold().endswith(".parquet") for each in model):
-        sound = _sound_in_files(model, data)
-    folders = reading.tasks_of_folders(
-        data or [], column, metadata=metadata, header=header, template=template, answers=answers, sound=sound,
-        name=name, group_pattern=group_pattern, exclude=exclude_clips, allow_paths=allow_path,
-    )  # fmt: skip
+    if "sound" not in reading and data and all(each.casefold().endswith(".parquet") for each in model):
+        reading["sound"] = _sound_in_files(model, data)
+    folders = tasks_of_folders(data, reading)
     tasks = _selected(benchmark or [], task or [], folders, only or [])
     if dry_run:
-        reads = Settings.model_validate(
-            {"protocol": protocol, "limit": limit, "skip_bad": skip_bad, "cache_dir": cache_dir}
-        )
+        reads = Settings(protocol=protocol, limit=limit, skip_bad=skip_bad, **running)
         show_dry_run(model, tasks, reads, as_json)
         return
     is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
@@ -114,18 +102,26 @@ def command(
         if is_torchrun:
             from mveb_sdk.runner.ranks import torchrun_group
 
-            device = undo.enter_context(torchrun_group(device))
+            running["device"] = undo.enter_context(torchrun_group(running.get("device")))
         try:
             runs = evaluate_many(
-                list(dict.fromkeys(model)), tasks, frames=counts, output=output, checkpoint=checkpoint,
-                protocol=protocol, display_aspect=display_aspect, decoder=decoder, device=device,
+                list(dict.fromkeys(model)),
+                tasks,
+                frames=counts,
+                output=output,
+                checkpoint=checkpoint,
+                protocol=protocol,
+                display_aspect=display_aspect,
+                decoder=decoder,
                 devices=[f"cuda:{name}" if name.isdigit() else name for name in _split(devices)],
-                distributed=is_torchrun, dtype=dtype, batch_size=batch_size, workers=workers,
-                decode_timeout=decode_timeout, limit=limit, skip_bad=skip_bad, cache=cache,
-                cache_limit_gb=DEFAULT_CACHE_GB if cache_limit_gb is None else cache_limit_gb,
+                distributed=is_torchrun,
+                dtype=dtype,
+                limit=limit,
+                skip_bad=skip_bad,
                 disk_budget_gb=disk_budget_gb,
-                cache_dir=cache_dir, trust_remote_code=trust_remote_code, progress=True, **sweeps,
-            )  # fmt: skip
+                **running,
+                **sweeps,
+            )
         except TasksFailedError as error:
             runs = error.runs
     # Only the leader reports failure: torchrun would end it, unheard, if another rank did so first.
@@ -147,7 +143,7 @@ def _split(values: str | None) -> list[str]:
 
 
 def _sweeps(**given: list[str] | None) -> dict[str, Any]:
-    """Each option takes values parted by commas, and may be repeated. A wrong one is refused at once."""
+    """Each option takes values separated by commas, and may be repeated. A wrong one is refused at once."""
     from mveb_sdk.runner.settings import Settings
 
     values: dict[str, Any] = {name: _split(",".join(words or ())) for name, words in given.items()}

@@ -65,16 +65,16 @@ def command(
         shared.print_tables([by_task_table(table)], form, as_json)
         return
     if per_task:
-        shared.print_tables([task_scores_table(table)], form, as_json)
+        shared.print_tables([task_scores_table(table, seed)], form, as_json)
         return
     board = leaderboard(table, seed=seed)
-    ranked, unranked = ranking_table(board), unranked_table(board)
+    ranked, unranked = ranking_table(board, seed), unranked_table(board)
     if only_unranked:
         shared.print_tables([unranked], form, as_json)
         return
     is_data = as_json or form in (shared.Format.json, shared.Format.csv)
     if not is_data:
-        apart = map(ranking_table, board.apart)
+        apart = [ranking_table(each, seed) for each in board.apart]
         shared.print_tables([ranked, *apart, *([unranked] if unranked.rows else [])], form, as_json)
         return
     shared.print_tables([ranked], form, as_json)

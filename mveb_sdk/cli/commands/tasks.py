@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mveb_sdk.cli import options as reading
+from mveb_sdk.cli.options import Keywords, reading_options, tasks_of_folders, with_groups
 from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 from mveb_sdk.encoders import MODALITIES
 from mveb_sdk.errors import unknown_name
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Names = list[str] | None
 
 
+@with_groups(reading=reading_options)
 def command(
     benchmark: Annotated[Names, typer.Option(help="Such as mveb, mveb-video or starter.")] = None,
     task: Annotated[Names, typer.Option(help="A task's name, or a task file.")] = None,
@@ -23,11 +24,9 @@ def command(
     family: Annotated[Names, typer.Option(help="Such as retrieval or zero-shot.")] = None,
     modality: Annotated[Names, typer.Option(help=f"Tasks that use it: {', '.join(MODALITIES)}.")] = None,
     model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
-    column: reading.ColumnOption = None,
-    metadata: reading.MetadataOption = None,
-    header: reading.HeaderOption = None,
-    allow_path: reading.AllowPathOption = None,
     as_json: JsonFlag = False,
+    *,
+    reading: Keywords,
 ) -> None:
     """List tasks, with their size and known issues. Downloads nothing."""
     from mveb_sdk.families.lookup import all_families
@@ -44,9 +43,7 @@ def command(
         tasks = get_tasks(*(get_benchmark(name).name for name in benchmark or []), *task or [])
     else:
         tasks = list(all_tasks().values())
-    tasks += reading.tasks_of_folders(
-        data or [], column, metadata=metadata, header=header, allow_paths=allow_path
-    )
+    tasks += tasks_of_folders(data, reading)
     tasks = [
         each
         for each in tasks

@@ -22,11 +22,11 @@ from huggingface_hub import (
 )
 from huggingface_hub.utils.tqdm import tqdm
 
-from mveb_sdk.data.cache import hub_cache, recall, remember
+from mveb_sdk.data.cache import ClipStore, hub_cache, recall, remember
 from mveb_sdk.data.card import CARD_FILES, Config, read_card, resolve_configs
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.hub.remote_file import RemoteFile, with_retries
-from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Needs, NotFetchedError, Piece, Reach
+from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Chunk, Reference
 from mveb_sdk.data.table import Place
 from mveb_sdk.errors import DataError, HubUnreachableError, StorageError
 from mveb_sdk.media.source import Source
@@ -40,21 +40,21 @@ class _NoBar(tqdm):
 
 
 class HubDataset(Dataset):
-    def __init__(self, name: str, revision: str, cache_dir: Path, reach: Reach = "media") -> None:
-        self.name, self._revision = name, revision
+    def __init__(self, name: str, revision: str, cache_dir: Path, temporary: str | None = None) -> None:
+        self.name = name
+        self._revision = revision
         folder = hub_cache(name, cache_dir)
         is_commit = re.fullmatch("[0-9a-f]{40}", revision)
         contents = recall(folder / revision / "contents.json") if is_commit else None
-        if not contents and is_commit and reach == "cache":
-            raise NotFetchedError(name)
         contents = contents or self._list(folder, revision)
-        super().__init__(name, folder / contents["commit"], contents["commit"])
-        self._files, self._card, self._sizes = contents["files"], contents["card"], contents.get("sizes")
-        self.reach = reach
+        super().__init__(name, ClipStore(folder / contents["commit"], temporary), contents["commit"])
+        self._files = contents["files"]
+        self._card = contents["card"]
+        self._sizes = contents.get("sizes")
 
     @cached_property
     def configs(self) -> Mapping[str, Config]:
-        path = self.cache / "configs.json"
+        path = self.store.root / "configs.json"
         if stored := recall(path):
             return {name: Config(**config) for name, config in stored["configs"].items()}
         configs = resolve_configs(self.name, self._files, self._card)
@@ -87,8 +87,6 @@ class HubDataset(Dataset):
         """Whole, into the Hub's cache."""
         paths = {name: self._cached(name) for name in files}
         missing = [name for name, path in paths.items() if not path]
-        if missing and self.reach == "cache":
-            raise NotFetchedError(self.name)
         with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
             fetched = dict(zip(missing, pool.map(self._download, missing), strict=True))
         return [paths[name] or fetched[name] for name in files]
@@ -96,8 +94,6 @@ class HubDataset(Dataset):
     def open(self, file: str) -> BinaryIO:
         if path := self._cached(file):
             return path.open("rb")
-        if self.reach == "cache":
-            raise NotFetchedError(self.name)
         url = hf_hub_url(self.name, file, repo_type="dataset", revision=self.commit)
         return cast(BinaryIO, RemoteFile(url, self._size(file), self._explained))
 
@@ -116,23 +112,28 @@ class HubDataset(Dataset):
             return Path(with_retries(download)).absolute()
 
     def _size(self, file: str) -> int:
-        self._sizes = self._sizes or self._list(self.cache.parent, self.cache.name)["sizes"]
+        self._sizes = self._sizes or self._list(self.store.root.parent, self.store.root.name)["sizes"]
         return int(self._sizes[file])
 
-    def _piece(self, file: str) -> Piece:
+    def _source(self, file: str) -> Source:
+        name, path = f"{self.name}/{file}", self._cached(file)
+        if path:
+            return Source(path, name)
         size, folder = self._size(file), Path(constants.HF_HUB_CACHE)
-        return Piece(str(self.cache / file), size, size, 1, lambda *_: self._download(file), folder=folder)
+
+        def fetch(_: object) -> dict[int, Source]:
+            return {0: Source(self._cached(file) or self._download(file), name)}
+
+        chunk = Chunk(str(self.store.root / file), size, size, 1, fetch, folder=folder)
+        reference = Reference(Path(file), name, chunk=chunk, row=0)
+        self.references.add(reference)
+        return reference
 
     def stamp(self, files: Sequence[str]) -> Any:
         return files
 
     def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
-        files = [self._file(reference, place.folder) for reference, place in names]
-        if self.reach != "media" and (missing := list(filter(self.is_remote, files))):
-            raise NotFetchedError(self.name, Needs.whole(map(self._piece, missing)))
-        return [
-            Source(path, f"{self.name}/{file}") for file, path in zip(files, self.fetch(files), strict=True)
-        ]
+        return [self._source(self._file(written, place.folder)) for written, place in names]
 
     def _file(self, reference: str, folder: str) -> str:
         own = re.escape(self.name)

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+from mveb_sdk.data.cache import ClipStore
 from mveb_sdk.data.card import TABLE_SUFFIXES, UNNAMED, Config, read_card, resolve_configs
 from mveb_sdk.data.cells import tidy
 from mveb_sdk.data.dataset import Dataset
@@ -32,6 +33,7 @@ from mveb_sdk.data.table import Column, Place, Table
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.errors import DataError
 from mveb_sdk.files import data_cache
+from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import refuse
 
@@ -43,7 +45,7 @@ class LocalDataset(Dataset):
     def __init__(
         self, path: Path, cache_dir: Path, name: str | None = None, allowed: Sequence[str | Path] = ()
     ) -> None:
-        super().__init__(str(path), data_cache(cache_dir) / "local")
+        super().__init__(str(path), ClipStore(data_cache(cache_dir) / "local"))
         if not path.is_dir() and suffix(path.name) not in TABLE_SUFFIXES:
             raise DataError(f"{path} is no folder and no table ({', '.join(TABLE_SUFFIXES)}).")
         self._path, self.root = path, path if path.is_dir() else path.parent
@@ -56,13 +58,13 @@ class LocalDataset(Dataset):
     def cached_in(self, cache_dir: Path) -> Self:
         """The same data, with what has been read of it."""
         moved = copy(self)
-        moved.cache = data_cache(cache_dir) / "local"
+        moved.store = ClipStore(data_cache(cache_dir) / "local")
         return moved
 
     def hold(self, name: str, rows: Any) -> Table:
         """Takes rows from memory as the metadata of this name."""
         self.folder = self.root, False
-        self._metadata[name] = table_of(rows, name, self, self.cache)
+        self._metadata[name] = table_of(rows, name, self, self.store)
         return self._metadata[name]
 
     @cached_property
@@ -134,7 +136,7 @@ class LocalDataset(Dataset):
         import pyarrow.parquet as pq
 
         try:
-            table = table_of(pq.read_table(path), str(path), self, self.cache, folder)
+            table = table_of(pq.read_table(path), str(path), self, self.store, folder)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{path}: no readable Parquet ({error}). Save it again.") from None
         table.usage.files.add(path)
@@ -182,8 +184,7 @@ class LocalDataset(Dataset):
         return [self.root / name for name in files]
 
     def stamp(self, files: Sequence[str]) -> Any:
-        states = {str(path): path.stat() for path in self.fetch(files)}
-        return [[path, state.st_size, state.st_mtime_ns, state.st_ctime_ns] for path, state in states.items()]
+        return [[str(path), stamp_of(path)] for path in self.fetch(files)]
 
     def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:
         sources, faults = [], []

@@ -1,21 +1,20 @@
 """Rows that are held in memory: dicts, a DataFrame, an Arrow table or a `datasets.Dataset`."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mveb_sdk.data.cache import ClipStore
 from mveb_sdk.data.cells import tidy_cell
 from mveb_sdk.data.table import MediaLocator, Place, Table
 from mveb_sdk.errors import UsageError
-from mveb_sdk.files import write_atomically
 from mveb_sdk.media.source import Source
 
 
-def table_of(rows: Any, title: str, media: MediaLocator, cache: Path, folder: str = "") -> Table:
-    """Media that is embedded in a cell is saved under `cache`, where workers can open it."""
+def table_of(rows: Any, title: str, media: MediaLocator, store: ClipStore, folder: str = "") -> Table:
+    """Media that is embedded in a cell is saved in `store`, where workers can open it."""
     class_names: Mapping[str, Sequence[str]] = {}
     if hasattr(rows, "with_format") and hasattr(rows, "features"):
         rows = rows.with_format("arrow")[:]  # which leaves its media undecoded
@@ -36,7 +35,7 @@ def table_of(rows: Any, title: str, media: MediaLocator, cache: Path, folder: st
         if not isinstance(record, Mapping):
             raise _not_rows(record)
         places.append(Place(title, number, folder))
-        cells.append({str(header): _cell(value, places[-1], cache) for header, value in record.items()})
+        cells.append({str(header): _cell(value, places[-1], store) for header, value in record.items()})
     if not cells:
         raise UsageError(f"{title} has no rows.")
     headers = dict.fromkeys(header for row in cells for header in row)
@@ -57,16 +56,13 @@ def declared_classes(arrow_metadata: Mapping[bytes, bytes] | None) -> dict[str, 
     }
 
 
-def _cell(value: Any, place: Place, cache: Path) -> Any:
+def _cell(value: Any, place: Place, store: ClipStore) -> Any:
     content = value.get("bytes") if isinstance(value, Mapping) else value
     if not isinstance(content, bytes):
         return tidy_cell(value)
-    digest = hashlib.sha256(content).hexdigest()
-    path = (cache / "embedded" / digest).absolute()
-    if not path.is_file() or path.stat().st_size != len(content):
-        write_atomically(path, content)
+    digest = store.add(content)
     name = Path(value.get("path") or "").name if isinstance(value, Mapping) else ""
-    return Source(path, name or f"row {place.row}", digest=digest)
+    return Source(store.path(digest), name or f"row {place.row}", digest=digest)
 
 
 def _not_rows(value: object) -> UsageError:

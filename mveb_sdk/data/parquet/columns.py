@@ -17,7 +17,8 @@ from filelock import FileLock
 
 from mveb_sdk.data.cache import ClipStore, recall, remember
 from mveb_sdk.data.parquet.file import ParquetFile
-from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Needs, NotFetchedError, Piece, Reach
+from mveb_sdk.data.parquet.migration import packed_column
+from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Chunk, Reference, fetched
 from mveb_sdk.data.table import Column, Place
 from mveb_sdk.errors import DataError, StorageError
 from mveb_sdk.media.source import Source
@@ -27,13 +28,16 @@ R = TypeVar("R")
 
 
 class Origin(Protocol):
-    cache: Path
-    reach: Reach
-    absent: dict[Source, tuple[Piece, int]]
+    store: ClipStore
+    references: set[Reference]
 
     def stamp(self, files: Sequence[str]) -> Any: ...
+
     def open(self, file: str) -> BinaryIO: ...
+
     def is_remote(self, file: str) -> bool: ...
+
+    def locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]: ...
 
 
 class _Group(NamedTuple):
@@ -45,13 +49,15 @@ class _Group(NamedTuple):
 
 
 class ParquetFiles:
-    """With `can_wait`, media beyond the origin's reach is noted in its `absent`, and the load goes on."""
+    """Without `gives_references`, a media column is fetched whole when it is read."""
 
-    def __init__(self, title: str, files: Sequence[str], origin: Origin, can_wait: bool) -> None:
-        self._title, self._origin, self._can_wait = title, origin, can_wait
+    def __init__(self, title: str, files: Sequence[str], origin: Origin, gives_references: bool) -> None:
+        self._title = title
+        self._origin = origin
+        self._gives_references = gives_references
         self._files = [ParquetFile(title, name, origin.open) for name in files]
-        self._folder = (origin.cache / _key(origin.stamp(files))).absolute()
-        self._clips = ClipStore(origin.cache)
+        self._folder = (origin.store.root / _key(origin.stamp(files))).absolute()
+        self._clips = origin.store
         self._facts = recall(self._folder / "split.json") or self._outline()
         self._media_names = self._facts["media_names"]
         self._read: dict[str, Sequence[Any]] = {}
@@ -107,85 +113,70 @@ class ParquetFiles:
             values: list[Any] = (recall(index) or remember(index, cells=self._values(name)))["cells"]
             return values
         if name not in self._read:
-            self._read[name] = self._packed(name, index) or self._media(name)
+            cells = packed_column(index, name, self.places) or self._media(name)
+            self._read[name] = cells if self._gives_references else fetched(cells)
         return self._read[name]
 
     def _values(self, name: str) -> list[Any]:
         parts = _in_parallel(lambda group: group.file.values(name, group.number), self._groups)
         return [value for part in parts for value in part]
 
-    def _packed(self, name: str, index: Path) -> list[Any]:
-        """A cache may hold a whole column as one pack: its distinct files end to end."""
-        content, pack = recall(index), index.with_suffix(".pack")
-        if not (content and pack.is_file() and pack.stat().st_size == content["size"]):
-            return []
-        return [
-            Source(pack, f"{self.places[row]}, {name}", *cell) if isinstance(cell, list) else cell
-            for row, cell in enumerate(content["cells"])
-        ]
-
     def _media(self, name: str) -> list[Any]:
-        cells, absent = self._stored(name)
-        if self._origin.reach != "media" and self._can_wait:
-            self._origin.absent |= absent
-        elif absent:
-            needs = Needs()
-            for piece, row in absent.values():
-                needs.add({piece: [row]})
-            if self._origin.reach != "media":
-                raise NotFetchedError(self._title, needs)
-            needs.fetch()
-            cells, _ = self._stored(name)
-        return cells
-
-    def _stored(self, name: str) -> tuple[list[Any], dict[Source, tuple[Piece, int]]]:
-        """Absent media gets a source that cannot be read, with its hash where that is known."""
-        cells, absent = [], {}
+        cells = []
         for group in self._groups:
             index = self._folder / _key(name) / f"{group.first_row}.json"
-            known, piece = _indexed(index), self._piece(name, group, index)
-            for row in range(group.rows):
-                cell = known.get(str(row), [0, None])
-                if isinstance(cell, list):
-                    (size, digest), place = cell, self.places[group.first_row + row]
-                    path = self._clips.find(digest, size, self._origin.reach != "media") if digest else None
-                    stand_in = self._clips.folder(True) / (digest or "absent")
-                    cell = Source(path or stand_in, f"{place}, {name}", 0, size, digest)
-                    if not path:
-                        absent[cell] = piece, row
-                cells.append(cell)
-        return cells, absent
+            stored, unpacked, has_pages = group.media.get(name, (0, 0, False))
+            download = stored if self._origin.is_remote(group.file.name) else 0
+            fetch = partial(self._fetch, name, group, index)
+            chunk = Chunk(str(index), download, unpacked, group.rows, fetch, has_pages)
+            known = _indexed(index)
+            cells += [self._cell(name, group, chunk, row, known) for row in range(group.rows)]
+        self._origin.references.update(cell for cell in cells if isinstance(cell, Reference))
+        return cells
 
-    def _piece(self, name: str, group: _Group, index: Path) -> Piece:
-        stored, unpacked, has_pages = group.media.get(name, (0, 0, False))
-        download = stored if self._origin.is_remote(group.file.name) else 0
-        fetch = partial(self._fetch, name, group, index)
-        return Piece(str(index), download, unpacked, group.rows, fetch, has_pages)
+    def _cell(self, name: str, group: _Group, chunk: Chunk, row: int, known: dict[str, Any]) -> Any:
+        """A source, a reference, the path that the cell names, or `None`."""
+        title = f"{self.places[group.first_row + row]}, {name}"
+        if str(row) not in known:
+            return Reference(Path(group.file.name), title, chunk=chunk, row=row)
+        if not isinstance(known[str(row)], list):
+            return known[str(row)]
+        size, digest = known[str(row)]
+        if path := self._clips.find(digest, size):
+            return Source(path, title, 0, size, digest)
+        return Reference(self._clips.path(digest), title, 0, size, digest, chunk=chunk, row=row)
 
-    def _fetch(self, name: str, group: _Group, index: Path, rows: Set[int], is_temporary: bool) -> None:
+    def _fetch(self, name: str, group: _Group, index: Path, rows: Set[int]) -> dict[int, Source | None]:
         try:
             with FileLock(index.with_suffix(".lock")):
                 known = _indexed(index)  # another run may have fetched them meanwhile
-                if not (rows := {row for row in rows if not self._has(known, row, is_temporary)}):
-                    return
-                for row, cell in group.file.media(name, group.number, rows):
-                    is_embedded = isinstance(cell, bytes)
-                    known[str(row)] = (
-                        [len(cell), self._clips.add(cell, is_temporary)] if is_embedded else cell
-                    )
-                if not all(str(row) in known for row in rows):
-                    raise DataError(f"{self._title}: {group.file.name} has fewer rows than it states.")
-                remember(index, cells=known)
+                absent = {row for row in rows if not self._has(known, row)}
+                if absent:
+                    for row, cell in group.file.media(name, group.number, absent):
+                        known[str(row)] = (
+                            [len(cell), self._clips.add(cell)] if isinstance(cell, bytes) else cell
+                        )
+                    if not all(str(row) in known for row in absent):
+                        raise DataError(f"{self._title}: {group.file.name} has fewer rows than it states.")
+                    remember(index, cells=known)
         except OSError as error:
             raise StorageError(
                 f"Cannot write {index}: {error.strerror}. Make room there, or give another --cache-dir."
             ) from error
+        cells = [self._located(name, group.first_row + row, known[str(row)]) for row in rows]
+        return dict(zip(rows, fetched(cells), strict=True))
 
-    def _has(self, known: dict[str, Any], row: int, is_temporary: bool) -> bool:
+    def _has(self, known: dict[str, Any], row: int) -> bool:
         cell = known.get(str(row))
+        return bool(self._clips.find(cell[1], cell[0])) if isinstance(cell, list) else str(row) in known
+
+    def _located(self, name: str, row: int, cell: Any) -> Source | None:
+        """Of an index's entry whose media, if it is embedded, is in the store."""
         if isinstance(cell, list):
-            return bool(self._clips.find(cell[1], cell[0], is_temporary))
-        return str(row) in known
+            size, digest = cell
+            path = self._clips.find(digest, size) or self._clips.path(digest)
+            return Source(path, f"{self.places[row]}, {name}", 0, size, digest)
+        return self._origin.locate([(cell, self.places[row])])[0] if cell else None
 
 
 def _indexed(index: Path) -> dict[str, Any]:

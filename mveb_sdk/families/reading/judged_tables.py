@@ -10,6 +10,7 @@ from mveb_sdk.data.cells import number
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.steps import Block, DropDocuments, SwapSides
 from mveb_sdk.data.table import Table
+from mveb_sdk.families.definition import Columns
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.ranking import RankingDefinition, RankingProblem
 from mveb_sdk.wording import refuse
@@ -42,6 +43,17 @@ class JudgedDefinition(RankingDefinition):
         if self.main_score.startswith("evve") and not self.events:
             raise ValueError(f"main_score {self.main_score!r} is not computed without `events`")
         return self
+
+    def media_tables(self) -> list[tuple[str | None, list[Columns]]]:
+        if self.shape != "retrieval_tables":
+            return super().media_tables()
+        names = ["query", f"{self.config_prefix}queries", f"{self.config_prefix}corpus"]
+        if self.configs:
+            names = [self.configs.queries, self.configs.corpus]
+        sides = [self.input_columns] * (len(names) - 1) + [self.output_columns]
+        if sum(isinstance(step, SwapSides) for step in self.steps) % 2:
+            sides = [self.output_columns] * (len(names) - 1) + [self.input_columns]
+        return [(name, [side]) for name, side in zip(names, sides, strict=True)]
 
 
 def retrieval_tables(tables: TaskTables, definition: JudgedDefinition) -> RankingProblem:

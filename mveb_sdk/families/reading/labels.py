@@ -1,8 +1,9 @@
 """The class of each clip, and separating the clips to learn from and those to test."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.classes import UNLABELLED, class_order, optional_classes
@@ -31,26 +32,29 @@ def read_classes(clips: Clips, column: str, allows_unlabelled: bool = False) -> 
     table = clips.table
     labels = clips.values(column, optional_classes(table, column))
     found = sorted(set(labels))
-    numbers = [number for name in found if (number := whole_number(name)) is not None]
-    if len(numbers) == len(found):
+    numbers = [number for number in map(whole_number, found) if number is not None]
+    are_numbers = len(numbers) == len(found)
+    if are_numbers:
         found.sort(key=lambda name: whole_number(name) or 0)
-    is_declared = bool(table.column(column).class_names) or table.keeps_untidy_rows
-    # Beside 0 and 1 it is a class, as in a sentiment. Beside 0, 1, 2... it marks the rows that have none.
-    if UNLABELLED in found and (
-        is_declared or (len(numbers) == len(found) and min(numbers) == -1 < 1 < max(numbers))
-    ):
+    # Beside 0 and 1, -1 is a class, as in a sentiment. Beside 0, 1, 2... it marks the rows that have none.
+    counts_from_0 = are_numbers and bool(numbers) and min(numbers) == -1 and max(numbers) > 1
+    if UNLABELLED in found and (table.declares_classes(column) or counts_from_0):
         if not allows_unlabelled:
             row = clips.rows[labels.index(UNLABELLED)][0]
-            refuse([table.fault(column, row, "is -1, which means no label. Use only labelled rows.")])
+            raise DataError(table.fault(column, row, "is -1, which means no label. Use only labelled rows."))
         found.remove(UNLABELLED)
+    table.validate(_check_class_sizes, table, found, labels)
     names = class_order(table, column, found)
-    if not table.keeps_untidy_rows:
-        if len(found) < 2:
-            raise DataError(f"{table.title}: every clip has the label {some(found)}. Two classes are needed.")
-        if lone := sorted(name for name, size in Counter(labels).items() if size == 1):
-            table.warn(f"these classes have only one clip, so check their spelling: {some(lone)}.")
     positions = {name: position for position, name in enumerate(names)}
     return Classes(names, [positions.get(label, -1) for label in labels])
+
+
+def _check_class_sizes(table: Table, classes: Sequence[str], labels: Sequence[str]) -> None:
+    if len(classes) < 2:
+        raise DataError(f"{table.title}: every clip has the label {some(classes)}. Two classes are needed.")
+    lone = sorted(name for name, size in Counter(labels).items() if size == 1)
+    if lone:
+        table.warn(f"these classes have only one clip, so check their spelling: {some(lone)}.")
 
 
 def class_name(class_names: Sequence[str], label: int) -> str:
@@ -66,31 +70,33 @@ class SplitClips:
     test: list[int]
 
 
-def split_clips(tables: TaskTables, keep: Callable[[Table], Table] = lambda table: table) -> SplitClips:
-    tested = keep(tables.rows())
+def split_clips(tables: TaskTables, label: str | None = None) -> SplitClips:
+    """Nothing is on both sides. With the column `label`, only labelled rows count."""
+    rows = partial(tables.labelled, label) if label else tables.rows
+    tested = rows(None)
     if not tables.definition.train_split:
         clips = tables.clips(tested)
         return SplitClips(clips, [], list(range(len(clips))))
-    trained = keep(tables.rows(tables.definition.train_split))
+    trained = rows(tables.definition.train_split)
     clips = tables.clips(trained.followed_by(tested))
-    train = [clip for clip, rows in enumerate(clips.rows) if min(rows) < len(trained)]
-    test = [clip for clip, rows in enumerate(clips.rows) if max(rows) >= len(trained)]
-    if tested.keeps_untidy_rows:
-        return SplitClips(clips, train, test)
-    refuse(list(_on_both_sides(clips, len(trained))))
+    train = [clip for clip, own in enumerate(clips.rows) if min(own) < len(trained)]
+    test = [clip for clip, own in enumerate(clips.rows) if max(own) >= len(trained)]
+    tested.validate(_check_sides, clips, len(trained))
     seen = {clips.recordings[clip] for clip in test}
-    if copies := [str(clips.listed[clip]) for clip in train if clips.recordings[clip] in seen]:
-        if len(copies) == len(train):
-            raise DataError(
-                f"{tested.title}: each of the {len(train)} training clips is a copy of a test clip, such as "
-                f"{copies[0]}. A clip cannot be in both splits: add other training clips."
-            )
+    copies = [str(clips.listed[clip]) for clip in train if clips.recordings[clip] in seen]
+    if copies and len(copies) == len(train):
+        raise DataError(
+            f"{tested.title}: each of the {len(train)} training clips is a copy of a test clip, such as "
+            f"{copies[0]}. A clip cannot be in both splits: add other training clips."
+        )
+    if copies:
         tested.warn(f"training leaves out {len(copies)} copies of test clips: {some(copies, 5)}.")
     return SplitClips(clips, [clip for clip in train if clips.recordings[clip] not in seen], test)
 
 
-def _on_both_sides(clips: Clips, training_rows: int) -> Iterable[str]:
+def _check_sides(clips: Clips, training_rows: int) -> None:
     places = clips.table.places
+    faults = []
     in_training: dict[tuple[str, object], int] = {}
     for row, clip in enumerate(clips.of_row):
         item = clips.listed[clip]
@@ -104,12 +110,13 @@ def _on_both_sides(clips: Clips, training_rows: int) -> Iterable[str]:
             if row < training_rows:
                 in_training.setdefault((what, whole), row)
             elif (first := in_training.pop((what, whole), None)) is not None:
-                yield (
+                faults.append(
                     f"{places[row]}: {item} is tested, but goes with a training row "
                     f"({places[first].seen_from(places[row])}). {what} cannot be in both splits: move it "
                     f"to one."
                 )
                 break
+    refuse(faults)
 
 
 def split_keys(roles: Roles) -> dict[str, str]:

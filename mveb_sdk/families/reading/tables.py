@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mveb_sdk.data.card import UNNAMED
 from mveb_sdk.data.cells import as_text, pattern_fields
+from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.spans import span_headers, with_spans
@@ -51,15 +52,13 @@ class TaskTables:
             if isinstance(step, ConcatText | Join):
                 table = table.with_columns(step.added(table, lambda config: self.table(config, (), split)))
             elif not isinstance(step, JudgementStep) and (step.split or definition.split) == split:
-                table = _in_order(table, sides) if isinstance(step, StratifiedSubsample) else table
+                table = self._in_order(table, sides) if isinstance(step, StratifiedSubsample) else table
                 table = table.take(step.rows(table))
         is_every_row = len(table) == len(self.usage.tables[-1]) if self.usage.tables else False
         return self.located(table, *sides, adds_unlisted=with_unlisted_clips and is_every_row)
 
     def located(self, table: Table, *sides: Columns, adds_unlisted: bool = False) -> Table:
         """With its media cells as spans of files, their groups known, and its rows in a fixed order."""
-        if table.keeps_untidy_rows:
-            return table
         definition = self.definition
         named = {name: modality for side in sides for modality, name in side.items() if modality != "text"}
         taken = [header for name in named for header in pattern_fields(name)]
@@ -85,7 +84,11 @@ class TaskTables:
         )
         if adds_unlisted and len(columns) == 1:
             table = table.followed_by(*self.dataset.unlisted(*next(iter(columns.items()))))
-        return _in_order(self._without_excluded(table, list(columns)), sides)
+        return self._in_order(self._without_excluded(table, list(columns)), sides)
+
+    def labelled(self, column: str, split: str | None = None) -> Table:
+        """The task's own rows, less those whose label says that they have none."""
+        return without_unlabelled(self.rows(split), column)
 
     def clips(self, table: Table | None = None, columns: Columns | None = None) -> Clips:
         """By default of the task's own rows, and of the side before the 2 of its category."""
@@ -117,12 +120,21 @@ class TaskTables:
         table = self._adopted(replace(table, columns=named))
         return self._divided(table, split, keys) if stored == [UNNAMED] else table
 
+    def _in_order(self, table: Table, sides: Iterable[Columns]) -> Table:
+        """By file name, then time, then text, so that the order of the table's rows changes no draw."""
+        names = sorted(
+            ((modality == "text", name) for side in sides for modality, name in side.items()),
+            key=lambda n: n[0],
+        )
+        columns = [table.cells(name) for _, name in names if table.has(name)]
+        return table.take(
+            sorted(range(len(table)), key=lambda row: [_sort_key(cells[row]) for cells in columns])
+        )
+
     def _reading(self, keys: Sequence[str]) -> Reading:
-        return Reading.of(keys, self.definition.header, self.definition.untidy_rows == "keep")
+        return Reading.of(keys, self.definition.header)
 
     def _adopted(self, table: Table) -> Table:
-        if self.definition.untidy_rows == "keep":
-            return replace(table, keeps_untidy_rows=True)
         self.usage.tables.append(table)
         self.usage.files |= table.usage.files
         self.usage.notes |= table.usage.notes
@@ -172,17 +184,6 @@ class TaskTables:
                 "cross-validate."
             )
         return table
-
-
-def _in_order(table: Table, sides: Iterable[Columns]) -> Table:
-    """By file name, then time, then text, so that the order in which rows were written changes no draw."""
-    if table.keeps_untidy_rows:
-        return table
-    names = sorted(
-        ((modality == "text", name) for side in sides for modality, name in side.items()), key=lambda n: n[0]
-    )
-    columns = [table.cells(name) for _, name in names if table.has(name)]
-    return table.take(sorted(range(len(table)), key=lambda row: [_sort_key(cells[row]) for cells in columns]))
 
 
 def _sort_key(cell: Any) -> tuple[str, Sequence[float]]:

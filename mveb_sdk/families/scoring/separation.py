@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.families.scoring.similarity import paired, unit
+from mveb_sdk.encoders.dispatch import Matrix, unit
+from mveb_sdk.families.scoring.similarity import paired
 
 Flags = NDArray[np.bool_]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Similarity
-from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.encoders.dispatch import Matrix, unit
 from mveb_sdk.errors import ModelError
 
 Scores = NDArray[np.float32]
@@ -22,11 +22,6 @@ _MOST_VALUES_COPIED = 1 << 24
 def _squared_norms(vectors: Matrix) -> Matrix:
     squares: Matrix = np.einsum("ij,ij->i", vectors, vectors)
     return squares
-
-
-def unit(vectors: Matrix) -> Matrix:
-    scaled: Matrix = vectors / np.maximum(np.sqrt(_squared_norms(vectors)), 1e-12)[:, None]
-    return scaled
 
 
 def _comparable(vectors: Matrix, similarity: Similarity) -> Matrix:

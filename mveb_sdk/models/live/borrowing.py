@@ -3,6 +3,7 @@
 import inspect
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -34,11 +35,24 @@ def torch_modules(encoders: Sequence[Any]) -> list[Any]:
     torch = sys.modules.get("torch")
     if torch is None:
         return []
+    roots = _find(encoders, torch.nn.Module)
+    return list({id(module): module for root in roots for module in root.modules()}.values())
+
+
+def held_tensors(encoder: Any) -> list[Any]:
+    """Its torch modules, and the tensors and arrays that it holds or names beside them."""
+    torch = sys.modules.get("torch")
+    kinds = (np.ndarray, np.generic, torch.Tensor, torch.nn.Module) if torch else (np.ndarray, np.generic)
+    arrays = [value for value in _find([encoder], kinds) if hasattr(value, "shape")]
+    return [*torch_modules([encoder]), *arrays]
+
+
+def _find(encoders: Sequence[Any], kind: type | tuple[type, ...]) -> list[Any]:
     found: dict[int, Any] = {}
 
     def search(value: Any, depth: int) -> None:
-        if isinstance(value, torch.nn.Module):
-            found.update((id(module), module) for module in value.modules())
+        if isinstance(value, kind):
+            found[id(value)] = value
         elif depth and not inspect.ismodule(value) and not isinstance(value, type):
             for held in _held_by(value):
                 search(held, depth - 1)
@@ -73,15 +87,15 @@ def borrowed(encoders: Sequence[Any], distributed: bool) -> Iterator[Call]:
     With `distributed`, all ranks must enter together.
     """
     with ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
-        if not (torch := sys.modules.get("torch")):
+        modules = torch_modules(encoders)
+        if owns_random_state():
+            _keep_random_state(modules, undo)
+        torch = sys.modules.get("torch")
+        if torch is None:
             yield call_encoder
             return
         from mveb_sdk.models.live.eval_mode import EvalMode
 
-        modules = torch_modules(encoders)
-        _keep_random_state(torch, modules, undo)
         is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
         is_shared = is_shared and torch.distributed.get_world_size() > 1
         if is_shared and not distributed and sharded(modules):
@@ -103,12 +117,22 @@ def borrowed(encoders: Sequence[Any], distributed: bool) -> Iterator[Call]:
         yield call
 
 
-def _keep_random_state(torch: Any, modules: Sequence[Any], undo: ExitStack) -> None:
-    undo.callback(torch.set_rng_state, torch.get_rng_state())
+def owns_random_state() -> bool:
+    """From another thread, putting it back would make the training beside it draw its numbers again."""
+    return threading.current_thread() is threading.main_thread()
+
+
+def _keep_random_state(modules: Sequence[Any], undo: ExitStack) -> None:
+    undo.callback(random.setstate, random.getstate())
+    undo.callback(np.random.set_state, np.random.get_state())
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return
+    gpus: set[int] = set()
     if torch.cuda.is_initialized():  # the other GPUs belong to other ranks
         weights = (weight for module in modules for weight in module.parameters(recurse=False))
-        for index in {torch.cuda.current_device(), *(w.device.index for w in weights if w.is_cuda)}:
-            undo.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state(index), index)
+        gpus = {torch.cuda.current_device(), *(w.device.index for w in weights if w.is_cuda)}
+    undo.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
     if torch.backends.mps.is_available():
         undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
 

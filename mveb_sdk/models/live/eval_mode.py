@@ -1,6 +1,7 @@
 """Running torch modules as after the user's own `.eval()`, and taking that back to the bit."""
 
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -144,6 +145,7 @@ class EvalMode:
 
     def __init__(self, undo: ExitStack, admit: Callable[[nn.Module], None]) -> None:
         self._undo, self._admit = undo, admit
+        self._thread = threading.get_ident()
         self._switched: set[nn.Module] = set()
         self._cleared: set[object] = set()
         self._refusals: dict[object, str] = {}
@@ -198,7 +200,8 @@ class EvalMode:
             yield
 
     def _before_forward(self, module: nn.Module, _: object) -> None:
-        if module not in self._switched:
+        # The hook is global, and another thread may be training.
+        if module not in self._switched and threading.get_ident() == self._thread:
             callers = self._unswitched_callers(but=module)
             self._late += [caller for caller in callers if _is_training(caller)]
             for each in (*callers, module):
