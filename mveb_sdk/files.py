@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one."""
+"""The cache's folders, stamps that show a change to a file, and writing files whole."""
 
 import os
 import uuid
@@ -8,6 +8,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from mveb_sdk.errors import StorageError
+
+Stamps = dict[Path, str | None]
 
 
 def default_cache_dir() -> Path:
@@ -21,6 +23,11 @@ def data_cache(cache_dir: Path) -> Path:
 
 def chance_cache(cache_dir: Path) -> Path:
     return cache_dir / "mveb-chance"
+
+
+def file_stamp(status: os.stat_result) -> str:
+    """It changes with the file, even if the size and the modification time are put back."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -63,7 +63,7 @@ def test_six_clips_are_named_rightly_from_the_vectors_of_transformers(cli, share
             last = shutil.copy(source / name, folder / label)
 
     assert scores_of(cli, [folder], tmp_path / "out")["six.zero-shot.v"] == 1
-    assert len(clip_vectors) == 6
+    assert len(clip_vectors) == 6 + 1  # with the made-up clip
     expected = vector_by_transformers(last)
     errors = np.linalg.norm(np.array(clip_vectors) - expected, axis=1) / np.linalg.norm(expected)
     assert (errors < 0.01).sum() == 1
@@ -77,4 +77,4 @@ def test_the_seven_scores_of_mteb_from_one_pass_over_each_clip(
     assert scores == {
         task: pytest.approx(score, abs=tolerance(task)) for task, score in REFERENCE_SCORES.items()
     }
-    assert len(clip_vectors) == 214
+    assert len(clip_vectors) == 214 + 1

@@ -17,7 +17,7 @@ import numpy as np
 
 from mveb_sdk.encoders import MODALITIES, ModelSpec, Preprocessor
 from mveb_sdk.models.identity import made_up_input
-from mveb_sdk.models.manifest import is_installed
+from mveb_sdk.plugins.reads import is_installed
 
 _MOST_VALUES = 10_000
 Setting = tuple[str, str, str]

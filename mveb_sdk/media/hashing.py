@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from mveb_sdk.errors import MediaError
+from mveb_sdk.files import file_stamp
 from mveb_sdk.media.source import Source, frame_files
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ def content_id(source: Source) -> str:
 
 
 def stamp_of(path: Path) -> str | None:
-    """Changes whenever the file or a folder's frames do, even if size and modification time are put back."""
+    """Of a file, or of a folder's frames. `None` if there is neither."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
@@ -49,7 +50,7 @@ def stamp_of(path: Path) -> str | None:
             return hashlib.sha256(ascii(stamps).encode()).hexdigest()
     except (OSError, ValueError):
         return None
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    return file_stamp(status)
 
 
 def digest_of(source: Source) -> str:

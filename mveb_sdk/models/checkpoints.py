@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.files import Stamps
 from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
 
@@ -20,7 +21,6 @@ _BY_PRODUCTS = (
     ".*", "__pycache__", "*.sqlite", "*.sqlite-journal", "mveb-data-cache", "*.html", "*.log",
     "*.out", "*.err", "log.txt", "events.out.tfevents*", "wandb",
 )  # fmt: skip
-Stamps = dict[Path, str | None]
 
 _stamps: dict[tuple[str, str | None], Stamps] = {}
 

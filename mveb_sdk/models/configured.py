@@ -11,9 +11,10 @@ from importlib import import_module
 
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import ModelError
+from mveb_sdk.files import Stamps
 from mveb_sdk.media.digests import digest_of_values
 from mveb_sdk.models import manifest
-from mveb_sdk.models.checkpoints import Stamps, first_changed, stamps_when_hashed
+from mveb_sdk.models.checkpoints import first_changed, stamps_when_hashed
 from mveb_sdk.models.identity import (
     Identity,
     adapter_modules,
@@ -25,6 +26,7 @@ from mveb_sdk.models.identity import (
 )
 from mveb_sdk.models.live.borrowing import Call, held_tensors, owns_random_state, torch_modules
 from mveb_sdk.models.model import ExternalLoader, Model, OptionsInUse, pick_device
+from mveb_sdk.plugins.reads import Reads, watching
 
 logger = logging.getLogger(__name__)
 
@@ -138,10 +140,10 @@ class ConfiguredModel:
     def _load_watched(self, model: Model, device: str, trust_remote_code: bool, call: Call) -> Encoder:
         if model.loader_module not in sys.modules:
             with suppress(Exception):  # loading meets it too, and says so
-                with manifest.watching() as reads:
+                with watching() as reads:
                     module = import_module(model.loader_module)
                 manifest.remember_import(module, reads)
-        with manifest.watching() as reads, _same_random_weights():
+        with watching() as reads, _same_random_weights():
             encoder = self._options.noted_in(model).load(device, self.dtype, trust_remote_code)
             made_up = {} if self.identity else encode_made_up(encoder, call)
         self._stamps = reads.stamps | self._stamps
@@ -153,11 +155,13 @@ class ConfiguredModel:
             self.identity = Identity(digest_of_values(*contents), made_up, device)
         return encoder
 
-    def _digest_of_manifest(self, model: Model, latest: manifest.Reads) -> str:
+    def _digest_of_manifest(self, model: Model, latest: Reads) -> str:
         checkpoint = stamps_when_hashed(model.checkpoint, model.spec.revision)
-        latest.digests = {path: digest for path, digest in latest.digests.items() if path not in checkpoint}
-        reads = manifest.all_reads(sys.modules[model.loader_module], model.entry.spec.name, latest)
-        modules = manifest.local_modules({*adapter_modules(model), *model.plugin.modules, *reads.modules})
+        latest.stamps = {path: stamp for path, stamp in latest.stamps.items() if path not in checkpoint}
+        reads = manifest.all_reads(
+            sys.modules[model.loader_module], model.entry.spec.name, model.plugin.reads, latest
+        )
+        modules = manifest.local_modules({*adapter_modules(model), *reads.modules})
         return digest_of_values(self._digest_of_sources(model), sorted({*modules, *reads.digests.values()}))
 
     @staticmethod

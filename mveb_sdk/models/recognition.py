@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import distribution
-from importlib.resources import files
 from pathlib import Path
 from shlex import quote
 from typing import Any, get_args
@@ -14,7 +13,7 @@ from urllib.parse import urlparse
 from mveb_sdk.encoders import DType, ModelEntry
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.checkpoints import find_checkpoint
-from mveb_sdk.plugins.registry import Registered, registry
+from mveb_sdk.plugins.registry import Registered, official_adapters, registry
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?")
 _BRIDGES = {"mteb": "mveb-adapter-mteb"}
@@ -105,11 +104,6 @@ def _way_in(candidate: StoredCandidate) -> str:
         "Otherwise wrap it in a class of your own and pass --model file.py:Name.",
     ]
     return " ".join(filter(None, ways))
-
-
-def official_adapters() -> dict[str, list[str]]:
-    """Distribution to the names of its models."""
-    return dict(json.loads(files(__package__).joinpath("official_adapters.json").read_bytes()))
 
 
 def adapter_for(model: str) -> str | None:

@@ -16,7 +16,8 @@ from typing import Any
 
 from mveb_sdk.encoders import Encoder, LoadOptions, ModelEntry, ModelSpec
 from mveb_sdk.errors import ModelError, UsageError, unknown_name
-from mveb_sdk.models.manifest import all_reads, remember_import, watching
+from mveb_sdk.models.manifest import all_reads, remember_import
+from mveb_sdk.plugins.reads import watching
 from mveb_sdk.plugins.registry import Plugin, Registered
 
 SCRIPT = re.compile(r"(?P<file>.+\.py)(:(?P<name>.*))?")

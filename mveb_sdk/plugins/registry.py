@@ -1,11 +1,13 @@
 """Finding installed plugins and what they register."""
 
+import json
 import logging
-import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.resources import files
 from typing import Any, Generic, TypeVar
 
 import pluggy
@@ -13,6 +15,7 @@ import pluggy
 from mveb_sdk.encoders import ModelEntry
 from mveb_sdk.errors import MvebError, PluginError, unknown_name
 from mveb_sdk.plugins.hooks import GROUP, Hooks
+from mveb_sdk.plugins.reads import Reads, watching
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -23,8 +26,8 @@ class Plugin:
     distribution: str
     version: str
     error: str | None = None
-    modules: frozenset[str] = frozenset()
-    """Those that were imported with its entry point."""
+    reads: Reads = field(default_factory=Reads)
+    """Those of importing its entry point. An official adapter reads nothing there, and is not watched."""
 
     def fail(self, error: BaseException) -> None:
         self.error = f"{type(error).__name__}: {error}"
@@ -50,10 +53,10 @@ class Registry:
             plugin = Plugin(point.dist.name, point.dist.version) if point.dist else Plugin(point.name, "")
             key = f"{plugin.distribution}:{point.name}"
             self.plugins[key] = plugin
-            before = set(sys.modules)
+            is_official = plugin.distribution in official_adapters()
             try:
-                self._register(point.load(), key)
-                plugin.modules = frozenset(sys.modules.keys() - before)
+                with nullcontext(Reads()) if is_official else watching() as plugin.reads:
+                    self._register(point.load(), key)
             except (Exception, SystemExit) as error:
                 plugin.fail(error)
 
@@ -135,3 +138,9 @@ def registry() -> Registry:
     installed = Registry()
     installed.discover()
     return installed
+
+
+@cache
+def official_adapters() -> dict[str, list[str]]:
+    """Distribution to the names of its models."""
+    return dict(json.loads(files(__package__).joinpath("official_adapters.json").read_bytes()))

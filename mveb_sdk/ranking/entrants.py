@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mveb_sdk.encoders import ModelSpec
-from mveb_sdk.models.recognition import official_adapters
-from mveb_sdk.plugins.registry import registry
+from mveb_sdk.plugins.registry import official_adapters, registry
 from mveb_sdk.results.privacy import without_paths
 from mveb_sdk.results.reading import StoredRun
 

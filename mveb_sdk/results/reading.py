@@ -26,7 +26,7 @@ _DIFFERENCES = {
     "version": "different task versions",
     "metric": "different main scores",
     "definition": "different task definitions, such as an edited prompt",
-    "data": "different data revisions",
+    "data": "different data revisions, such as other clips, labels or texts",
     "scale": "different ranges or directions of the main score",
 }
 

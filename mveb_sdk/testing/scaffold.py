@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.files import write_atomically
-from mveb_sdk.models.recognition import official_adapters
+from mveb_sdk.plugins.registry import official_adapters
 
 _PREFIX = "mveb-adapter-"
 _NAME = re.compile(r"[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*")

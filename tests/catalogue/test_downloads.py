@@ -14,7 +14,6 @@ import pytest
 from huggingface_hub import constants, snapshot_download
 
 from mveb_sdk import ModelEntry, TasksFailedError, UsageError, evaluate, get_tasks, hookimpl
-from mveb_sdk.data.cache import ClipStore
 from mveb_sdk.data.parquet.file import ParquetFile
 from mveb_sdk.errors import StorageError
 from support import hub_media
@@ -70,7 +69,8 @@ def model(plugins):
         spec = SPEC
 
         def encode_joint(self, items, context):
-            state.on_batch()
+            if context.instruction:  # which the made-up inputs lack
+                state.on_batch()
             return super().encode_joint(items, context)
 
     def load(*_):
@@ -98,7 +98,7 @@ def run(model, tmp_path):
 
 
 def media_bytes(folder):
-    return sum(CLIP_BYTES for path in folder.rglob("*media/*") if path.suffix != ".tmp")
+    return sum(CLIP_BYTES for path in folder.rglob("*media*/*") if path.suffix != ".tmp")
 
 
 def test_a_bad_model_fails_before_any_request(hub, tasks, model, run):
@@ -140,23 +140,28 @@ def test_each_clip_is_fetched_stored_and_encoded_once_and_silent_tasks_fetch_no_
     assert not list(Path(constants.HF_HUB_CACHE).rglob("*.parquet"))
 
 
-def test_a_budget_holds_and_a_repeat_needs_neither_model_nor_network(
-    hub, tasks, model, run, tmp_path, monkeypatch
-):
+def test_a_budget_holds_and_a_repeat_needs_no_network(hub, tasks, model, run, tmp_path, monkeypatch):
     expected, sizes = run(tasks, cache_dir=tmp_path / "whole").scores, []
-    drop = ClipStore.drop_temporary
-    monkeypatch.setattr(
-        ClipStore,
-        "drop_temporary",
-        lambda store: (sizes.append(media_bytes(tmp_path / "cache")), drop(store)),
-    )
+    model.on_batch = lambda: sizes.append(media_bytes(tmp_path / "cache"))
     assert run(tasks, disk_budget_gb=1.1 * DATA_SET_BYTES / 1e9).scores == expected
     assert (max(sizes), media_bytes(tmp_path / "cache")) == (DATA_SET_BYTES, 0)
 
     hub.requests.clear()
-    model.loads = 0
-    assert (run(tasks).scores, model.loads, hub.requests) == (expected, 0, [])
+    assert (run(tasks).scores, hub.requests) == (expected, [])
     assert run(tasks, cache=False).scores == expected
+
+
+def test_two_runs_with_a_budget_leave_each_others_media(tasks, model, run, tmp_path):
+    expected, meanwhile = run(tasks, cache_dir=tmp_path / "whole").scores, []
+
+    def run_another():
+        model.on_batch = lambda: None
+        meanwhile.append(run(tasks, disk_budget_gb=1, cache=False).scores)
+
+    model.on_batch = run_another
+
+    assert [run(tasks, disk_budget_gb=1, cache=False).scores] == meanwhile == [expected]
+    assert media_bytes(tmp_path / "cache") == 0
 
 
 def test_an_interrupted_run_does_not_fetch_finished_data_sets_again(hub, tasks, model, run, tmp_path):
@@ -183,12 +188,12 @@ def test_a_budget_drops_neither_the_hubs_files_nor_what_was_downloaded(hub, task
 
 
 def test_too_little_room_is_refused_before_any_media(tasks, run, cli, tmp_path, monkeypatch):
-    with pytest.raises(UsageError, match=r"me/. alone takes 1 MB"):
+    with pytest.raises(UsageError, match=r"me/. alone takes 1.0 MB"):
         run(tasks, disk_budget_gb=0.0005)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2e6))
-    with pytest.raises(StorageError, match=r"takes 3 MB.*only 2 MB free.*--disk-budget-gb to at least 1 MB"):
+    with pytest.raises(StorageError, match=r"takes 3.0 MB.*has 2.0 MB free.*budget-gb to at least 1.0 MB"):
         run(tasks)
-    assert "only 2 MB free" in " ".join(
+    assert "has 2.0 MB free" in " ".join(
         cli("download", "--task", tasks, "--cache-dir", tmp_path / "cache")[2].split()
     )
     assert media_bytes(tmp_path / "cache") == 0

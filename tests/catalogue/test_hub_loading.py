@@ -261,7 +261,7 @@ def test_a_row_without_audio_keeps_its_video_and_is_reported(hub, load, caplog):
     items = load(category="va2c").problems[0].items
     assert [item.modalities for item in items[1:3]] == [("video", "audio"), ("video",)]
     assert content(items[3].audio) == hub_media.audio(3)
-    assert "row 2: 'audio' is blank" in caplog.text
+    assert "row 2, audio is blank" in caplog.text
 
 
 def test_audio_that_was_uploaded_decoded(hub, load):

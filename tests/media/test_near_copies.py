@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
+from unittest.mock import Mock
 
 import numpy as np
 import PIL.Image
@@ -14,6 +15,7 @@ from mveb_sdk.errors import MediaError
 from mveb_sdk.media.scanner import FACTS_FILE, FactStore
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.progress import Progress
 from mveb_sdk.tasks.starter import starter_folder
 from support.clips import moving_frames, tone, write_clip
 from support.copies import reencode, remux
@@ -187,7 +189,7 @@ def test_a_passing_fault_is_not_remembered(pair, tmp_path, monkeypatch):
             raise MediaError("cannot be read") from None
 
     with monkeypatch.context() as patch:
-        patch.setattr(fingerprinting, "read_trace", fail)
+        patch.setattr(fingerprinting, "read_sampled", fail)
         assert remembering(pair, tmp_path) == []
     assert remembering(pair, tmp_path) == [["a.mp4", "b.mkv"]]
 
@@ -215,11 +217,12 @@ def test_only_a_long_search_shows_progress(pair, tmp_path):
     class Bar:
         advance = steps.append
 
-    @contextmanager
-    def show_bar(label, total):
-        yield Bar
+    class Counting(Progress):
+        @contextmanager
+        def bar(self, label, total):
+            yield Bar if total else Mock()
 
-    inspector = Inspector(Workers(0), show_bar=show_bar)
+    inspector = Inspector(Workers(0), progress=Counting(False))
     inspector.near_copies(map(Source.of, pair))
     assert not steps
     for number in range(1, 121):

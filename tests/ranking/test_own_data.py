@@ -85,7 +85,7 @@ def test_a_task_that_failed_or_was_only_tried_is_named(tmp_path, cli):
     ("change", "cause"),
     [
         ({"dataset_revision": "data-2"}, "other clips, labels or texts"),
-        ({"task_version": 2}, "another version"),
+        ({"task_version": 2}, "different task versions"),
         ({"definition": "edited"}, "an edited prompt"),
     ],
 )

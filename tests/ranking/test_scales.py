@@ -185,7 +185,7 @@ def test_a_result_on_another_scale_is_not_ranked_with_the_rest(output):
     write(output, "edited", [0, 1], metric=Metric("within_one"))
     board = leaderboard(table_of(output))
     assert [row.entrant.label for row in board.rows] == ["best", "fair", "bad"]
-    assert board.unranked[0].lacks == {"Speed": "not comparable (another metric)"}
+    assert board.unranked[0].lacks == {"Speed": "not comparable (different main scores)"}
 
 
 def test_an_infinite_end_is_an_open_one(tmp_path):

@@ -121,3 +121,18 @@ def test_a_span_shows_its_own_frames(tmp_path, cli):
     page = report(cli, tmp_path)
     (strip,) = pictures(page)
     assert strip[:, :60].min() > 200 and ">long.mp4 [1-2 s]<" in page
+
+
+def test_results_name_neither_a_models_folder_nor_a_clip(cli, tmp_path):
+    clips = [
+        write_clip(tmp_path / f"patient-{n}.mp4", moving_frames(6, seed=n), tone_hz=n * 200 or None)
+        for n in range(4)
+    ]
+    model = Toy(name="server//home/me/secret/checkpoint-9", adapted_from="/home/me/secret/base")
+
+    evaluate(model, retrieval(clips, category="t2va"), output=tmp_path / "out", workers=0)
+
+    shared = [path.read_text() for path in (tmp_path / "out/results").rglob("*.json*")]
+    shared.append(report(cli, tmp_path / "out", "--mistakes", 0))
+    assert len(shared) == 4 and not re.search("secret|patient", "".join(shared))
+    assert read_results(tmp_path / "out")[0].records[0].no_audio == ["patient-0.mp4"]

@@ -186,5 +186,5 @@ def test_sound_and_training_overlap_are_stated_and_flagged(tmp_path, cli):
         store(tmp_path, model, {"aloud": aloud}, record={"without_audio": "kinetics400.v"}, **options)
     page = report(cli, tmp_path)
     assert "With sound, scores average 5.0 points better. It hurts 1 of 2 models: seen." in page
-    assert "may flatter it: seen (Kinetics-400)." in page
+    assert "may be too high: seen (Kinetics-400)." in page
     assert re.findall(r'(\w+)</a>\s*<span class="flag"[^>]*>trained on', page) == ["seen"]

@@ -93,3 +93,8 @@ def test_the_report_shows_the_same(cli, tmp_path):
     for part, name in [("scores", "score"), ("intervals", "quiet interval")]:
         assert sorted(re.findall(f'class="{name}">(.*?)<', page)) == sorted(EXPECTED["report"][part])
     assert set(re.findall(r'class="(?:words|file)">(.*?)<', page)) >= set(EXPECTED["report"]["mistakes"])
+
+
+def test_the_seed_moves_the_intervals_of_each_task(cli):
+    printed = [cli("leaderboard", OUTPUT, "--per-task", "--json", "--seed", seed)[1] for seed in (1, 1, 2)]
+    assert printed[0] == printed[1] != printed[2]

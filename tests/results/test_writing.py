@@ -16,8 +16,8 @@ from mveb_sdk.families.problem import Prediction, Scored
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.layout import experiment_name, task_file
 from mveb_sdk.results.predictions import predictions_path, read_predictions
-from mveb_sdk.results.reading import read_results
-from mveb_sdk.results.record import RECORD_KEY, Record
+from mveb_sdk.results.reading import read_record, read_results
+from mveb_sdk.results.record import RECORD_KEY
 from mveb_sdk.results.writing import write_result
 from support import problems
 
@@ -61,7 +61,7 @@ def test_every_kind_of_result_is_strict_json_and_comes_back(tmp_path, kind):
 
     stored = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert [entry["main_score"] for entry in stored["scores"]["test"]] == [round(written.main_score, 6)] * 2
-    assert Record(**stored[RECORD_KEY]) == written.record
+    assert read_record(stored[RECORD_KEY], written.task, path) == written.record
     assert read_predictions(predictions_path(path)) == [scored.predictions, part.predictions]
     assert settings_lines(path.parent)[0]["subsets"] == ["default", "subset 1"]
 
@@ -200,8 +200,8 @@ def test_predictions_cut_short_are_refused(tmp_path, lines):
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path):
-    path = write_result(tmp_path, result(format=3))
-    with pytest.raises(StorageError, match=r"format 3\. Upgrade"):
+    path = write_result(tmp_path, result(format=4))
+    with pytest.raises(StorageError, match=r"format 4\. Upgrade"):
         write_result(tmp_path, result())
     predictions_path(path).write_text('{"format": 3}\n')
     with pytest.raises(StorageError, match=r"format 3\. Upgrade"):

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from mveb_sdk import TasksFailedError, evaluate
+from mveb_sdk.results.reading import read_results
 from support.clips import moving_frames, write_clip
 from support.toy import Toy, retrieval
 
@@ -49,7 +50,9 @@ def test_skip_bad_marks_the_result_and_keeps_it_apart(spoiled, tmp_path):
     run = evaluate(Toy(), tasks, skip_bad=True, output=tmp_path, workers=0)
 
     record = json.loads(run.files["some bad"].read_text())["mveb_sdk"]
-    assert (record["comparable"], record["left_out"]) == (False, [path.name for path in spoiled[:4]])
+    assert (record["comparable"], record["left_out"]) == (False, 4)
+    (stored,) = read_results(run.files["some bad"].parent)
+    assert stored.records[0].left_out == [path.name for path in spoiled[:4]]
     assert record["items"] == {"query": 6, "document": 6}
     assert run.files["some bad"].parent.name == "skip_bad_True"
     assert run.results["all good"].record.comparable

@@ -57,12 +57,12 @@ def test_outputs_are_cached_apart(toy_clips, tmp_path):
 
 def test_a_default_output_keeps_the_plain_result_and_its_cached_vectors(toy_clips, tmp_path):
     task, options = retrieval(toy_clips), {"workers": 0, "fingerprint": "a", "cache_dir": tmp_path}
-    plain = evaluate(Toy(), task, **options)
+    plain = evaluate(Toy(), task, workers=0)
 
     (default,) = evaluate_many([Layered(default_output="last")], task, **options)
     runs = evaluate_many([Layered(default_output="last")], task, outputs="layer-*", **options)
 
-    assert (default.experiment, default.scores, default.reused) == ({}, plain.scores, 20)
+    assert (default.experiment, default.scores, runs[0].reused) == ({}, plain.scores, 20)
     assert [run.experiment.get("output") for run in runs] == [None, "layer-1", "layer-2"]
     assert runs[2].scores == evaluate(OneView("layer-2"), task, workers=0).scores
 

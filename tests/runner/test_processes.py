@@ -91,7 +91,7 @@ def test_ctrl_c_keeps_the_work_and_leaves_no_worker(start, toy_trace):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start("--device", "cpu", TOY_SECONDS="0.5")
     signal.signal(signal.SIGINT, previous)
-    wait_until(lambda: len(toy_trace("video")) > 4)
+    wait_until(lambda: len(toy_trace("video")) > 1 + 4)  # the made-up clip, and a batch
     workers = process.children()
 
     process.send_signal(signal.SIGINT)
@@ -161,7 +161,7 @@ def test_work_is_dealt_by_cost_not_by_count(tmp_path):
     from mveb_sdk.media.source import Source
 
     def group(size, requests):
-        return [Request(b"", None, Item(video=Source(tmp_path, "clip", size=size)))] * requests
+        return [Request(b"", None, Item(video=Source(tmp_path, "clip", size=size)), {})] * requests
 
     assert sorted(map(len, deal([group(10, 1)] * 6 + [group(10, 11)], 2))) == [6, 11]
     assert sorted(map(len, deal([group(1, 1)] * 6 + [group(10**6, 1)], 2))) == [1, 6]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from mveb_sdk import Sampling, TasksFailedError, evaluate, read_audio, read_video
-from mveb_sdk.embedders import batches, feed, local, requests
-from mveb_sdk.media import limits
+from mveb_sdk.embedders import batches, feed, local
+from mveb_sdk.media import digests, limits
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.video import spans as video_spans
 from support.clips import moving_frames, tone, write_clip
@@ -56,7 +56,8 @@ def test_the_model_gets_each_spans_own_frames_and_sound(film, workers):
 
 
 def test_the_file_is_hashed_checked_and_scanned_once_and_sent_in_pieces(film, monkeypatch):
-    places = [(requests, "digest_of"), (local, "check_track"), (video_spans, "scan_packets")]
+    places = [(digests, "digest_of"), (local, "check_track"), (video_spans, "scan_packets")]
+    monkeypatch.setattr(digests, "_known", {})
     once = [calls_of(monkeypatch, *place) for place in places]
     pieces = calls_of(monkeypatch, feed, "prepare_tracks")
     monkeypatch.setattr(feed, "_BYTES_IN_A_PIECE", 5 * 4 * 48 * 64 * 3)
@@ -75,7 +76,7 @@ def test_a_span_counts_in_the_cache_and_the_revision(film, toy_trace):
     assert [run.encoded.get("video", 0) for run in runs] == [3, 1, 0]
     assert len({run.results["t2v"].dataset_revision for run in runs}) == 3
     frames = read_video(film, SPEC.sampling, start=1.25, end=1.75).frames
-    assert toy_trace("video")[-1].endswith(f" {vector_of(frames.tobytes())[0]}")
+    assert any(line.endswith(f" {vector_of(frames.tobytes())[0]}") for line in toy_trace("video"))
 
 
 @pytest.mark.parametrize("category", ["t2v", "t2a"])

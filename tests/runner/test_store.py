@@ -15,7 +15,6 @@ from mveb_sdk.embedders import requests
 from mveb_sdk.embedders.embedder import DecodeFacts, Embedding
 from mveb_sdk.embedders.store import STORE_FILE, Store
 from mveb_sdk.media.decoder import PyAVDecoder
-from mveb_sdk.media.source import Source
 from mveb_sdk.plugins.registry import registry
 from support.clips import write_clip
 from support.toy import SPEC, Toy, Tracing, install, retrieval
@@ -36,14 +35,13 @@ def run_with(task, spec=SPEC, version="1", decoder_version="1", **options):
     return evaluate(spec.name, task, **{"decoder": "tracing", "workers": 0, "device": "cpu", **options})
 
 
-def test_a_repeat_run_neither_loads_the_model_nor_opens_a_clip(toy_clips, toy_trace, monkeypatch):
+def test_a_repeat_run_decodes_only_the_few_clips_that_it_compares(toy_clips, toy_trace):
     task = retrieval(toy_clips, category="t2va")
     cold = run_with(task)
-    monkeypatch.setattr(Source, "open", lambda _: pytest.fail("a clip was opened"))
 
     warm = run_with(task)
 
-    assert (warm.scores, warm.encoded, warm.reused, len(toy_trace("load"))) == (cold.scores, {}, 30, 1)
+    assert (warm.scores, warm.encoded, warm.reused, len(toy_trace("decode"))) == (cold.scores, {}, 30, 10 + 3)
     assert warm.results["t2v"].dataset_revision == cold.results["t2v"].dataset_revision
     assert warm.results["t2v"].record.seconds["model"] == pytest.approx(
         cold.results["t2v"].record.seconds["model"]
@@ -91,9 +89,7 @@ def test_audio_settings_miss_only_for_audio(toy_clips, toy_trace):
     task = retrieval(toy_clips, category="t2va")
     run_with(task)
 
-    assert run_with(task, SPEC.replace(sampling=SPEC.sampling.replace(audio_rate=8000))).encoded == {
-        "audio": 10
-    }
+    assert run_with(task, audio_seconds=0.1).encoded == {"audio": 10}
 
 
 def test_new_content_misses_even_with_the_old_size_and_time(toy_clips, toy_trace):
@@ -183,7 +179,7 @@ def change_database(path, statement):
         lambda path: path.write_bytes(b"not a database" * 100),
         lambda path: path.write_bytes(path.read_bytes()[:5000]),
         lambda path: change_database(path, "UPDATE vectors SET data = randomblob(64)"),
-        lambda path: change_database(path, "PRAGMA user_version = 3"),
+        lambda path: change_database(path, "PRAGMA user_version = 99"),
         lambda path: (path.unlink(), path.mkdir()),
     ],
     ids=["garbage", "cut short", "flipped bits", "newer format", "cannot open"],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mveb_sdk.families.problem import Prediction, Scored
-from mveb_sdk.ranking.item_intervals import Estimate
+from mveb_sdk.ranking.item_intervals import ResampledScore
 from mveb_sdk.ranking.resampling import resample
 from mveb_sdk.results.record import Scale
 from mveb_sdk.results.writing import write_result
@@ -32,4 +32,4 @@ def estimate(rows, score=None, among=None, **record):
     """As `paired.estimates` gives it, without files and from fewer resamples."""
     record = problems.task_result(**record or MEAN).record
     score = np.mean([row.score for row in rows]) if score is None else score
-    return Estimate(float(score), record.scale, resample(record, [rows], 200, 0, among))
+    return ResampledScore(float(score), record.scale, resample(record, [rows], 200, 0, among))

@@ -1,6 +1,7 @@
 """However an encoder holds its model, it scores as after `.eval()`, and training goes on as if unseen."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import partial
 from types import SimpleNamespace
@@ -189,3 +190,19 @@ def test_what_no_mode_can_switch_fails_with_the_cause(toy_clips, hold, work):
         evaluate(encoder, retrieval(toy_clips), workers=0)
 
     assert same(model.state_dict(), before)
+
+
+def test_a_model_that_trains_in_another_thread_keeps_its_dropout(toy_clips):
+    dropped = []
+
+    class Copy(Learner):
+        def encode_video(self, clips, context):
+            with ThreadPoolExecutor(1) as training:
+                dropped.append(
+                    float((training.submit(nn.Dropout(0.5), torch.ones(1000)).result() == 0).sum())
+                )
+            return super().encode_video(clips, context)
+
+    evaluate(Copy(), retrieval(toy_clips), workers=0)
+
+    assert dropped and min(dropped) > 400

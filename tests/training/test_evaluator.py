@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info
 
 from mveb_sdk import Evaluator, TasksFailedError, UsageError, evaluate, folder_tasks
 from mveb_sdk.families.metric import Metric
+from mveb_sdk.ranking.curves import step_curves
 from mveb_sdk.results.reading import read_results
 from support.learner import Learner, train
 from support.toy import Given, Toy, retrieval
@@ -141,3 +142,18 @@ def test_a_history_of_other_data_is_not_continued(toy_clips, tmp_path, caplog):
 
     assert [(row["step"], "mveb/mean" in row) for row in fewer.history] == [(2, True)]
     assert "starts anew" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("second", "steps"), [((1, 2), [1, 2]), ((3, 5), [1, 2, 3, 5]), ((5,), [1, 2, 3, 4, 5])]
+)
+def test_training_that_starts_again_drops_the_later_steps_of_its_first_attempt(
+    clips, tmp_path, second, steps
+):
+    for noise, own in ((0.5, (1, 2, 3, 4)), (3.0, second)):
+        evaluator = Evaluator(retrieval(clips), output=tmp_path, workers=0)
+        for step in own:
+            evaluator(Wandering(clips, noise + step), step=step)
+
+    (curve,) = step_curves(read_results(tmp_path)).curves
+    assert [line["step"] for line in evaluator.history] == [point.step for point in curve.points] == steps

@@ -107,7 +107,6 @@ def test_a_folder_needs_no_labels_and_the_cache_serves(cli, toy_trace, toy_clips
     call += ["--text", "a query", "--json", "--output"]
     counts = [json.loads(cli(*call, tmp_path / name)[1]) for name in ("a.parquet", "b.parquet")]
     assert [(each["rows"], each["encoded"], each["reused"]) for each in counts] == [(12, 11, 0), (12, 0, 11)]
-    assert len(toy_trace("load")) == 1
     assert (tmp_path / "a.parquet").read_bytes() == (tmp_path / "b.parquet").read_bytes()
     table = pd.read_parquet(tmp_path / "a.parquet")
     assert set(table.file_name.dropna()) == {clip.name for clip in toy_clips} | {"copy.mp4"}

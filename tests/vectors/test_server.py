@@ -82,7 +82,8 @@ def test_passing_faults_are_retried(colours, answer):
 def test_retry_after_is_honoured(monkeypatch, header):
     waits = []
     with Server(lambda number, body: number == 1 and (429, {"Retry-After": header()}, {})) as server:
-        client = server_client.ServerClient(server_at(f"{server.url}?model=m"))
+        found = server_at(f"{server.url}?model=m")
+        client = server_client.ServerClient(found.url, found.options)
         monkeypatch.setattr(client._stopped, "wait", waits.append)
         client.post({"input": "red"}, lambda: True)
     assert waits == [pytest.approx(120, abs=30)]

@@ -32,7 +32,7 @@ def command(
     all_steps: Annotated[
         bool, typer.Option("--all-steps", help="A row for each step of a training run, not only its best.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Of the resampling behind the intervals.")] = 42,
+    seed: Annotated[int | None, typer.Option(min=0, help="Of the resampling behind the intervals.")] = None,
     form: shared.FormatOption = shared.Format.table,
     as_json: JsonFlag = False,
 ) -> None:
@@ -50,11 +50,12 @@ def command(
     )
     if per_task + by_task + verdict + only_unranked > 1:
         raise UsageError("--per-task, --by-task, --verdict and --unranked each choose the table. Give one.")
+    seeded = {} if seed is None else {"seed": seed}
     if verdict:
         from mveb_sdk.ranking.verdicts import verdicts
         from mveb_sdk.report.verdict_text import verdict_lines, verdict_table
 
-        if not (found := verdicts(table, seed=seed)):
+        if not (found := verdicts(table, **seeded)):
             raise UsageError("A verdict needs a ranked result on your own data, and there is none here.")
         if form is shared.Format.table and not as_json:
             print_lines(verdict_lines(found))
@@ -65,16 +66,16 @@ def command(
         shared.print_tables([by_task_table(table)], form, as_json)
         return
     if per_task:
-        shared.print_tables([task_scores_table(table, seed)], form, as_json)
+        shared.print_tables([task_scores_table(table, **seeded)], form, as_json)
         return
-    board = leaderboard(table, seed=seed)
-    ranked, unranked = ranking_table(board, seed), unranked_table(board)
+    board = leaderboard(table, **seeded)
+    ranked, unranked = ranking_table(board, **seeded), unranked_table(board)
     if only_unranked:
         shared.print_tables([unranked], form, as_json)
         return
     is_data = as_json or form in (shared.Format.json, shared.Format.csv)
     if not is_data:
-        apart = [ranking_table(each, seed) for each in board.apart]
+        apart = [ranking_table(each, **seeded) for each in board.apart]
         shared.print_tables([ranked, *apart, *([unranked] if unranked.rows else [])], form, as_json)
         return
     shared.print_tables([ranked], form, as_json)

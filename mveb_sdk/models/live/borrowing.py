@@ -13,6 +13,7 @@ import numpy as np
 
 from mveb_sdk.encoders import Context, Encoder, Parts
 from mveb_sdk.encoders.dispatch import call_encoder
+from mveb_sdk.encoders.protocols import LoadOptions
 from mveb_sdk.errors import ModelError, UsageError
 from mveb_sdk.models.live.shards import gathered, sharded
 
@@ -65,6 +66,8 @@ def _find(encoders: Sequence[Any], kind: type | tuple[type, ...]) -> list[Any]:
 
 
 def _held_by(value: Any) -> list[Any]:
+    if isinstance(value, LoadOptions):
+        return []  # looking into them would count as the adapter's use of them
     if isinstance(value, Mapping):
         return list(value.values())
     if isinstance(value, list | tuple):

@@ -1,0 +1,137 @@
+"""Each release, taken from the repository's history, stores all that it can. Today's code then opens it."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from mveb_sdk.media.scanner import FACTS_FILE
+from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.reading import read_results
+from support.hub import COMMIT, stand_in_hub
+from support.hub_repos import class_labels, media, write_repo
+from support.toy import install
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
+ADAPTER = """
+import zlib
+import numpy as np
+from mveb_sdk import ALL_CONTEXT, ModelEntry, ModelSpec, Sampling, hookimpl
+
+def vectors(contents):
+    return np.stack([np.random.default_rng(zlib.crc32(each)).normal(size=8) for each in contents])
+
+class Hashes:
+    spec = ModelSpec(
+        name="kept/hashes", revision="1", modalities={"video", "audio", "text"},
+        sampling=Sampling(num_frames=2), ignores=ALL_CONTEXT,
+    )
+    def __init__(self, *_): pass
+    def encode_text(self, texts, context): return vectors(text.encode() for text in texts)
+    def encode_video(self, clips, context): return vectors(clip.frames.tobytes() for clip in clips)
+    def encode_audio(self, sounds, context): return vectors(sound.samples.tobytes() for sound in sounds)
+
+mveb_models = hookimpl(lambda: [ModelEntry(Hashes.spec, "kept:Hashes")])
+"""
+TRAINING = """
+import json, sys, kept
+from mveb_sdk import Evaluator, get_tasks
+evaluator = Evaluator(get_tasks("task.yaml"), output="training", workers=0)
+for step in sys.argv[1:]:
+    evaluator(kept.Hashes(), step=int(step))
+print(json.dumps(evaluator.history))
+"""
+EVALUATE = ["evaluate", "--data", "clips", "--task", "task.yaml", "--workers", "0", "--json"]
+MODEL = ["--model", "kept/hashes", "--device", "cpu"]
+
+
+class Release:
+    """Runs Python on a commit's code, or with none on today's."""
+
+    def __init__(self, folder, commit=None):
+        self.folder, self.path = folder, [str(folder / "site")]
+        if commit:
+            archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "mveb_sdk"], capture_output=True)
+            if archive.returncode:
+                pytest.skip(f"this checkout's history lacks {commit}")
+            with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+                files.extractall(folder / commit, filter="data")
+            self.path.append(str(folder / commit))
+
+    def python(self, *arguments):
+        settings = {"PYTHONPATH": os.pathsep.join(self.path), "MVEB_CACHE_DIR": str(self.folder / "cache")}
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=self.folder,
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        self.messages = done.stderr
+        return json.loads(done.stdout)
+
+    def command(self, *arguments):
+        return self.python("-m", "mveb_sdk", *arguments)
+
+
+@pytest.fixture
+def hub(tmp_path, toy_folder):
+    shutil.copytree(toy_folder, tmp_path / "clips")
+    install(tmp_path / "site", "mveb-adapter-kept", "kept")
+    (tmp_path / "site/kept.py").write_text(ADAPTER)
+    task = {"dataset": f"me/pets@{COMMIT}", "family": "clustering", "category": "v2c"}
+    (tmp_path / "task.yaml").write_text(json.dumps({"tasks": {"pets": task}}))
+    with stand_in_hub(tmp_path / "hub") as server:
+        columns = {"video": media("video", range(8)), "label": class_labels(["dog", "cat"], [0, 1] * 4)}
+        write_repo(server.folder("me/pets"), {"default": {"test": columns}})
+        yield server
+
+
+def scores_and_intervals(release):
+    rows = release.command("leaderboard", "out", "--per-task", "--json")
+    return {row["task"]: (row["score"], row["interval"]) for row in rows}
+
+
+@pytest.mark.parametrize("commit", ["6e32a28", "bdd1c13"])
+def test_results_predictions_and_caches_open_whole(hub, tmp_path, commit):
+    old, new = Release(tmp_path, commit), Release(tmp_path)
+    (then,) = old.command(*EVALUATE, *MODEL)
+    (stored,) = read_results(tmp_path / "out")
+    assert {task: each.score for task, each in stored.results.items()} == pytest.approx(
+        then["scores"], abs=1e-6
+    )
+    for result in stored.results.values():
+        lines = predictions_path(result.path).read_text().splitlines()
+        assert sum(map(len, read_predictions(predictions_path(result.path)))) == len(lines) - 1
+    assert scores_and_intervals(new) == scores_and_intervals(old)
+
+    hub.requests.clear()
+    (now,) = new.command(*EVALUATE, *MODEL)
+
+    new_texts = {"text": 3} if commit == "6e32a28" else {}  # which had no zero-shot task on sound alone
+    assert (now["encoded"], hub.requests, "other weights" in new.messages) == (new_texts, [], False)
+    assert now["scores"]["pets"] == then["scores"]["pets"]
+    assert len(read_results(tmp_path / "out")) == 1
+
+
+def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
+    old, new = Release(tmp_path, "bdd1c13"), Release(tmp_path)
+    old.command("embed", *EVALUATE[1:], *MODEL)
+    from_file = [*EVALUATE, "--model", "vectors.parquet", "--output"]
+    (then,) = old.command(*from_file, "old")
+    history = old.python("-c", TRAINING, "1", "2")
+    facts = (tmp_path / "cache" / FACTS_FILE).read_bytes()
+
+    (now,) = new.command(*from_file, "new")
+
+    assert (now["scores"], now["chance"]) == (then["scores"], then["chance"])
+    assert new.python("-c", TRAINING, "3")[:2] == history
+    assert (tmp_path / "cache" / FACTS_FILE).read_bytes() == facts
