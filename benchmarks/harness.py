@@ -55,7 +55,7 @@ def imports_done() -> Iterator[None]:
     """Leaves imports out of our side as they are of mteb's: the workers have started and imported."""
     from mveb_sdk.media.source import Source
     from mveb_sdk.media.workers import Workers
-    from mveb_sdk.runner import evaluate
+    from mveb_sdk.runner import pipeline
     from mveb_sdk.runner.settings import Settings
 
     _import_all(("sklearn.cluster", "sklearn.linear_model", "sklearn.metrics", "sklearn.model_selection"))
@@ -63,5 +63,5 @@ def imports_done() -> Iterator[None]:
     with Workers(Settings().worker_count) as workers:
         for call in [workers.submit(Source.of(__file__), _import_all, needed) for _ in range(workers.count)]:
             call.result()
-        with patch.object(evaluate, "Workers", return_value=workers), patch.object(workers, "close"):
+        with patch.object(pipeline, "Workers", return_value=workers), patch.object(workers, "close"):
             yield

@@ -115,6 +115,8 @@ class Database:
                 logger.warning(
                     "The cache %s cannot be used fully (%s), so %s. Scores are not affected. Free some "
                     "space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
-                    self._path, error, self._layout.cost_of_a_fault,
-                )  # fmt: skip
+                    self._path,
+                    error,
+                    self._layout.cost_of_a_fault,
+                )
             self._can_write = False

@@ -46,7 +46,8 @@ def _find(name: str) -> Model:
         return _external(vector_file(Path(name).expanduser()))
     if script := SCRIPT.fullmatch(name):
         return _named(script_model(script["file"], script["name"]))
-    if (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if folder.is_dir():
         return _recognized(folder_candidate(folder))
     if ":" in name and (resolved := registry().ask("mveb_resolve", name, name=name)):
         return _named(resolved)
@@ -90,9 +91,15 @@ def _with_weights(model: Model, checkpoint: str | Path) -> Model:
         raise UsageError(f"{checkpoint} is a registered model with its own recipe. Use --model {checkpoint}.")
     found = find_checkpoint(str(checkpoint), name)
     spec = entry.spec.replace(
-        name=found.name, revision=found.revision, adapted_from=name, training_datasets=None, license=None,
-        release_date=None, n_parameters=None, embed_dim=None,
-    )  # fmt: skip
+        name=found.name,
+        revision=found.revision,
+        adapted_from=name,
+        training_datasets=None,
+        license=None,
+        release_date=None,
+        n_parameters=None,
+        embed_dim=None,
+    )
     if entry.spec_for_config:
         spec = entry.spec_for_config(spec, found.config())
     if entry.is_pinned and found.has_base_on_hub:

@@ -69,15 +69,22 @@ class Progress:
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Bar]:
         """Bars may nest."""
-        if not (console := self._console) or not total or self._display:
+        console = self._console
+        if not console or not total or self._display:
             yield Bar(self._display if total else None, label, total)
             return
         is_live = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
         self._display = Display(
-            TextColumn("{task.description:<15}"), BarColumn(), MofNCompleteColumn(),
-            TextColumn("{task.fields[rate]}"), TimeRemainingColumn(elapsed_when_finished=True),
-            console=console, redirect_stdout=False, speed_estimate_period=300, disable=not is_live,
-        )  # fmt: skip
+            TextColumn("{task.description:<15}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[rate]}"),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            console=console,
+            redirect_stdout=False,
+            speed_estimate_period=300,
+            disable=not is_live,
+        )
         try:
             with self._display if is_live else nullcontext():
                 yield Bar(self._display, label, total)

@@ -7,8 +7,9 @@ from mveb_sdk.errors import DataError
 MAX_LISTED = 20
 
 
-def refuse(faults: Sequence[str]) -> None:
-    """Raise a `DataError` that lists `faults`, if there are any."""
+def refuse(found: Iterable[str]) -> None:
+    """Raise a `DataError` that lists these faults, if there are any."""
+    faults = list(found)
     if len(faults) == 1:
         raise DataError(faults[0])
     if faults:

@@ -35,17 +35,21 @@ def model_inputs(
 ) -> Any:
     """A left-padded batch on the model's device, from items that went through a `PatchGrid`."""
     arguments: dict[str, Any] = {}
-    if images := [item.image for item in items if item.image]:
+    images = [item.image for item in items if item.image]
+    if images:
         arguments["images"] = [[PIL.Image.fromarray(image.pixels)] for image in images]
-    if clips := [item.video for item in items if item.video]:
+    clips = [item.video for item in items if item.video]
+    if clips:
         arguments["videos"] = [channels_first(clip.frames).to(model.device) for clip in clips]
         arguments["videos_kwargs"] = {"do_resize": False, "do_sample_frames": False, **video}
-    if sounds := [item.audio for item in items if item.audio]:
+    sounds = [item.audio for item in items if item.audio]
+    if sounds:
         arguments["audio"] = [sound.samples for sound in sounds]
         length = spectrogram_samples(sounds, spec.sampling)
         arguments["audio_kwargs"] = {"sampling_rate": sounds[0].sample_rate, "max_length": length}
     layout = {"padding": True, "padding_side": "left"}
-    if (start := processor.tokenizer.bos_token) and prompts[0].startswith(start):
+    start = processor.tokenizer.bos_token
+    if start and prompts[0].startswith(start):
         layout["add_special_tokens"] = False  # the template has written them
     inputs = processor(text=list(prompts), text_kwargs=layout, return_tensors="pt", **arguments)
     require_media_tokens(spec, processor, inputs["input_ids"], items[0].modalities)

@@ -20,10 +20,12 @@ def lora_base(options: LoadOptions, revisions: Mapping[str, str] | None = None) 
 
     The base's revision is the one that the LoRA names, or else that in `revisions` or in the registry.
     """
-    if not (path := checkpoint_file(options, "adapter_config.json")):
+    path = checkpoint_file(options, "adapter_config.json")
+    if not path:
         return None
     config = json.loads(path.read_bytes())
-    if not (base := config.get("base_model_name_or_path")):
+    base = config.get("base_model_name_or_path")
+    if not base:
         raise ModelError(f"{options.checkpoint} names no base. Set base_model_name_or_path in {path.name}.")
     if Path(base).is_dir():
         return replace(options, checkpoint=base, revision=None)
@@ -71,7 +73,8 @@ def require_lora_effect(checkpoint: str, model: Any) -> None:
     for key, weight in model.named_parameters():
         if adapter := key.partition(".lora_B.")[2].partition(".")[0]:
             has_effect[adapter] = has_effect.get(adapter) or bool(weight.any())
-    if idle := [adapter for adapter in has_effect if not has_effect[adapter]]:
+    idle = [adapter for adapter in has_effect if not has_effect[adapter]]
+    if idle:
         raise ModelError(
             f"The LoRA {idle[0]!r} of {checkpoint} changes nothing: all of its B matrices are zero. "
             "Was it saved before training, or were its keys renamed?"

@@ -41,12 +41,20 @@ class ListedClip:
 
 
 def listed_clips(
-    path: str | Path, inspector: Inspector, cache_dir: Path, *, is_second_folder: bool = False,
-    metadata: str | Path | None = None, header: Sequence[str] = (), columns: Mapping[str, str] | None = None,
-    group_pattern: str | None = None, allow_paths: Sequence[str | Path] = (),
-) -> list[ListedClip]:  # fmt: skip
+    path: str | Path,
+    inspector: Inspector,
+    cache_dir: Path,
+    *,
+    is_second_folder: bool = False,
+    metadata: str | Path | None = None,
+    header: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    group_pattern: str | None = None,
+    allow_paths: Sequence[str | Path] = (),
+) -> list[ListedClip]:
     """Each clip once, however many rows name it."""
-    check_roles(columns := columns or {})
+    columns = columns or {}
+    check_roles(columns)
     header = header.split(",") if isinstance(header, str) else header
     root, file_column = folder_root(path), columns.get("file_name") or "file_name"
     allowed = [Path(place).expanduser().absolute() for place in allow_paths]
@@ -100,11 +108,15 @@ class Finding:
         """As JSON values."""
         clips: list[dict[str, Any]] = [
             {
-                "file": clip.name, "span": clip.source.span, "split": clip.split, "label": clip.label,
-                "second_folder": clip.is_in_second_folder, "excluded": clip in self.excluded,
+                "file": clip.name,
+                "span": clip.source.span,
+                "split": clip.split,
+                "label": clip.label,
+                "second_folder": clip.is_in_second_folder,
+                "excluded": clip in self.excluded,
             }
             for clip in self.clips
-        ]  # fmt: skip
+        ]
         for clip, span in zip(clips, self.shared, strict=False):
             clip["shared"] = [round(seconds, 2) for seconds in span]
         own: dict[str, Any] = {"across": self.across}
@@ -145,7 +157,8 @@ class Audit:
             sentences.append(
                 f"Repeats in {self.second_folder}: {sum(f.across == 'folders' for f in repeats):,}."
             )
-        if excluded := {clip for finding in self.findings for clip in finding.excluded}:
+        excluded = {clip for finding in self.findings for clip in finding.excluded}
+        if excluded:
             sentences.append(f"Clips to leave out: {len(excluded):,}.")
         return " ".join(sentences)
 

@@ -125,7 +125,8 @@ class _LabelProblem(Problem):
         return sorted({self.labels[number] for number in self.items})
 
     def sides(self) -> Mapping[str, Sequence[Item]]:
-        if len(classes := self._classes()) < 2:
+        classes = self._classes()
+        if len(classes) < 2:
             raise DataError("it takes two classes to check labels.")
         texts = (
             {"document": [Item(text=self.class_texts[name]) for name in classes]} if self.class_texts else {}

@@ -17,7 +17,7 @@ from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.media.workers import Workers, submit_ahead
 from mveb_sdk.pages import page_templates
-from mveb_sdk.results.privacy import without_paths
+from mveb_sdk.results.layout import without_paths
 
 PAGE, ALL_TABLE, REPEATS_TABLE = "audit.html", "exclude.csv", "exclude-repeats.csv"
 _DIGESTS, _DIGESTS_HEADING = ".audit-digests", "format 1"

@@ -37,10 +37,16 @@ _ABOUT_CLIPS = ("metadata", "header", "columns", "group_pattern", "allow_paths")
 
 
 def audit(
-    folder: str | Path, destination: Path, *, against: str | Path | None = None,
-    model: str | Encoder | None = None, reading: Mapping[str, Any] | None = None, most_shown: int = 50,
-    show_outside: bool = False, **options: Unpack[Options],
-) -> Audit:  # fmt: skip
+    folder: str | Path,
+    destination: Path,
+    *,
+    against: str | Path | None = None,
+    model: str | Encoder | None = None,
+    reading: Mapping[str, Any] | None = None,
+    most_shown: int = 50,
+    show_outside: bool = False,
+    **options: Unpack[Options],
+) -> Audit:
     """Writes the page and the tables to `destination`. `reading` holds the options of `folder_tasks`."""
     settings, reading = Settings(**options | {"skip_bad": True}), reading or {}  # type: ignore[arg-type]
     root, second = folder_root(folder), None if against is None else folder_root(against)

@@ -97,7 +97,8 @@ def read_runs(
         runs = merge_runs([*runs, *added])
     names = {run.model for run in runs}
     for pattern in exclude or ():
-        if not (matched := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
+        matched = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
+        if not matched:
             raise unknown_name("model", pattern, names, "--exclude matches none of these results.")
         runs = [run for run in runs if run.model not in matched]
     return with_metric(runs, metric) if metric else runs

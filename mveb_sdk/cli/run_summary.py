@@ -44,7 +44,7 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         rows = _rows(run, tasks)
         print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
         if others := runs[start + 1 : end]:
-            show_side_runs(run, others)
+            show_experiments(run, others)
     if len(mains) > 1:
         _show_verdicts(mains)
 
@@ -131,12 +131,14 @@ def _say_cost(runs: Sequence[Run]) -> None:
     say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")
 
 
-def show_side_runs(main: Run, others: Sequence[Run]) -> None:
+def show_experiments(main: Run, others: Sequence[Run]) -> None:
     columns = ["Experiment", "Tasks", "Mean", "Main run", "Note"]
-    print_table(columns, [_side_row(main, run) for run in others], "Beside it, on the tasks that both have")
+    print_table(
+        columns, [_experiment_row(main, run) for run in others], "Beside it, on the tasks that both have"
+    )
 
 
-def _side_row(main: Run, run: Run) -> list[object]:
+def _experiment_row(main: Run, run: Run) -> list[object]:
     apart = (f"{key}={value}" for key, value in run.experiment.items() if main.experiment.get(key) != value)
     scales = {task: result.record.scale for task, result in run.results.items() if task in main.results}
     tasks = [task for task, scale in scales.items() if scale.is_standard] or list(scales)[:1]

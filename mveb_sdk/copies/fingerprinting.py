@@ -160,7 +160,8 @@ def _sampled_frames(
                 return
             yield seconds, frame
         return
-    if (first := next(frames, None)) is None or (origin := first[1].time) is None or not stream.time_base:
+    first = next(frames, None)
+    if first is None or (origin := first[1].time) is None or not stream.time_base:
         return
     for stretch in range(_STRETCHES):
         # Off the grid of frame times, so that a container's rounding moves no frame in or out.

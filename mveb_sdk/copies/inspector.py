@@ -59,7 +59,8 @@ class Inspector:
 def _duration(source: Source) -> bytes:
     from mveb_sdk.media.read import duration_of
 
-    return b"" if (seconds := duration_of(source)) is None else repr(float(seconds)).encode()
+    seconds = duration_of(source)
+    return b"" if seconds is None else repr(float(seconds)).encode()
 
 
 def find_byte_copies(scanner: FileScanner, files: Sequence[Source]) -> Groups:

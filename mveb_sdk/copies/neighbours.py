@@ -16,7 +16,7 @@ def nearest(points: Points, count: int, owners: Numbers | None = None) -> Number
     """A row of `count` others for each point, nearest first, filled up with -1. None shares its owner.
 
     Exact for a few hundred points. More are halved again and again along random directions, several times
-    over, and compared within the parts: a close neighbour is seldom parted from its point every time.
+    over, and compared within the parts: a close neighbour is seldom separated from its point every time.
     """
     owners = np.arange(len(points)) if owners is None else owners
     found = np.full((len(points), count), -1, np.intp)

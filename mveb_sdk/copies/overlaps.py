@@ -89,7 +89,8 @@ def _proposed(moments: Mapping[int, Points]) -> Iterator[Sequence[int]]:
     owners = np.repeat(list(moments), [len(own) for own in moments.values()])
     neighbours, start = nearest(points, _NEIGHBOURS, owners), 0
     for number, own in moments.items():
-        rows = neighbours[start : (start := start + len(own))]
+        rows = neighbours[start : start + len(own)]
+        start += len(own)
         distances = np.sqrt(((points[rows] - own[:, None]) ** 2).mean(2))
         votes = Counter(owners[rows[(rows >= 0) & (distances <= _FARTHEST_LEVELS)]].tolist())
         # A long video may hold many cuts, but each of them proposes it in turn.
@@ -120,12 +121,12 @@ def _likely_shifts(one: Points, other: Points) -> Iterator[float]:
         sums.append(within[:, :-1])
         spread += within[:, -1] - (within[:, :-1] ** 2).sum(1) / counts
     shared = products - (sums[0] * sums[1]).sum(1) / counts
-    unexplained = 2 - 4 * shared / (
-        spread + counts
-    )  # a level of noise in one cell keeps stills from matching
+    # A level of noise in one cell keeps stills from matching.
+    unexplained = 2 - 4 * shared / (spread + counts)
     unexplained[counts < LEAST_SECONDS * _TICKS_PER_SECOND] = np.inf
     for _ in range(_OFFSETS_TRIED):
-        if unexplained[best := int(unexplained.argmin())] > _MOST_UNEXPLAINED:
+        best = int(unexplained.argmin())
+        if unexplained[best] > _MOST_UNEXPLAINED:
             return
         yield int(shifts[best]) / _TICKS_PER_SECOND
         unexplained[max(0, best - 2) : best + 3] = np.inf

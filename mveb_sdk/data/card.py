@@ -108,8 +108,11 @@ def _without_blanks(described: Any) -> Any:
 
 def _check_patterns(value: Any) -> None:
     """`datasets` would follow a card's pattern to any URL or folder."""
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_patterns(each)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
+            _check_patterns(each)
     if isinstance(value, str) and ("://" in value or value.startswith("/") or ".." in value.split("/")):
         raise ValueError(f"its card points outside it, to {value!r}")
 

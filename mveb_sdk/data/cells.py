@@ -111,11 +111,13 @@ def fill_pattern(pattern: str, texts_of: Callable[[str], Sequence[str]]) -> list
         text = columns[field[1]][row]
         if not field[2]:
             return text
-        if not (width := re.fullmatch(r"0(\d\d?)d?", field[2])):
+        width = re.fullmatch(r"0(\d\d?)d?", field[2])
+        if not width:
             raise DataError(
                 f"In the pattern {pattern!r}, write a field as {{header}}, or padded as {{header:06d}}."
             )
-        return (text if (whole := whole_number(text)) is None else str(whole)).zfill(int(width[1]))
+        whole = whole_number(text)
+        return (text if whole is None else str(whole)).zfill(int(width[1]))
 
     size = len(next(iter(columns.values())))
     return [_FIELD.sub(lambda field, row=row: filled(field, row), pattern) for row in range(size)]  # type: ignore[misc]

@@ -19,11 +19,11 @@ def optional_classes(table: Table, name: str) -> list[str | None]:
         return texts
     names = {UNLABELLED: UNLABELLED, **{each: each for each in declared}}
     names |= {str(number): each for number, each in enumerate(declared)}
-    refuse([
+    refuse(
         table.fault(name, row, f"holds {text!r}, which is none of its {len(declared)} classes.")
         for row, text in enumerate(texts)
         if text is not None and text not in names
-    ])  # fmt: skip
+    )
     return [text and names[text] for text in texts]
 
 
@@ -68,7 +68,8 @@ def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
     spellings: dict[str, str] = {}
     faults = []
     for label in sorted(first_rows, key=lambda label: (table.places[first_rows[label]].row or 0, label)):
-        if (other := spellings.setdefault(_plain(label), label)) != label:
+        other = spellings.setdefault(_plain(label), label)
+        if other != label:
             place = table.places[first_rows[label]]
             faults.append(
                 f"{place}: the label {quoted(label)} differs only in case, spacing or form from "
@@ -78,9 +79,8 @@ def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
         parts = [part.strip() for part in re.split("[;|,]", label)]
         if len(parts) > 1 and all(part in first_rows for part in parts):
             faults.append(
-                f"{table.places[first_rows[label]]}: {quoted(label)} is several labels. For tags, part "
-                f"them by "
-                "';' and name the column `tags`."
+                f"{table.places[first_rows[label]]}: {quoted(label)} is several labels. "
+                "For tags, separate them by ';' and name the column `tags`."
             )
     table.reject_or_warn(faults)
 

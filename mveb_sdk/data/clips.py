@@ -119,18 +119,19 @@ class Clips:
             chosen.append(by_row[given[0]] or "" if given else "")
             faults += [] if given else [self.table.fault(name, rows[0], BLANK)]
             for row in given:
-                if by_row[row] != by_row[first := first_rows.setdefault(original, row)]:
+                first = first_rows.setdefault(original, row)
+                if by_row[row] != by_row[first]:
                     faults.append(self._contradiction(name, row, first, by_row))
         refuse(faults)
         return chosen
 
     def numbers(self, name: str) -> list[float]:
         texts = self.values(name)
-        refuse([
+        refuse(
             self.table.fault(name, rows[0], f"holds {quoted(text)}. Write a number such as 1234.5.")
             for rows, text in zip(self.rows, texts, strict=True)
             if number(text) is None
-        ])  # fmt: skip
+        )
         return [number(text) or 0.0 for text in texts]
 
     def _contradiction(self, name: str, row: int, first: int, by_row: Sequence[str | None]) -> str:
@@ -166,11 +167,11 @@ def declared_groups(
         names += zip(files, table.optional_texts(column), strict=True)
     if pattern:
         matches = [re.search(pattern, file.name) for file in files]
-        refuse([
+        refuse(
             f"{place}: {file.name} does not match the group pattern {pattern!r}. Correct one of them."
             for place, file, match in zip(table.places, files, matches, strict=True)
             if not match
-        ])  # fmt: skip
+        )
         names += [(file, "".join(m.groups("")) or m[0]) for file, m in zip(files, matches, strict=True) if m]
     named = [(file.whole, name) for file, name in names if name]
     roots = connected(named)

@@ -46,7 +46,8 @@ def entries(directory: Path) -> list[os.DirEntry[str]]:
 
 def files_under(directory: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
     """Their relative names, less what earlier runs wrote there. An empty folder's ends in a slash."""
-    if (real := directory.resolve()) in above:  # a link back to a parent
+    real = directory.resolve()
+    if real in above:  # a link back to a parent
         return
     found = entries(directory)
     if above and not found:

@@ -125,11 +125,11 @@ def _leeway(duration: float) -> float:
 def _times(table: Table, header: str) -> list[float]:
     texts = table.texts(header)
     times = [seconds(text) for text in texts]
-    refuse([
+    refuse(
         table.fault(header, row, f"holds {quoted(texts[row])}. Write seconds, such as 62.5, or 1:02.5.")
         for row, time in enumerate(times)
         if time is None or time < 0
-    ])  # fmt: skip
+    )
     is_in_milliseconds = re.search(r"(?i)(?:^|[\W_]|start|end|stop|time)ms(?:$|[\W_\d])|msec|milli", header)
     return [
         (time or 0) / (1000 if is_in_milliseconds and ":" not in text else 1)

@@ -60,11 +60,11 @@ def rows_of_split(
     read = {split_name(name) for name in (wanted, also_read) if name}
     refuse([table.fault(column, row, BLANK) for row, word in enumerate(words) if not word])
     splits = [split_name(word or "") for word in words]
-    table.reject_or_warn([
+    table.reject_or_warn(
         f"{place}: unknown split {quoted(split)}. Write 'train', 'val' or 'test'."
         for place, split in zip(table.places, splits, strict=True)
         if not usual_split(split) and split not in read
-    ])  # fmt: skip
+    )
     wanted = split_name(wanted)
     if wanted == "test" and wanted not in splits and "validation" in splits and "validation" not in read:
         wanted = "validation"

@@ -138,7 +138,8 @@ def _apportion(counts: NDArray[np.intp], total: int, generator: np.random.Genera
     shares: NDArray[np.int64] = np.floor(exact).astype(np.int64)
     fractions = exact - shares
     for fraction in np.unique(fractions)[::-1]:
-        if (missing := total - int(shares.sum())) == 0:
+        missing = total - int(shares.sum())
+        if missing == 0:
             break
         tied = np.flatnonzero(fractions == fraction)
         shares[generator.choice(tied, size=min(len(tied), missing), replace=False)] += 1

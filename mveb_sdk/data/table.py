@@ -150,7 +150,8 @@ class Table:
                 Column(name, self.places, partial(fill_pattern, name, partial(self.texts, as_written=True)))
             ]
         for wanted in (name, *stand_ins):
-            if found := [c for c in self.columns if column_key(c.header) == column_key(wanted)]:
+            found = [c for c in self.columns if column_key(c.header) == column_key(wanted)]
+            if found:
                 return found
         return []
 
@@ -202,7 +203,7 @@ class Table:
     def fault(self, name: str, row: int, message: str) -> str:
         return f"{self.column(name).places[row]}: {self.column(name).header!r} {message}"
 
-    def reject_or_warn(self, faults: Sequence[str]) -> None:
+    def reject_or_warn(self, faults: Iterable[str]) -> None:
         """For rows that are probably a mistake, and that mteb would score."""
         refuse(faults)
 
@@ -224,11 +225,10 @@ class Table:
         if not as_written:
             cells = [tidy_cell(written_structure(cell)) if isinstance(cell, str) else cell for cell in cells]
         lists = [_members(cell) for cell in cells]
-        refuse([
-            self.fault(name, row, f"holds {kind}, not text. Name another column, or give text.")
-            for row, members in enumerate(lists)
-            for kind in {_other_than_text(member) for member in members} - {None}
-        ][:1])  # fmt: skip
+        for row, members in enumerate(lists):
+            for kind in filter(None, map(_other_than_text, members)):
+                fault = f"holds {kind}, not text. Name another column, or give text."
+                raise DataError(self.fault(name, row, fault))
         return [[as_text(member) for member in members] for members in lists]
 
     def gathered_lists(self, name: str) -> list[list[str]]:
@@ -242,20 +242,20 @@ class Table:
     def written_lists(self, name: str) -> list[list[str]]:
         """For a column that must hold lists, which a text table writes as JSON."""
         cells = [written_structure(cell) if isinstance(cell, str) else cell for cell in self.cells(name)]
-        refuse([
+        refuse(
             self.fault(name, row, 'must hold a list, written as ["one", "two"].')
             for row, cell in enumerate(cells)
             if not isinstance(cell, list | None)
-        ])  # fmt: skip
+        )
         return self.with_columns([replace(self.column(name), read=partial(list, cells))]).lists(name)
 
     def optional_texts(self, name: str, as_written: bool = False) -> list[str | None]:
         lists = self.lists(name, as_written)
-        refuse([
+        refuse(
             self.fault(name, row, f"holds several values ({some(values)}). Give one.")
             for row, values in enumerate(lists)
             if len(values) > 1
-        ])  # fmt: skip
+        )
         return [values[0] if values else None for values in lists]
 
     def texts(self, name: str, as_written: bool = False) -> list[str]:
@@ -292,11 +292,11 @@ class Table:
         cells = [
             as_text(cell) if is_numbered and isinstance(cell, int | float) else cell or None for cell in cells
         ]
-        refuse([
+        refuse(
             self.fault(name, row, "holds neither media nor a file's name. Name another column.")
             for row, cell in enumerate(cells)
             if not isinstance(cell, str | Source | None)
-        ])  # fmt: skip
+        )
         blanks = [self.fault(name, row, BLANK) for row, cell in enumerate(cells) if cell is None]
         # mteb embeds a row of several parts without the one that it lacks.
         (self.reject_or_warn if is_one_of_several and any(cells) else refuse)(blanks)
@@ -311,7 +311,8 @@ class Table:
     def rows_with(self, name: str, keys: Sequence[str]) -> Self:
         """The row of each key, in the keys' order."""
         rows = {key: row for row, key in enumerate(self.distinct_texts(name))}
-        if missing := [key for key in keys if key not in rows]:
+        missing = [key for key in keys if key not in rows]
+        if missing:
             raise DataError(
                 f"{self.title} has no row whose {name} is {missing[0]!r}, which another table needs."
             )
@@ -319,11 +320,11 @@ class Table:
 
     def distinct_texts(self, name: str) -> list[str]:
         texts, first_rows = self.texts(name), dict[str, int]()
-        self.reject_or_warn([
+        self.reject_or_warn(
             self.fault(name, row, f"repeats {quoted(text)}.")
             for row, text in enumerate(texts)
             if first_rows.setdefault(text, row) != row
-        ])  # fmt: skip
+        )
         return texts
 
 

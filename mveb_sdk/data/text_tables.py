@@ -162,8 +162,9 @@ def _workbook(path: Path, reading: Reading) -> Sheet:
     above, _, headers = _find_header(path, ([("", row)] for row in rows), reading)
     # A cell that is merged over several rows is shown for each, but stored only in the first.
     for (top, column), (bottom, _) in page.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1] if top >= above and column < len(rows[0]) else ():
-            row[column] = rows[top][column]
+        if top >= above and column < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[column] = rows[top][column]
     sheet = _sheet(
         path, headers, enumerate(rows[above:], above + 1), ["".join(row) for row in rows[: max(0, above - 1)]]
     )

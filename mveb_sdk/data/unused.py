@@ -24,7 +24,8 @@ def summary_of_use(usages: Sequence[Usage]) -> list[str]:
         files = {place.file for place in table.places}
         read = {key for file, key in headers if file in files}
         lines += _unused_columns(table, read)
-        if left := [place for place in table.places if place not in rows and place.row is not None]:
+        left = [place for place in table.places if place not in rows and place.row is not None]
+        if left:
             lines.append(
                 f"{table.title}: no task uses {len(left)} of its rows, such as "
                 f"{left[0].seen_from(table.places[0])}."

@@ -37,7 +37,8 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 def release_memory() -> None:
     gc.collect()
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
 
 

@@ -158,7 +158,8 @@ class Feed:
                 needs.setdefault(request, []).append(key)
                 if key not in self.cache.tracks:
                     wanted = passes.setdefault((modality, file_id(source), source.span is None), {})
-                    if key not in (keys := wanted.setdefault(sources.setdefault(key.content, source), [])):
+                    keys = wanted.setdefault(sources.setdefault(key.content, source), [])
+                    if key not in keys:
                         keys.append(key)
         return needs, list(passes.values())
 
@@ -173,7 +174,8 @@ class Feed:
         tracks: dict[_TrackKey, PreparedTrack | ModelError] = {}
         bad_files = []
         for wanted, wait in decodes:
-            results = [found] * len(wanted) if isinstance(found := wait(), MediaError) else found
+            found = wait()
+            results = [found] * len(wanted) if isinstance(found, MediaError) else found
             for (source, keys), result in zip(wanted.items(), results, strict=True):
                 if isinstance(result, MediaError):
                     spoiled = [request for request, own in needs.items() if any(key in keys for key in own)]
@@ -197,7 +199,8 @@ class Feed:
         for request, keys in needs.items():
             found = [decoded.get(key) or self.cache.tracks.get(key) for key in keys]
             tracks = [track for track in found if isinstance(track, PreparedTrack)]
-            if errors := [error for error in found if isinstance(error, ModelError)]:
+            errors = [error for error in found if isinstance(error, ModelError)]
+            if errors:
                 yield Failure(request.keys, f"{request.kind.model}: {errors[0]}, for {request.item}")
             elif len(tracks) == len(keys):
                 uses.subtract(keys)
@@ -236,22 +239,25 @@ class SpillingTracks(MutableMapping[Any, PreparedTrack]):
                 self._room_on_disk = -1
                 logger.warning(
                     "%s cannot hold more decoded clips (%s), so the rest are decoded for each checkpoint.",
-                    self._folder, error.strerror or error,
-                )  # fmt: skip
+                    self._folder,
+                    error.strerror or error,
+                )
 
     def _write(self, track: PreparedTrack) -> int:
         if not self._file:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._room_on_disk = shutil.disk_usage(self._folder).free // 2
-        if (start := self._file.seek(0, os.SEEK_END)) + track.size > self._room_on_disk:
+        start = self._file.seek(0, os.SEEK_END)
+        if start + track.size > self._room_on_disk:
             raise OSError("they take half its free space")
         pickle.dump(track, self._file, pickle.HIGHEST_PROTOCOL)
         self._file.flush()
         return start
 
     def __getitem__(self, key: Any) -> PreparedTrack:
-        if isinstance(held := self._held[key], PreparedTrack):
+        held = self._held[key]
+        if isinstance(held, PreparedTrack):
             return held
         assert self._file
         self._file.seek(held)

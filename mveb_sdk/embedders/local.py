@@ -57,7 +57,8 @@ class LocalEmbedder:
         unchecked: dict[Track, list[Request]] = {}
         for request in requests:
             for modality, source in request.item.media.items():
-                if (track := (modality, file_id(source))) not in self.readable:
+                track = (modality, file_id(source))
+                if track not in self.readable:
                     unchecked.setdefault(track, []).append(request)
 
         sources = {track: own[0].item.media[track[0]] for track, own in unchecked.items()}

@@ -40,7 +40,9 @@ def packed(preprocessor: Preprocessor) -> bytes:
 
 def _restore(pickled: bytes, settings: dict[Setting, bytes], sender: int) -> Any:
     preprocessor = pickle.loads(pickled)
-    for (module, owner_name, name), value in settings.items() if os.getpid() != sender else ():
+    if os.getpid() == sender:
+        return preprocessor
+    for (module, owner_name, name), value in settings.items():
         with suppress(KeyError, AttributeError):
             owner = getattr(sys.modules[module], owner_name) if owner_name else sys.modules[module]
             if name not in vars(owner) or cloudpickle.dumps(vars(owner)[name]) != value:
@@ -70,7 +72,9 @@ def _settings(preprocessor: Preprocessor) -> Iterator[tuple[Setting, bytes]]:
             named = (vars(owner).get(name) for owner in owners.values() for name in names)
             pending = [each for each in named if id(each) not in seen and _own_module(each)]
     for place, owner in sorted(owners.items()):
-        for name in sorted(names & vars(owner).keys()) if place[0] != "__main__" else ():
+        if place[0] == "__main__":
+            continue
+        for name in sorted(names & vars(owner).keys()):
             with suppress(Exception):  # the comparison shows whether it mattered
                 if not name.startswith("__") and _is_plain(vars(owner)[name]):
                     yield (*place, name), cloudpickle.dumps(vars(owner)[name])

@@ -32,16 +32,22 @@ class RequestBuilder:
         self.hashed: dict[Source, Source] = {}
 
     def requests(
-        self, model: ConfiguredModel, sampling: Sampling, items: Sequence[Item], context: Context,
-        control: Control | None = None, output: str | None = None,
-    ) -> list[tuple[Request, ...]]:  # fmt: skip
+        self,
+        model: ConfiguredModel,
+        sampling: Sampling,
+        items: Sequence[Item],
+        context: Context,
+        control: Control | None = None,
+        output: str | None = None,
+    ) -> list[tuple[Request, ...]]:
         """For each item, the requests whose vectors are fused into its own. Each is for one output."""
         self._hash(source for item in items for source in item.media.values())
         kinds: dict[tuple[Modality, ...], tuple[InputKind, bytes]] = {}
         output = output or model.spec.main_output
 
         def request(parts: dict[Any, Any]) -> Request:
-            if (modalities := tuple(parts)) not in kinds:
+            modalities = tuple(parts)
+            if modalities not in kinds:
                 kind = _kind(model, sampling, modalities, context)
                 if control and control.modality in modalities:
                     kind = kind._replace(control=control)

@@ -68,7 +68,9 @@ def _checksum(key: Key, dtype: str, notes: str, data: bytes) -> int:
 def _to_notes(facts: DecodeFacts) -> str:
     """The `notes` column."""
     words = [f"content_{checksum}" for checksum in facts.checksums] + [f"damaged_{m}" for m in facts.damaged]
-    return " ".join(words + ["no_audio"] * facts.no_audio)
+    if facts.no_audio:
+        words.append("no_audio")
+    return " ".join(words)
 
 
 def _from_notes(notes: str) -> DecodeFacts:
@@ -177,7 +179,8 @@ def data_bytes(folder: Path) -> int:
 
 
 def clear_model(folder: Path, model: str) -> None:
-    if model not in (names := [cached.name for cached in cached_models(folder)]):
+    names = [cached.name for cached in cached_models(folder)]
+    if model not in names:
         raise unknown_name("cached model", model, names)
     with _opened(folder) as database:
         database.execute("DELETE FROM vectors WHERE model = ?", (model,))

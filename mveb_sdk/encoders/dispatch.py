@@ -23,7 +23,8 @@ def check_methods(encoder: Encoder) -> None:
     if hasattr(encoder, "encode_joint") and not is_joint:
         raise ModelError(f'{spec.name} has encode_joint, so its spec must say fusion="joint".')
     needed = ["joint"] if is_joint else sorted(spec.modalities)
-    if missing := [f"encode_{name}" for name in needed if not hasattr(encoder, f"encode_{name}")]:
+    missing = [f"encode_{name}" for name in needed if not hasattr(encoder, f"encode_{name}")]
+    if missing:
         raise ModelError(f"{spec.name} lacks {' and '.join(missing)}, which its spec calls for.")
 
 
@@ -72,7 +73,8 @@ def encode_batch(
 
 def pick_output(returned: Any, spec: ModelSpec, output: str | None = None) -> Any:
     """One output of what an encoder returned, by default the main one."""
-    if not (output := output or spec.main_output):
+    output = output or spec.main_output
+    if not output:
         return returned
     if not isinstance(returned, Mapping):
         raise ModelError(
@@ -110,7 +112,8 @@ def fuse(spec: ModelSpec, parts: Sequence[Matrix]) -> Matrix:
     """The spec's late fusion of one matrix per modality."""
     if len(parts) == 1:
         return parts[0]
-    if len(widths := {part.shape[1] for part in parts}) > 1:
+    widths = {part.shape[1] for part in parts}
+    if len(widths) > 1:
         raise ModelError(f"{spec.name} has vectors of sizes {sorted(widths)}, which cannot be summed")
     if spec.fusion == "normalized_sum":
         return unit(np.sum([unit(part) for part in parts], axis=0))

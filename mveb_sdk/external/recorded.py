@@ -74,8 +74,9 @@ class RecordedInspector(Inspector):
             self._has_warned = True
             logger.warning(
                 "%d clips are not there, so their near copies cannot be found. If they have any, give them "
-                "one `group`.", len(unknown) - len(there),
-            )  # fmt: skip
+                "one `group`.",
+                len(unknown) - len(there),
+            )
         searched = self._inner.near_copies(_present(firsts), with_sound=with_sound) if there else []
         return _merged(firsts, searched)
 
@@ -89,11 +90,11 @@ def _present(files: Iterable[Source]) -> list[Source]:
     return [file for file in files if file.length()]
 
 
-def _merged(marks: Mapping[Source, str | None], groups: Groups) -> Groups:
-    """Files that share a mark or a group, in the order of `marks`."""
-    links: list[tuple[Hashable, Hashable]] = [(file, mark) for file, mark in marks.items() if mark]
+def _merged(keys: Mapping[Source, str | None], groups: Groups) -> Groups:
+    """Files that share a key or a group, in the order of `keys`."""
+    links: list[tuple[Hashable, Hashable]] = [(file, key) for file, key in keys.items() if key]
     roots = connected([*links, *((file, group[0]) for group in groups for file in group)])
     merged: dict[Hashable, list[Source]] = {}
-    for file in filter(roots.__contains__, marks):
+    for file in filter(roots.__contains__, keys):
         merged.setdefault(roots[file], []).append(file)
     return [group for group in merged.values() if len(group) > 1]

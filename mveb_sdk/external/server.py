@@ -28,7 +28,7 @@ from mveb_sdk.external.server_client import (
     prefixed,
 )
 from mveb_sdk.models.model import ExternalLoader
-from mveb_sdk.results.privacy import without_paths
+from mveb_sdk.results.layout import without_paths
 
 _REQUEST_VERSION = 1
 """Raise it with any change to what a server is sent."""
@@ -99,9 +99,13 @@ class ServerEmbedder:
     def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         local, groups, under_way = self._local, group_by_clip(requests), set[Future[Answer]]()
         feed = Feed(
-            [group for group in groups if group[0].clip], {self._name: cloudpickle.dumps(Packer())},
-            cloudpickle.dumps(local.decoder), local.workers, InputCache(), self._options.concurrency,
-        )  # fmt: skip
+            [group for group in groups if group[0].clip],
+            {self._name: cloudpickle.dumps(Packer())},
+            cloudpickle.dumps(local.decoder),
+            local.workers,
+            InputCache(),
+            self._options.concurrency,
+        )
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
         for arrival in chain(texts, local.progress.timed("waiting for the feed", iter(feed))):
             if not isinstance(arrival, ModelInput):

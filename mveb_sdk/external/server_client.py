@@ -27,7 +27,7 @@ from PIL.Image import fromarray
 from pydantic import Field, Json, NonNegativeInt, PositiveFloat, PositiveInt
 
 from mveb_sdk.encoders import Clip, Fusion, Image, Modality, Parts, Preprocessor, Similarity, Waveform
-from mveb_sdk.encoders.schema import Schema
+from mveb_sdk.encoders.spec import Schema
 from mveb_sdk.errors import ModelError, UsageError
 
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _LONGEST_RETRY_AFTER = 0.25, 30, 600
@@ -148,8 +148,9 @@ class ServerClient:
             message = None
         if not isinstance(message, str):
             return "no message"
-        for spelling in (self._key, repr(self._key)[1:-1], json.dumps(self._key)[1:-1]) if self._key else ():
-            message = message.replace(spelling, "[key]")
+        if self._key:
+            for spelling in (self._key, repr(self._key)[1:-1], json.dumps(self._key)[1:-1]):
+                message = message.replace(spelling, "[key]")
         return " ".join(message.split())[:_QUOTED_CHARACTERS]
 
     def _given_up(self, reason: str) -> ModelError:
@@ -215,7 +216,8 @@ def chat_body(parts: Parts, system: str, prefix: str) -> dict[str, Any]:
         for name in parts.modalities
         if name != "text"
     ]
-    if (text := prefixed(parts.text, prefix)) or not content:
+    text = prefixed(parts.text, prefix)
+    if text or not content:
         content.append({"type": "text", "text": text})
     messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
     body: dict[str, Any] = {"messages": [*messages, {"role": "user", "content": content}]}
@@ -223,10 +225,12 @@ def chat_body(parts: Parts, system: str, prefix: str) -> dict[str, Any]:
         # Without these, vLLM keeps the first 32 frames and takes them to be a second apart.
         count = len(clip.indices)
         timing = {
-            "num_frames": count, "frames_indices": [int(index) for index in clip.indices],
-            "total_num_frames": max(int(clip.total_frames), count), "fps": clip.fps,
+            "num_frames": count,
+            "frames_indices": [int(index) for index in clip.indices],
+            "total_num_frames": max(int(clip.total_frames), count),
+            "fps": clip.fps,
             "duration": clip.duration,
-        }  # fmt: skip
+        }
         body["media_io_kwargs"] = {"video": timing}
     return body
 

@@ -22,7 +22,7 @@ from mveb_sdk.errors import DataError, UsageError
 from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.models.model import ExternalLoader
-from mveb_sdk.results.privacy import without_paths
+from mveb_sdk.results.layout import without_paths
 from mveb_sdk.wording import refuse, some
 
 FORMAT, METADATA_KEY = 1, "mveb_sdk"
@@ -111,14 +111,16 @@ class VectorTable:
         found = {}
         for name in COLUMNS:
             for key in (column_key(name), *_OTHER_HEADERS.get(name, ())):
-                if len(matches := [header for header in headers if column_key(header) == key]) > 1:
+                matches = [header for header in headers if column_key(header) == key]
+                if len(matches) > 1:
                     raise DataError(f"{self.path}: the headers {some(matches)} name one column twice.")
                 if matches:
                     found[name] = matches[0]
                     break
         if not found.keys() & {"file_name", "text"}:
             raise DataError(f"{self.path} has no `file_name` or `text` column to say what each vector is of.")
-        if unused := [h for h in headers if h not in found.values() and not h.startswith("__index_level")]:
+        unused = [h for h in headers if h not in found.values() and not h.startswith("__index_level")]
+        if unused:
             logger.warning("%s: the columns %s are not used.", self.path, some(unused))
         return found
 
@@ -134,11 +136,11 @@ class VectorTable:
         if COLUMNS[name] == pa.bool_() or pa.types.is_floating(column.type):
             return cells
         times = [None if cell in (None, "") else seconds(as_text(cell)) for cell in cells]
-        refuse([
+        refuse(
             f"{self.path}, row {row + 1}: {name!r} holds {cell!r}. Write seconds."
             for row, (cell, time) in enumerate(zip(cells, times, strict=True))
             if time is None and cell not in (None, "")
-        ])  # fmt: skip
+        )
         return times
 
     def vectors(self, rows: Iterable[int]) -> Iterator[dict[int, Matrix]]:
@@ -189,7 +191,8 @@ class VectorFile(ExternalLoader):
                 f"The vectors in {self.table.path.name} are made already, so the setting {max(fixed)} cannot "
                 "apply."
             )
-        if (own := self.table.facts.get("protocol", protocol)) != protocol:
+        own = self.table.facts.get("protocol", protocol)
+        if own != protocol:
             raise UsageError(f"{self.table.path.name} was embedded for --protocol {own}. Pass that.")
 
 
@@ -222,7 +225,8 @@ def _read(path: Path, stamp: str | None) -> VectorFile:
 
 
 def _only_value(table: VectorTable, name: str) -> Any:
-    if len(values := table.values(name)) > 1:
+    values = table.values(name)
+    if len(values) > 1:
         raise DataError(f"{table.path} mixes vectors of the {name} {some(sorted(values))}. Split the file.")
     return next(iter(values), None)
 
@@ -231,7 +235,8 @@ def _modalities(table: VectorTable) -> list[tuple[Modality, ...]]:
     mixes, faults = [], []
     cells = zip(table["modality"], table["file_name"], table["text"], strict=True)
     for row, (written, file, text) in enumerate(cells, start=1):
-        mixes.append(mix := _mix(written or (_modality_of(file) if file else "text")))
+        mix = _mix(written or (_modality_of(file) if file else "text"))
+        mixes.append(mix)
         if not mix:
             fault = f"{written!r} is no modality. Write {', '.join(MODALITIES)}, or several joined by +."
         elif file and text and not written:

@@ -132,14 +132,16 @@ class FileEmbedder:
     def check(self, requests: Sequence[Request]) -> Iterator[Failure | BadFile]:
         faults, repeats = dict[Request, str](), dict[Request, list[int]]()
         for request in requests:
-            if isinstance(found := self._find(request), str):
+            found = self._find(request)
+            if isinstance(found, str):
                 faults[request] = found
             elif len(found) > 1:
                 repeats[request] = found
         rows = (row for own in repeats.values() for row in own)
         hashes = {row: hash(v.tobytes()) for part in self.table.vectors(rows) for row, v in part.items()}
         faults |= {r: _REPEATED for r, own in repeats.items() if len({hashes[row] for row in own}) > 1}
-        if alike := [request for request in repeats if request not in faults]:
+        alike = [request for request in repeats if request not in faults]
+        if alike:
             logger.warning("%s", self._listing(dict.fromkeys(alike, "repeated with the same vector")))
         if self._skip_bad:
             for request in [r for r, fault in faults.items() if fault == _MISSING and not r.item.text]:
@@ -152,7 +154,8 @@ class FileEmbedder:
     def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         faults, by_row = dict[Request, str](), dict[int, list[Request]]()
         for request in requests:
-            if isinstance(found := self._find(request), str):
+            found = self._find(request)
+            if isinstance(found, str):
                 faults[request] = found
             else:
                 by_row.setdefault(found[0], []).append(request)
@@ -189,9 +192,11 @@ class FileEmbedder:
         rows = self._rows.get(self._subject(mix, item.text, name, span and span.start), [])
         if not rows and item.text and (written := self._texts_as_written.get(tidy(item.text))):
             rows = self._rows.get(self._subject(mix, written, name, span and span.start), [])
-        if not (rows := self._with_end(rows, sources[0]) if sources else rows):
+        rows = self._with_end(rows, sources[0]) if sources else rows
+        if not rows:
             return _MISSING
-        if (recorded := self.table["sha256"][rows[0]]) and all(source.digest for source in sources):
+        recorded = self.table["sha256"][rows[0]]
+        if recorded and all(source.digest for source in sources):
             if recorded != digest:
                 return _CHANGED
         elif name and self._clip_by_name.setdefault(name, sources[0].name) != sources[0].name:
@@ -215,7 +220,8 @@ class FileEmbedder:
             return [row for row in rows if ends[row] is None and not starts[row]]
         end = source.span.end
         spans = [row for row in rows if ends[row] is not None]
-        if same := [row for row in spans if math.isclose(ends[row], end, abs_tol=10**-self._digits)]:
+        same = [row for row in spans if math.isclose(ends[row], end, abs_tol=10**-self._digits)]
+        if same:
             return same
         # A task cuts a span to its file, which the table's author may not have done.
         longer = [row for row in spans if ends[row] > end]

@@ -98,10 +98,14 @@ def _row(
     kind, facts = request.kind, embedding.facts
     ignored = spec.ignored_for(set(kind.modalities))
     row: dict[str, Any] = {
-        "text": request.item.text, "modality": "+".join(kind.modalities),
+        "text": request.item.text,
+        "modality": "+".join(kind.modalities),
         **{field: context_cell(kind.context, field) for field in CONTEXT_FIELDS if field not in ignored},
-        "model": spec.name, "revision": spec.revision, "similarity": spec.similarity, "fusion": spec.fusion,
-    }  # fmt: skip
+        "model": spec.name,
+        "revision": spec.revision,
+        "similarity": spec.similarity,
+        "fusion": spec.fusion,
+    }
     if sources := list(dict.fromkeys(request.item.media.values())):
         row["start"], row["end"] = sources[0].span or (None, None)
         row |= {

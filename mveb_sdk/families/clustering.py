@@ -203,7 +203,8 @@ class Clustering(Family[ClusteringDefinition]):
         classes = read_classes(clips, definition.label, allows_unlabelled=True)
         clips.table.validate(_check_clusters, clips, classes)
         kept = sorted(set(clips.originals))
-        if copies := [str(item) for clip, item in enumerate(clips.listed) if clips.originals[clip] != clip]:
+        copies = [str(item) for clip, item in enumerate(clips.listed) if clips.originals[clip] != clip]
+        if copies:
             clips.table.warn(f"clustering leaves out {len(copies)} copies of other clips: {some(copies, 5)}.")
         return ClusteringProblem(
             items=pick(clips.items, kept), labels=pick(classes.of_clip, kept), class_names=classes.names

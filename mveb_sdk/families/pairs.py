@@ -142,11 +142,11 @@ class PairClassification(Family[PairDefinition]):
         table = tables.rows()
         words = [word or "" for word in table.optional_texts(definition.label)]
         labels = [_VERDICTS.get(word.casefold(), whole_number(word)) for word in words]
-        refuse([
+        refuse(
             f"{place}: the label is {quoted(word)}. Write 1 for a matching pair, and 0 otherwise."
             for place, word, label in zip(table.places, words, labels, strict=True)
             if label not in (0, 1)
-        ])  # fmt: skip
+        )
         left, right = table.items(definition.input_columns), table.items(definition.output_columns)
         table.validate(_check_pairs, table, list(zip(left, right, strict=True)), labels)
         return PairProblem(left=left, right=right, labels=[label or 0 for label in labels])

@@ -76,7 +76,8 @@ def check_one_each(**columns: Sized) -> None:
 
 
 def check_two_classes(labels: Iterable[int], where: str) -> None:
-    if (count := len(set(labels))) < 2:
+    count = len(set(labels))
+    if count < 2:
         found = "only one class" if count else "no labelled item"
         raise DataError(f"There is {found} in {where}, and a score needs two classes. Add items of another.")
 

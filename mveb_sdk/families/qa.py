@@ -93,7 +93,8 @@ def _ranking(questions: Sequence[Question], keeps_blanks: bool) -> RankingProble
     for number, (query, texts, answer) in enumerate(questions):
         offered = {f"q{number}_c{place}": text for place, text in enumerate(texts) if text or keeps_blanks}
         # Equal options tie, and a tie goes to the last, so the last is the relevant one.
-        if right := [name for name, text in offered.items() if text == answer]:
+        right = [name for name, text in offered.items() if text == answer]
+        if right:
             queries[f"q{number}"], candidates[f"q{number}"] = query, list(offered)
             qrels[f"q{number}"] = {right[-1]: 1}
             documents |= {name: Item(text=text.strip()) for name, text in offered.items()}

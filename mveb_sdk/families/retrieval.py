@@ -220,10 +220,11 @@ def _linked_side(
         if part.rows_by:
             table = table.rows_with(part.rows_by.table_column, links.texts(part.rows_by.link_column))
         columns = tables.definition.side_columns(side, part.columns)
-        found = (table := tables.located(table, columns)).items(columns)
-        table.reject_or_warn([
+        table = tables.located(table, columns)
+        found = table.items(columns)
+        table.reject_or_warn(
             table.fault(part.id, row, f"repeats {name!r}.")
             for row, (name, item) in enumerate(zip(table.texts(part.id), found, strict=True))
             if items.setdefault(name, item) != item
-        ])  # fmt: skip
+        )
     return items

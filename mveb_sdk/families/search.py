@@ -55,9 +55,8 @@ class Search(RankingFamily[SearchDefinition]):
                 )
             grades[original] = max(grade, grades.get(original, grade))  # no model can tell copies apart
         refuse(faults)
-        if unanswerable := sorted(
-            query for query, grades in by_original.items() if max(grades.values()) <= 0
-        ):
+        unanswerable = sorted(query for query, grades in by_original.items() if max(grades.values()) <= 0)
+        if unanswerable:
             table.warn(f"search leaves out the queries that no clip is relevant to: {some(unanswerable, 5)}.")
         copies: dict[int, list[str]] = {}
         for clip, original in enumerate(clips.originals):

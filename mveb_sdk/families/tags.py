@@ -150,7 +150,8 @@ class Tags(Family[TagDefinition]):
             samples_per_label=definition.samples_per_label,
         )
         scored = {tag for _, columns in problem.experiments for tag in columns.tolist()}
-        if left := [name for tag, name in enumerate(names) if tag not in scored]:
+        left = [name for tag, name in enumerate(names) if tag not in scored]
+        if left:
             split.clips.table.warn(
                 f"these tags cannot be both learnt and tested, and get no probe: {some(left)}."
             )

@@ -82,7 +82,8 @@ class ZeroShotTags(Family[ZeroShotTagDefinition]):
     def read(self, tables: TaskTables, definition: ZeroShotTagDefinition) -> Problem:
         clips = tables.clips()
         names, tags = read_tags(clips, definition.tags)
-        if everywhere := [name for tag, name in enumerate(names) if all(tag in own for own in tags)]:
+        everywhere = [name for tag, name in enumerate(names) if all(tag in own for own in tags)]
+        if everywhere:
             clips.table.warn(
                 f"every clip has these tags, so they are not in the mean average precision: "
                 f"{some(everywhere)}."

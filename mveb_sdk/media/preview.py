@@ -70,7 +70,8 @@ def _video_header(media: Media) -> dict[str, str]:
     }
     if first := next(decoded_frames(media, stream), None):
         facts["shown"] = _ORIENTATIONS[tuple(orientation(first))]
-    if (aspect := stream.sample_aspect_ratio) and aspect != 1:
+    aspect = stream.sample_aspect_ratio
+    if aspect and aspect != 1:
         facts["pixel aspect"] = f"{aspect.numerator}:{aspect.denominator} (--display-aspect stretches it)"
     if codec.color_trc in _HDR_TRANSFERS:
         facts["HDR"] = f"{_HDR_TRANSFERS[codec.color_trc]}, not tone-mapped"

@@ -101,7 +101,8 @@ class FileScanner:
         ordered = sorted(files, key=lambda file: (str(file.path), own_keys[file]))
         key = fact_key(name, b"".join(own_keys[file] for file in ordered).hex())
         self._transient_errors_met += key in self._transient_errors
-        if (found := self._known.get(key) or self._store.read([key]).get(key)) is None:
+        found = self._known.get(key) or self._store.read([key]).get(key)
+        if found is None:
             errors_before, numbers = (
                 self._transient_errors_met,
                 {file: number for number, file in enumerate(ordered)},

@@ -54,7 +54,8 @@ def bundles(calls: Iterable[_Call]) -> Iterator[list[_Call]]:
     bundle: list[_Call] = []
     size = 0
     for call in calls:
-        size += (own := call[0].length())
+        own = call[0].length()
+        size += own
         if bundle and (len(bundle) == _FILES_IN_A_CALL or size > _BYTES_IN_A_CALL):
             yield bundle
             bundle, size = [], own
@@ -228,7 +229,8 @@ class Workers:
         with self._lock:
             if self._closed:
                 raise MvebError("The run has ended.")
-            if (thread := threading.get_ident()) not in self._by_thread:
+            thread = threading.get_ident()
+            if thread not in self._by_thread:
                 self._by_thread[thread] = Worker(_DECODING_ENVIRONMENT)
             return self._by_thread[thread]
 

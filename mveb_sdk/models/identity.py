@@ -97,7 +97,8 @@ def _distributions(model: Model) -> dict[str, Distribution]:
     found: dict[str, Distribution] = {}
     pending = ["torch", model.plugin.distribution, *(Requirement(text).name for text in model.spec.requires)]
     while pending:
-        if (name := canonicalize_name(pending.pop())) not in (*found, "mveb-sdk"):
+        name = canonicalize_name(pending.pop())
+        if name not in (*found, "mveb-sdk"):
             with suppress(PackageNotFoundError):
                 found[name] = distribution(name)
                 if found[name].entry_points.select(group=GROUP):

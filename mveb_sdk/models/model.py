@@ -34,7 +34,8 @@ class Model:
                 f"{self.spec.name} runs Python code from its own repository. Read it at revision "
                 f"{self.spec.revision}, then pass --trust-remote-code (trust_remote_code=True in Python)."
             )
-        if unmet := [text for text in self.spec.requires if not _is_met(Requirement(text))]:
+        unmet = [text for text in self.spec.requires if not _is_met(Requirement(text))]
+        if unmet:
             raise ModelError(
                 f"{self.spec.name} needs {' and '.join(unmet)}. "
                 f"Run: pip install {' '.join(map(quote, unmet))}"

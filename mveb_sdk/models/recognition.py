@@ -42,7 +42,8 @@ class StoredCandidate:
 
     @property
     def config(self) -> Mapping[str, Any]:
-        if not isinstance(config := self.json("config.json"), dict):
+        config = self.json("config.json")
+        if not isinstance(config, dict):
             raise UsageError(f"The config.json of {self.location} holds no JSON object.")
         return config
 
@@ -80,7 +81,8 @@ def hub_candidate(hub_id: str) -> StoredCandidate:
 
 def recognize(candidate: StoredCandidate) -> Registered[ModelEntry]:
     """The entry that an adapter makes for it, with the commit or a hash of the folder as its revision."""
-    if not (answer := registry().ask("mveb_recognize", candidate.name, candidate=candidate)):
+    answer = registry().ask("mveb_recognize", candidate.name, candidate=candidate)
+    if not answer:
         raise UsageError(f"No installed adapter recognises {candidate.location}. {_way_in(candidate)}")
     entry, recipe = answer.value, answer.plugin.distribution
     revision = candidate.hub_revision or find_checkpoint(candidate.location, recipe).revision
@@ -131,6 +133,7 @@ def install_command(adapter: str) -> str:
 
         core = Path(url2pathname(urlparse(origin["url"]).path))
         wheels = sorted(core.parent.glob(f"{adapter.replace('-', '_')}-*.whl"))
-        if nearby := [path for path in (core / folder, *wheels) if path.exists()]:
+        nearby = [path for path in (core / folder, *wheels) if path.exists()]
+        if nearby:
             return f"pip install {quote(str(nearby[0]))}"
     return f"pip install ./{folder}  (in a clone of mveb-sdk)"

@@ -38,11 +38,14 @@ def saved_step(checkpoint: str | Path) -> SavedStep:
     path = Path(os.path.abspath(Path(checkpoint).expanduser()))  # noqa: PTH100  # a link's own name counts
     step, folder, stem = None, path, ""
     for candidate in (path, path.parent):
-        if matches := [match for pattern in _STEPS if (match := pattern.search(candidate.name))]:
+        matches = [match for pattern in _STEPS if (match := pattern.search(candidate.name))]
+        if matches:
             step = int(matches[0][1]) * (1000 if matches[0][2] else 1)
             folder, stem = candidate, candidate.name[: min(match.start() for match in matches)]
             break
-    stem = "" if _SAYS_NOTHING.fullmatch(stem := stem.strip("-_. ")) else stem
+    stem = stem.strip("-_. ")
+    if _SAYS_NOTHING.fullmatch(stem):
+        stem = ""
     home = folder.parent.parent if _SAYS_NOTHING.fullmatch(folder.parent.name) else folder.parent
     inside = "" if folder == path else path.name
     place = os.fsencode(f"{folder.parent.resolve()}\0{stem}\0{inside}")
@@ -81,7 +84,8 @@ def _expanded(checkpoint: str | Path) -> list[str | Path]:
     if not is_pattern(checkpoint):
         return [checkpoint]
     matches = sorted(glob.glob(str(Path(checkpoint).expanduser())))  # noqa: PTH207
-    if files := [match for match in matches if not Path(match).is_dir()]:
+    files = [match for match in matches if not Path(match).is_dir()]
+    if files:
         logger.warning(
             "A checkpoint is a folder, so %d files are left out, such as %s.", len(files), files[0]
         )
@@ -104,7 +108,8 @@ def _kinds_of_files(folder: Path) -> set[str]:
 def _flaws(folder: Path, lacking: set[str]) -> Iterator[str]:
     if _TEMPORARY.search(folder.name):
         yield "its name is a temporary one"
-    if not (files := _model_files(folder)):
+    files = _model_files(folder)
+    if not files:
         yield "it holds no model"
     if lacking:
         yield f"it lacks the {min(lacking)} that the other steps have"

@@ -47,7 +47,8 @@ def script_model(file: str, name: str | None) -> Registered[ModelEntry]:
 
 
 def _declared_spec(target: object) -> ModelSpec | None:
-    return spec if isinstance(spec := getattr(target, "spec", None), ModelSpec) else None
+    spec = getattr(target, "spec", None)
+    return spec if isinstance(spec, ModelSpec) else None
 
 
 class _Loader:
@@ -75,7 +76,8 @@ class _Loader:
 def _called(maker: Any, **offered: object) -> Any:
     parameters = inspect.signature(maker).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    if lacking := [each.name for each in named if each.default is each.empty and each.name not in offered]:
+    lacking = [each.name for each in named if each.default is each.empty and each.name not in offered]
+    if lacking:
         raise UsageError(
             f"{getattr(maker, '__name__', maker)} needs the argument {lacking[0]!r}. Name an instance, or a "
             "function that makes one. Only a class with a `spec` attribute gets `spec` and `options`."

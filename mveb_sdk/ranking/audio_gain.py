@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 
 UNLABELLED = "not labelled"
 
@@ -78,7 +77,8 @@ def audio_gain(table: ScoreTable) -> AudioGain:
         )
     paired = table.with_tasks(lambda task: any(gain.task is task for gain in gains))
     averaged = {task.name for task in paired.averaged().tasks}
-    if not (gains := [gain for gain in gains if gain.task.name in averaged]):
+    gains = [gain for gain in gains if gain.task.name in averaged]
+    if not gains:
         raise UsageError("These tasks have scales of their own. Choose one pair of them with --task.")
     used = {gain.entrant for gain in gains}
     return AudioGain(

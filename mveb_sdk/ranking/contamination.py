@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
-from mveb_sdk.ranking.entrants import RankedRun
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.tasks.catalogue import catalogue
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import with_settings
 from mveb_sdk.ranking.item_intervals import Interval, ResampledScore, estimates, mean_of
+from mveb_sdk.ranking.score_table import with_settings
 from mveb_sdk.ranking.training_runs import TrainingRun, training_runs
 from mveb_sdk.results.reading import StoredRun
 from mveb_sdk.results.record import Scale

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.item_intervals import Interval, estimates
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.results.reading import StoredResult, StoredRun
 
 _BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}

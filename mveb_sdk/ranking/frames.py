@@ -6,8 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
-from mveb_sdk.ranking.entrants import RankedRun, with_settings
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, with_settings
 from mveb_sdk.results.reading import StoredResult, TaskKey
 from mveb_sdk.results.record import Scale
 from mveb_sdk.wording import abridged

@@ -74,6 +74,7 @@ def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) ->
     quantile = float(stdtrit(drawn.units - 1, (1 + confidence) / 2))
     reach = quantile * sqrt(drawn.variance)
     ends = [score - reach, score + reach]
+    bound = scale.high if scale.low is None else scale.low
     if scale.low is not None and scale.high is not None:
         width = scale.high - scale.low
         share = min(max((score - scale.low) / width, 0), 1)
@@ -81,7 +82,7 @@ def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) ->
             scale.low + width * end
             for end in _wilson(share, drawn.variance / width**2, drawn.units, quantile)
         ]
-    elif (bound := scale.high if scale.low is None else scale.low) is not None and score != bound:
+    elif bound is not None and score != bound:
         # Symmetric in the logarithm of the distance from the one bound, as suits skewed errors.
         stretch = exp(min(reach / abs(score - bound), _LARGEST_EXPONENT))
         ends = [bound + (score - bound) / stretch, bound + (score - bound) * stretch]

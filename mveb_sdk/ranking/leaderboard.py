@@ -8,9 +8,8 @@ import numpy as np
 
 from mveb_sdk.ranking.boards import parts
 from mveb_sdk.ranking.contamination import Contamination, contamination
-from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.item_intervals import estimates, mean_of, rank_intervals
-from mveb_sdk.ranking.score_table import Scores, ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, Scores, ScoreTable
 
 SEED = 42
 TASK_RESAMPLES = 10_000
@@ -30,7 +29,7 @@ class LeaderboardRow:
     mean_interval: tuple[float, float] | None
     """95%. `None` with nothing to resample: a single public task, or own tasks without predictions."""
     contamination: Contamination
-    marks: Sequence[str]
+    warnings: Sequence[str]
 
     @property
     def mean_of_families(self) -> float | None:
@@ -113,7 +112,7 @@ def _rows(table: ScoreTable, seed: int) -> list[LeaderboardRow]:
                 rank_interval=rank_interval,
                 mean_interval=mean_interval,
                 contamination=audit[index],
-                marks=table.marks[entrant],
+                warnings=table.warnings[entrant],
             )
         )
     return sorted(

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.boards import parts
-from mveb_sdk.ranking.entrants import RankedRun
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 
 
 @dataclass(frozen=True)

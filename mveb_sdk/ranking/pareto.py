@@ -6,8 +6,7 @@ from typing import Literal
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.boards import parts
-from mveb_sdk.ranking.entrants import RankedRun
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 
 Cost = Literal["parameters", "time"]
 

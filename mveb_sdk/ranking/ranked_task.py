@@ -134,7 +134,8 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
         results = [result for result in results if not key.difference(result.key)]
     entries = frozenset(entry for result in results for entry in result.entries)
     records = [result.record for result in results if result.record]
-    if not (facts := records[0] if records else known):
+    facts = records[0] if records else known
+    if not facts:
         return RankedTask(name, entries)
     scale = facts.scale if isinstance(facts, Record) else Scale.of(facts.metric)
     without_audio = next(

@@ -108,7 +108,8 @@ def resample(
         return np.concatenate(blocks)
 
     unit = units.of_items(items)
-    if (held := len(np.unique(unit))) < 2:
+    held = len(np.unique(unit))
+    if held < 2:
         return None
     if not any(row.other for row in rows):
         # The statistics allow for few rows, but not for few units.

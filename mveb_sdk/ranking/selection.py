@@ -9,9 +9,8 @@ import numpy as np
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.ranking.directions import FEWEST_MODELS, defined, pearson, spearman
-from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.wording import abridged
 
 THRESHOLD = 0.85

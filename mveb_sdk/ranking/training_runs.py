@@ -35,7 +35,8 @@ class TrainingRun:
 
         def preference(step: int) -> tuple[float, float]:
             own = [(column[step], column.values()) for column in columns if step in column]
-            if fractions := [result.score for result, _ in own if result.scale.is_standard]:
+            fractions = [result.score for result, _ in own if result.scale.is_standard]
+            if fractions:
                 return len(own), fmean(fractions)
             return len(own), sum(r.scale.sign * (r.score - o.score) > 0 for r, others in own for o in others)
 

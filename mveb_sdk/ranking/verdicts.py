@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.ranking.entrants import RankedRun
 from mveb_sdk.ranking.item_intervals import (
     CONFIDENCE,
     Interval,
@@ -16,7 +15,7 @@ from mveb_sdk.ranking.item_intervals import (
 from mveb_sdk.ranking.leaderboard import SEED
 from mveb_sdk.ranking.ranked_task import RankedTask, group_titles, media_letters, task_titles, use_title
 from mveb_sdk.ranking.resampling import anchors
-from mveb_sdk.ranking.score_table import ScoreTable
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.results.reading import StoredResult
 
 _REACHES_TO_SETTLE = (1.96 + 0.84) / 1.96
@@ -48,25 +47,25 @@ class Verdict:
     suite: str
     title: str
     clips: int | None
-    contenders: Sequence[CandidateRun]
+    candidates: Sequence[CandidateRun]
     """Best first."""
     absent: dict[RankedRun, str]
     """Why the table's other entrants take no part."""
 
     @property
     def best(self) -> CandidateRun:
-        return self.contenders[0]
+        return self.candidates[0]
 
     @property
     def rivals(self) -> list[CandidateRun]:
         """Other models or, in a sweep of one model, its other settings."""
 
-        def model(contender: CandidateRun) -> Hashable:
-            run = contender.entrant.run
+        def model(candidate: CandidateRun) -> Hashable:
+            run = candidate.entrant.run
             return run.model, run.revision, next((record.fingerprint for record in run.records), None)
 
-        others = [each for each in self.contenders if model(each) != model(self.best)]
-        return others or [each for each in self.contenders if each.entrant is not self.best.entrant]
+        others = [each for each in self.candidates if model(each) != model(self.best)]
+        return others or [each for each in self.candidates if each.entrant is not self.best.entrant]
 
     @property
     def lead(self) -> Interval | None:
@@ -77,7 +76,7 @@ class Verdict:
     def is_at_chance(self) -> bool:
         """Even the best may know nothing."""
         chance = self.best.task.chance
-        found = self.best.estimate.interval(1 - (1 - CONFIDENCE) / len(self.contenders))
+        found = self.best.estimate.interval(1 - (1 - CONFIDENCE) / len(self.candidates))
         if chance is None or found is None:
             return False
         return found.low <= chance if self.best.task.scale.higher_is_better else found.high >= chance
@@ -92,7 +91,7 @@ class Verdict:
     def within_noise(self) -> list[CandidateRun]:
         """Those that may really be the best. The best of many is lucky, so here their number does count."""
         beaten = self.rivals if self.is_clear else []
-        others = [each for each in self.contenders[1:] if each not in beaten]
+        others = [each for each in self.candidates[1:] if each not in beaten]
         return [each for each in others if not self._beats(each, len(others))]
 
     @property
@@ -168,13 +167,13 @@ def _questions(result: StoredResult) -> tuple[Hashable, int | None]:
 def _verdict(table: ScoreTable, tasks: Sequence[RankedTask], clips: int | None, seed: int) -> Verdict:
     entries = [(e, task) for task in tasks for e in table.entrants if not task.why_unranked(e.run)]
     found = estimates([entrant.run.results[task.name] for entrant, task in entries], seed)
-    contenders = [CandidateRun(*entry, estimate) for entry, estimate in zip(entries, found, strict=True)]
+    candidates = [CandidateRun(*entry, estimate) for entry, estimate in zip(entries, found, strict=True)]
     first, present = tasks[0], {entrant for entrant, _ in entries}
     is_named = task_titles(table.tasks)[first.name] == first.name
     return Verdict(
         first.suite or table.name,
         f"{use_title(first)}: {first.name}" if is_named else use_title(first),
         clips,
-        sorted(contenders, key=lambda each: -first.scale.sign * each.estimate.score),
+        sorted(candidates, key=lambda each: -first.scale.sign * each.estimate.score),
         {e: why for e in table.entrants if e not in present and (why := first.why_unranked(e.run))},
     )

@@ -5,18 +5,17 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from mveb_sdk.ranking.audio_gain import AudioGain, GroupGain, audio_gain
+from mveb_sdk.ranking.audio_gain import UNLABELLED, AudioGain, GroupGain, audio_gain
 from mveb_sdk.ranking.directions import DirectionCorrelation, direction_correlation
 from mveb_sdk.ranking.frames import FrameCurves, frame_curves
 from mveb_sdk.ranking.paradigms import Paradigms
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.ranking.selection import Agreement, TaskSelection
-from mveb_sdk.report.findings import audio_finding
 from mveb_sdk.report.leaderboard_tables import MODEL, identity, mixing_notes, scale_notes
 from mveb_sdk.report.listing import Heading, Listing, correlation, duration, plain, size
 from mveb_sdk.results.record import Scale
-from mveb_sdk.wording import abridged, counted
+from mveb_sdk.wording import abridged, counted, listed
 
 _BAR_WIDTH = 30
 
@@ -66,7 +65,8 @@ def direction_table(result: DirectionCorrelation) -> Listing:
         f"scores in two directions, on {len(result.table.tasks)} retrieval tasks."
     )
     complete = result.table.complete().entrants
-    if lacking := [entrant.label for entrant in result.table.entrants if entrant not in complete]:
+    lacking = [entrant.label for entrant in result.table.entrants if entrant not in complete]
+    if lacking:
         note += f" A few of them are missing from the means of {abridged(lacking)}."
     return Listing("directions", "Retrieval directions", columns, rows, [note, *mixing_notes(result.table)])
 
@@ -258,3 +258,28 @@ ANALYSES = {
     ),
 }
 """Those that need only one table of scores. `analyze` prints them, and the report shows them."""
+
+
+_GROUNDINGS = {
+    "AV-grounded": " where labels rest on sight and sound",
+    "V-grounded": " where they rest on sight",
+}
+
+
+def audio_finding(gain: AudioGain) -> str:
+    scale = gain.paired.mean_scale
+
+    def effect(group: GroupGain) -> str:
+        where = _GROUNDINGS.get(group.name, "" if len(gain.by_grounding) == 1 else f" on {UNLABELLED} tasks")
+        amount = scale.text(abs(group.gain)) + (" points" if scale.factor == 100 else "")
+        return f"{amount} {'worse' if group.gain < 0 else 'better'}{where}"
+
+    hurt = [model.name for model in gain.by_model if model.gain < 0]
+    if len(gain.by_model) == 1:
+        return f"With sound, {gain.by_model[0].name} averages {listed([*map(effect, gain.by_grounding)])}."
+    whom = (
+        f"It hurts {len(hurt)} of {len(gain.by_model)} models: {abridged(hurt[::-1])}"
+        if hurt
+        else "It hurts no model"
+    )
+    return f"With sound, scores average {listed([*map(effect, gain.by_grounding)])}. {whom}."

@@ -72,7 +72,8 @@ def draw_curves(figure: Figure, result: StepCurves, line: str, mark: str) -> Non
     is_one_run = len({curve.label for curve in result.curves}) == 1
     handles: dict[str, Artist] = {}
     for index, curve in enumerate(result.curves, start=1):
-        _draw_curve(axes := figure.add_subplot(rows, columns, index), curve, line, mark)
+        axes = figure.add_subplot(rows, columns, index)
+        _draw_curve(axes, curve, line, mark)
         if count > 1:
             axes.set_title(fill((curve.task or "Mean") if is_one_run else curve_title(curve), 40), size=10)
         handles |= {str(handle.get_label()): handle for handle in axes.get_legend_handles_labels()[0]}
@@ -89,7 +90,8 @@ def draw_curves(figure: Figure, result: StepCurves, line: str, mark: str) -> Non
 def _draw_curve(axes: Axes, curve: StepCurve, line: str, mark: str) -> None:
     factor = curve.scale.factor
     axes.plot([p.step for p in curve.points], [factor * p.score for p in curve.points], color=line)
-    if known := [(p.step, factor * i.low, factor * i.high) for p in curve.points if (i := p.interval)]:
+    known = [(p.step, factor * i.low, factor * i.high) for p in curve.points if (i := p.interval)]
+    if known:
         at, lows, highs = zip(*known, strict=True)
         axes.fill_between(at, lows, highs, color=line, alpha=0.15, lw=0, label="95% interval")
     others = [point for point in curve.points if point is not curve.best]

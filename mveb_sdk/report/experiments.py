@@ -78,7 +78,8 @@ def _outputs(sweep: Sweep) -> View:
             (int(layers[name][2]), scale.factor * sweep.mean(by_name[name]))
         )
     levels = [(name, scale.factor * sweep.mean(by_name[name])) for name in names if name not in layers][:1]
-    if None not in (chances := [task.chance for task in sweep.tasks]):
+    chances = [task.chance for task in sweep.tasks]
+    if None not in chances:
         levels.append(("chance", scale.factor * fmean(chance or 0 for chance in chances)))
     best = max(by_name, key=lambda name: scale.sign * sweep.mean(by_name[name]))
     finding = f"{sweep.main.label}: {best} scores best, with {scale.text(sweep.mean(by_name[best]))}"
@@ -107,9 +108,12 @@ def _sizes(alike: Sequence[Sweep]) -> View:
             place = (size, _scale(first).factor * sweep.mean(run))
             points.setdefault((sweep.main.label, precision), []).append(place)
     columns = [
-        _MODEL, Heading("dimensions", "Dimensions", str), Heading("precision", "Precision"),
-        Heading("bytes", "Bytes a clip", "{:,}".format), *_score_columns(first),
-    ]  # fmt: skip
+        _MODEL,
+        Heading("dimensions", "Dimensions", str),
+        Heading("precision", "Precision"),
+        Heading("bytes", "Bytes a clip", "{:,}".format),
+        *_score_columns(first),
+    ]
     series = [Series(label, own, precision) for (label, precision), own in points.items()]
     return View(
         Listing("sizes", "Score against bytes a clip", columns, rows, [_note(first)]),
@@ -133,7 +137,8 @@ def _times(alike: Sequence[Sweep]) -> View:
 def _changes(
     table: ScoreTable, runs: Sequence[StoredRun], setting: Literal["control", "template"]
 ) -> Iterator[View]:
-    if not (found := list(changes(table, runs, setting))):
+    found = list(changes(table, runs, setting))
+    if not found:
         return
     titles = task_titles(table.tasks)
     rows = [
@@ -152,13 +157,15 @@ def _changes(
         for change in found
     ]
     columns = [
-        _MODEL, Heading(setting, setting.capitalize()), Heading("title", "Task"),
+        _MODEL,
+        Heading(setting, setting.capitalize()),
+        Heading("title", "Task"),
         Heading("before", "Main run", Scale.text, by_row_scale=True),
         Heading("after", "With it", Scale.text, by_row_scale=True),
         Heading("gain", "Gain", _signed, by_row_scale=True),
         Heading("interval", "95% interval", _signed, by_row_scale=True, detail=True),
         Heading("effect", "Effect"),
-    ]  # fmt: skip
+    ]
     notes = ["Intervals are paired by clip, and each holds for its own row."]
     if setting == "control":
         notes.append(

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mveb_sdk.ranking.contamination import contamination
-from mveb_sdk.ranking.entrants import RankedRun
+from mveb_sdk.ranking.contamination import Contamination, contamination, source_of
 from mveb_sdk.ranking.item_intervals import score_interval
 from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard, ranked_order
 from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles, metric_title, task_titles
-from mveb_sdk.ranking.score_table import ScoreTable
-from mveb_sdk.report.findings import overlap_finding, trained_sources
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.report.listing import Heading, Listing, plain, size
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
@@ -36,7 +34,9 @@ def identity(entrant: RankedRun) -> dict[str, Any]:
 
 
 def mixing_notes(table: ScoreTable) -> list[str]:
-    marked = [f"{entrant.label} ({'; '.join(marks)})" for entrant, marks in table.marks.items() if marks]
+    marked = [
+        f"{entrant.label} ({'; '.join(warnings)})" for entrant, warnings in table.warnings.items() if warnings
+    ]
     return [f"Not all of these results were made alike: {abridged(marked, 5)}."] if marked else []
 
 
@@ -82,7 +82,8 @@ def lacks(board: Leaderboard) -> dict[RankedRun, dict[str, str]]:
     named: set[str] = set()
     for each in (board, *board.apart):
         for row in each.unranked:
-            if new := {task: why for task, why in row.lacks.items() if task not in named}:
+            new = {task: why for task, why in row.lacks.items() if task not in named}
+            if new:
                 found.setdefault(row.entrant, {}).update(new)
         named |= {task.name for task in each.table.tasks}
     return found
@@ -110,7 +111,7 @@ def ranking_table(board: Leaderboard, seed: int = 0) -> Listing:
             "protocol": " and ".join(
                 sorted({row.entrant.run.results[task.name].protocol for task in table.tasks})
             ),
-            "marks": list(row.marks),
+            "marks": list(row.warnings),
             "trained_on": trained_sources(row.contamination),
             **({"chance": {task.name: task.chance for task in table.tasks}} if table.is_own else {}),
             "scores": dict(row.scores),
@@ -175,7 +176,7 @@ def ranking_table(board: Leaderboard, seed: int = 0) -> Listing:
         )
     if any(row["trained_on"] for row in rows):
         columns.append(Heading("trained_on", "Trained on", detail=True))
-    if any(row.marks for row in board.rows):
+    if any(row.warnings for row in board.rows):
         columns.append(Heading("marks", "Differs in"))
         notes.append("A row that differs was not made like the others, so its rank is only indicative.")
         if len({row["protocol"] for row in rows}) > 1:
@@ -190,7 +191,8 @@ def ranking_table(board: Leaderboard, seed: int = 0) -> Listing:
 
 
 def _clip_notes(board: Leaderboard) -> list[str]:
-    if unknown := [row.entrant.label for row in board.rows if row.mean is not None and not row.mean_interval]:
+    unknown = [row.entrant.label for row in board.rows if row.mean is not None and not row.mean_interval]
+    if unknown:
         return [
             f"The noise in the scores of {abridged(unknown)} is not known, since that takes predictions/ "
             "and several clips or groups."
@@ -246,7 +248,8 @@ def contamination_table(table: ScoreTable) -> Listing:
         "Unseen % is mteb's zero-shot percentage, which matches task names. NA: the training data is "
         "undisclosed. All of it is the makers' own word, so 100 does not prove that there is no overlap."
     ]
-    if stale := [a.entrant.label for a in audits if not a.entrant.spec and not a.entrant.run.records]:
+    stale = [a.entrant.label for a in audits if not a.entrant.spec and not a.entrant.run.records]
+    if stale:
         notes.append(
             f"No installed adapter declares {abridged(stale)}, so model_meta.json was used. "
             "It can predate a disclosure."
@@ -327,3 +330,27 @@ def task_scores_table(table: ScoreTable, seed: int = 0) -> Listing:
         *([Heading("note", "Note", absent="")] if any(row["note"] for row in rows) else []),
     ]
     return Listing("scores", f"{table.name}: scores by task", columns, rows, mixing_notes(table))
+
+
+def trained_sources(audit: Contamination) -> list[str]:
+    return list(dict.fromkeys([*(source_of(task) or task for task in audit.by_name), *audit.by_source]))
+
+
+def overlap_finding(audits: Sequence[Contamination], names_the_clean: bool = True) -> str | None:
+    affected = [f"{a.entrant.label} ({abridged(found)})" for a in audits if (found := trained_sources(a))]
+    if not (affected or names_the_clean):
+        return None
+    if len(affected) == 1:
+        sentence = "One model was trained on some of this data, so its scores here may be too high: "
+    else:
+        sentence = (
+            f"{len(affected)} models were trained on some of this data, so their scores may be too high: "
+        )
+    if affected:
+        sentence += f"{abridged(affected, 4)}."
+    else:
+        sentence = "No model declares that it trained on this data."
+    undisclosed = sum(audit.zero_shot is None for audit in audits)
+    return sentence + (
+        f" For {undisclosed} of {len(audits)}, the training data is undisclosed." if undisclosed else ""
+    )

@@ -16,8 +16,8 @@ from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.results.layout import file_name
 from mveb_sdk.results.predictions import predictions_path, read_predictions
-from mveb_sdk.results.privacy import file_name
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
 
@@ -134,7 +134,8 @@ class MistakeFinder:
 
     def find(self, result: StoredResult) -> TaskMistakes | None:
         """`None` where the predictions are gone."""
-        if (predictions := _predictions(result)) is None:
+        predictions = _predictions(result)
+        if predictions is None:
             return None
         wrong = list(filter(is_wrong, predictions))
         worst = [self._mistake(prediction) for prediction in _worst(wrong, result.scale, self.most)]

@@ -22,10 +22,9 @@ from mveb_sdk.ranking.directions import DirectionCorrelation
 from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.score_table import ScoreTable
-from mveb_sdk.report.charts import Chart, draw_chart
+from mveb_sdk.report.charts import Chart, draw_chart, name_points, thin_ticks
 from mveb_sdk.report.curves import draw_curves
 from mveb_sdk.report.listing import size
-from mveb_sdk.report.plot_labels import name_points, thin_ticks
 
 Plotted = AudioGain | Chart | DirectionCorrelation | FrameCurves | Pareto | StepCurves
 
@@ -175,7 +174,8 @@ def _draw_directions(axes: Axes, result: DirectionCorrelation) -> None:
     axes.pcolormesh(result.matrix, cmap="RdBu", vmin=-1, vmax=1)
     for row, first in enumerate(names):
         for column, second in enumerate(names):
-            if (value := result.between(first, second)) is not None:
+            value = result.between(first, second)
+            if value is not None:
                 colour = "white" if abs(value) > 0.6 else "black"
                 axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", color=colour)
     centres = [index + 0.5 for index in range(len(names))]

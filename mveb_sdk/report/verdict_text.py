@@ -14,14 +14,14 @@ _MOST_NAMED = 4
 _SAME_TIME = 1.1
 
 
-def used(verdict: Verdict, contender: CandidateRun) -> str | None:
-    """The media that it read, where contenders differ in them."""
-    return media_used(contender.task) if len({each.task.name for each in verdict.contenders}) > 1 else None
+def used(verdict: Verdict, candidate: CandidateRun) -> str | None:
+    """The media that it read, where candidates differ in them."""
+    return media_used(candidate.task) if len({each.task.name for each in verdict.candidates}) > 1 else None
 
 
-def name(verdict: Verdict, contender: CandidateRun) -> str:
-    media = used(verdict, contender)
-    return f"{contender.entrant.label} ({media})" if media else contender.entrant.label
+def name(verdict: Verdict, candidate: CandidateRun) -> str:
+    media = used(verdict, candidate)
+    return f"{candidate.entrant.label} ({media})" if media else candidate.entrant.label
 
 
 def _some(names: Sequence[str]) -> str:
@@ -70,7 +70,7 @@ def _near_tie(verdict: Verdict) -> list[str]:
     if verdict.more_clips:
         sentences.append(f"If the lead is real, about {verdict.more_clips:,} more clips would show it.")
     elif verdict.rivals and not verdict.is_clear:
-        sentences.append("The scores are too close to say how many more clips would part them.")
+        sentences.append("The scores are too close to say how many more clips would tell them apart.")
     return sentences
 
 
@@ -108,11 +108,11 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Listing:
-    def described(contender: CandidateRun) -> dict[str, Any]:
+    def described(candidate: CandidateRun) -> dict[str, Any]:
         return {
-            **identity(contender.entrant),
-            "task": contender.task.name,
-            "used": media_used(contender.task),
+            **identity(candidate.entrant),
+            "task": candidate.task.name,
+            "used": media_used(candidate.task),
         }
 
     rows = [

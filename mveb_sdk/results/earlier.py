@@ -32,7 +32,8 @@ def parsed_object(text: bytes) -> dict[str, Any]:
 
 
 def _record(document: Document) -> Document:
-    return record if isinstance(record := document.get(RECORD_KEY), dict) else {}
+    record = document.get(RECORD_KEY)
+    return record if isinstance(record, dict) else {}
 
 
 @dataclass(frozen=True)
@@ -151,8 +152,11 @@ def announce_replacement(earlier: Document, result: TaskResult) -> None:
         "its data": earlier.get("dataset_revision") not in (None, result.dataset_revision),
         "its definition": _record(earlier).get("definition") not in (None, result.record.definition),
     }
-    if changed := [what for what, differs in changes.items() if differs]:
+    changed = [what for what, differs in changes.items() if differs]
+    if changed:
         logger.warning(
             "%s: %s changed, so the earlier result of %s is replaced.",
-            result.task, " and ".join(changed), result.spec.name,
-        )  # fmt: skip
+            result.task,
+            " and ".join(changed),
+            result.spec.name,
+        )

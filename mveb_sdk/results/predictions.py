@@ -25,7 +25,7 @@ def predictions_path(result_file: Path) -> Path:
 
 
 def _result_digest(result_text: str | bytes) -> str:
-    """Of the content, so that reformatting the result file does not part it from its predictions."""
+    """Of the content, so that reformatting the result file does not separate it from its predictions."""
     return sha256(json.dumps(json.loads(result_text), sort_keys=True).encode()).hexdigest()
 
 

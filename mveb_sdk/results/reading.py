@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from mveb_sdk.encoders import ProtocolName
-from mveb_sdk.encoders.schema import explain
+from mveb_sdk.encoders.spec import explain
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, NO_REVISION, task_file
 from mveb_sdk.results.migration import migrated
@@ -294,7 +294,8 @@ def _read_result(path: Path) -> StoredResult | None:
         return None
     record = None
     if file.record is not None:
-        if isinstance(stored := file.record.get("format"), int) and stored > RESULT_FORMAT:
+        stored = file.record.get("format")
+        if isinstance(stored, int) and stored > RESULT_FORMAT:
             raise StorageError(
                 f"{path} has result format {stored}, and this mveb-sdk reads up to {RESULT_FORMAT}. "
                 "Upgrade mveb-sdk."

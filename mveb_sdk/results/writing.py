@@ -20,9 +20,8 @@ from mveb_sdk.results.earlier import (
     keeps_its_evaluator,
     parsed_object,
 )
-from mveb_sdk.results.layout import META_FILE, NO_REVISION, SETTINGS_FILE, run_folder, task_file
+from mveb_sdk.results.layout import META_FILE, NO_REVISION, SETTINGS_FILE, publishable, run_folder, task_file
 from mveb_sdk.results.predictions import predictions_path, predictions_text
-from mveb_sdk.results.privacy import publishable
 from mveb_sdk.results.record import CLIP_LISTS, RECORD_KEY, RESULT_FORMAT, TaskResult
 
 _LOGGED_PACKAGES = ("mteb", "torch", "sentence-transformers", "flash-attn", "transformers")
@@ -145,7 +144,8 @@ def _check_same_run(folder: Path, earlier: Mapping[str, Any], meta: Mapping[str,
 
 def _check_replaceable(result_file: Path, task: str) -> None:
     earlier = json_object(result_file)
-    if (other := earlier.get("task_name", task)) != task:
+    other = earlier.get("task_name", task)
+    if other != task:
         raise StorageError(f"{result_file} holds the task {other!r}, not {task!r}. Rename one of them.")
     match earlier.get(RECORD_KEY):
         case {"format": int(number)} if number > RESULT_FORMAT:

@@ -38,10 +38,17 @@ def chance_of(job: Job, revision: str, settings: Settings) -> _Chance:
     if not settings.output or (task.suite is None and job.data.revision):
         return {}
     facts = (
-        _FORMAT, revision, task.version, task.definition_digest(settings.protocol), settings.protocol,
-        settings.limit, settings.seed, sorted(job.left_out), [item.group for item in job.items()],
+        _FORMAT,
+        revision,
+        task.version,
+        task.definition_digest(settings.protocol),
+        settings.protocol,
+        settings.limit,
+        settings.seed,
+        sorted(job.left_out),
+        [item.group for item in job.items()],
         stamp_of(Path(inspect.getfile(type(problems[0]).score))),
-    )  # fmt: skip
+    )
     key = sha256(json.dumps(facts).encode()).hexdigest()[:32]
     path = chance_cache(settings.cache_dir) / f"{key}.json"
     if settings.cache and key not in _known:

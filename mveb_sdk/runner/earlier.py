@@ -148,6 +148,11 @@ def _stored(file: Path, job: Job, experiment: Mapping[str, object]) -> TaskResul
         for (split, row), predictions in zip(rows, read_predictions(predictions_path(file)), strict=True)
     ]
     return TaskResult(
-        job.task.name, job.variant.model.spec, experiment, document["dataset_revision"], entries, record,
+        job.task.name,
+        job.variant.model.spec,
+        experiment,
+        document["dataset_revision"],
+        entries,
+        record,
         document["evaluation_time"],
-    )  # fmt: skip
+    )

@@ -150,7 +150,8 @@ def refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: S
     """Whatever would otherwise end the run only after its downloads or its encoding."""
     get_decoder(settings.decoder)
     models = [configured.model for configured in models_of(variants).values()]
-    if not (able := [model for model in models if not all(task.skip_reason(model.spec) for task in tasks)]):
+    able = [model for model in models if not all(task.skip_reason(model.spec) for task in tasks)]
+    if not able:
         spec = models[0].spec
         reasons = " or ".join(dict.fromkeys(str(task.skip_reason(spec)) for task in tasks))
         raise UsageError(f"{spec.name} can run none of these tasks: {reasons}.")

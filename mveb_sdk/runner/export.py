@@ -48,10 +48,16 @@ class Export:
 
 
 def export_vectors(
-    model: str | Encoder, data: str | Path | Sequence[str | Path], path: str | Path, *, tasks: Tasks = (),
-    texts: Sequence[str] = (), frames: int | None = None, reading: Mapping[str, Any] | None = None,
+    model: str | Encoder,
+    data: str | Path | Sequence[str | Path],
+    path: str | Path,
+    *,
+    tasks: Tasks = (),
+    texts: Sequence[str] = (),
+    frames: int | None = None,
+    reading: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
-) -> Export:  # fmt: skip
+) -> Export:
     """Write a vector for each clip of the folders `data`, and for all that their tasks ask of the model.
 
     Args:
@@ -201,9 +207,11 @@ def _parts(requests: Sequence[Request]) -> Iterator[list[Request]]:
 
 
 def _embedded(
-    requests: Sequence[Request], embedder: Embedder,
-    leave_out: Callable[[Sequence[Failure | BadFile]], None], export: Export,
-) -> list[tuple[Request, Embedding]]:  # fmt: skip
+    requests: Sequence[Request],
+    embedder: Embedder,
+    leave_out: Callable[[Sequence[Failure | BadFile]], None],
+    export: Export,
+) -> list[tuple[Request, Embedding]]:
     embeddings: dict[Key, Embedding] = {}
     faults: list[BadFile] = []
     for outcome in embedder.embed(_distinct(requests)):

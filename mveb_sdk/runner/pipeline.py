@@ -148,7 +148,8 @@ def check_devices(devices: Sequence[str]) -> None:
 
 def as_current_device(device: str | None) -> AbstractContextManager[object]:
     """Libraries put their streams and workspaces on the current GPU, wherever the model is."""
-    if (index := _gpu_index(device)) is None or index >= _gpu_count():
+    index = _gpu_index(device)
+    if index is None or index >= _gpu_count():
         return nullcontext()
     import torch
 

@@ -54,7 +54,8 @@ class Job:
     """The model's, once the vectors are in."""
 
     def __post_init__(self) -> None:
-        if (template := self.variant.template) and template in self.task.templates:
+        template = self.variant.template
+        if template and template in self.task.templates:
             self.task, self.data = self.task.with_template(template, self.data)
 
     def rows(self, pipeline: Pipeline, side: str, items: Sequence[Item]) -> list[tuple[Request, ...]]:
@@ -272,7 +273,8 @@ class Plan:
                 message = bad.message.replace(bad.source.name, source.name, 1)
                 copy = "" if source.path == bad.source.path else f" It is a copy of {bad.source.name}."
                 self._bad.setdefault((bad.modality, source), message + copy)
-        if new := [message for message in self.bad_files if message not in known]:
+        new = [message for message in self.bad_files if message not in known]
+        if new:
             fate = "left out" if self._settings.skip_bad else "mend them, or leave them out with --skip-bad"
             logger.warning("Bad files (%d; %s):\n  %s", len(new), fate, "\n  ".join(new))
 
@@ -281,7 +283,8 @@ class Plan:
 
     def _without_bad_files(self, job: Job) -> Iterator[Problem]:
         def is_bad(item: Item) -> bool:
-            job.left_out |= (names := self._bad_names([item]))
+            names = self._bad_names([item])
+            job.left_out |= names
             return bool(names)
 
         return (problem.without(is_bad) for problem in job.data.problems)

@@ -102,7 +102,8 @@ def _loopback_interface() -> str:
 @contextmanager
 def _local_group(meeting_file: Path, rank: int, size: int) -> Iterator[None]:
     with ExitStack() as undo:
-        if (earlier := os.environ.get(_INTERFACE)) is None:
+        earlier = os.environ.get(_INTERFACE)
+        if earlier is None:
             undo.callback(os.environ.pop, _INTERFACE)
         else:
             undo.callback(os.environ.update, {_INTERFACE: earlier})

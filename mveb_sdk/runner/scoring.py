@@ -147,7 +147,8 @@ def _fused(side: Side, rows: list[int], spec: ModelSpec, vectors: Embeddings) ->
 
 def _stack(blocks: list[Matrix], spec: ModelSpec) -> Matrix:
     """Of vectors or of matrices."""
-    if len(widths := {block.shape[-1] for block in blocks}) > 1:
+    widths = {block.shape[-1] for block in blocks}
+    if len(widths) > 1:
         raise ModelError(f"{spec.name} returned vectors of several sizes: {sorted(widths)}")
     return np.concatenate(blocks).reshape(-1, widths.pop())
 

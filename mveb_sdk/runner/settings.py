@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
-from mveb_sdk.encoders.schema import Schema
+from mveb_sdk.encoders.spec import Schema
 from mveb_sdk.errors import UsageError
 from mveb_sdk.files import default_cache_dir
 from mveb_sdk.models.saved_steps import is_pattern, saved_steps

@@ -45,7 +45,8 @@ class Size:
 
 
 def _shortened(sides: Sides, dimensions: int) -> Sides:
-    if dimensions > (width := next(iter(sides.values())).shape[1]):
+    width = next(iter(sides.values())).shape[1]
+    if dimensions > width:
         raise CannotShrinkError(f"the vectors have only {width} dimensions")
     cut = {name: matrix[:, :dimensions] for name, matrix in sides.items()}
     were_unit = all(np.abs(lengths(matrix) - 1).max() < _UNIT_TOLERANCE for matrix in sides.values())

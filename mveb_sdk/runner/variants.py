@@ -90,7 +90,8 @@ def build_variants(
         raise UsageError("A checkpoint or a fingerprint belongs to one model, but several were given.")
     configured = [_registered(m, settings) if isinstance(m, str) else _live(m, settings) for m in models]
     names = [model.spec.name for model in configured]
-    if repeated := {name for name in names if names.count(name) > 1}:
+    repeated = {name for name in names if names.count(name) > 1}
+    if repeated:
         raise UsageError(f"The model {min(repeated)} is given twice.")
     counts: Sequence[int | None] = list(dict.fromkeys(frame_counts)) or [None]
     variants = []
@@ -128,7 +129,8 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
         raise UsageError(
             f"Give a model's name, or an instance whose `spec` is a ModelSpec, not {model!r:.80}."
         )
-    if given := [name for name in ("checkpoint", "device", "devices", "dtype") if getattr(settings, name)]:
+    given = [name for name in ("checkpoint", "device", "devices", "dtype") if getattr(settings, name)]
+    if given:
         raise UsageError(f"A live model is run as it is, so `{given[0]}` cannot apply. Set it on the model.")
     check_methods(encoder)
     batch_size = settings.batch_size or encoder.spec.batch_size

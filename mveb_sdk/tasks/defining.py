@@ -13,7 +13,7 @@ from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.paths import AUDIO_SUFFIXES, IMAGE_SUFFIXES, suffix
 from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Table
-from mveb_sdk.encoders.schema import explain
+from mveb_sdk.encoders.spec import explain
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Roles

@@ -89,31 +89,50 @@ def folder_tasks(
 
 
 def all_rows(
-    dataset: LocalDataset, inspector: Inspector, metadata: str | Path | None, header: Sequence[str],
-    file_column: str, **keys: Any,
-) -> TaskTables:  # fmt: skip
+    dataset: LocalDataset,
+    inspector: Inspector,
+    metadata: str | Path | None,
+    header: Sequence[str],
+    file_column: str,
+    **keys: Any,
+) -> TaskTables:
     """A folder's table as a task would read it, for commands that make no task."""
     keys |= {
-        "family": "classification", "category": "v2c", "dataset": str(dataset.root), "split": ALL,
+        "family": "classification",
+        "category": "v2c",
+        "dataset": str(dataset.root),
+        "split": ALL,
         "metadata": str(table_path(dataset.root, metadata)) if metadata else LAID_OUT,
-        "header": header.split(",") if isinstance(header, str) else header, "columns": {"video": file_column},
-    }  # fmt: skip
+        "header": header.split(",") if isinstance(header, str) else header,
+        "columns": {"video": file_column},
+    }
     return TaskTables(dataset, define(keys, dataset.root.name), "default", "v1", inspector)
 
 
 def folder_clips(
-    path: str | Path, modalities: Set[Modality], inspector: Inspector, *, metadata: str | Path | None = None,
-    header: Sequence[str] = (), name: str | None = None, **options: Unpack[TableOptions],
-) -> list[Item]:  # fmt: skip
+    path: str | Path,
+    modalities: Set[Modality],
+    inspector: Inspector,
+    *,
+    metadata: str | Path | None = None,
+    header: Sequence[str] = (),
+    name: str | None = None,
+    **options: Unpack[TableOptions],
+) -> list[Item]:
     """Each clip in every form that `modalities` allow, whether or not the folder makes a task."""
     _check(options)
     root, renamed, exclude = folder_root(path), options.get("columns") or {}, options.get("exclude")
     dataset = _dataset(root, name or printable(root.name), options)
     keys = {role: renamed[role] for role in SHARED_ROLES if role in renamed}
     tables = all_rows(
-        dataset, inspector, metadata, header, renamed.get("file_name") or "file_name",
-        exclude=exclude and str(table_path(root, exclude)), **keys,
-    )  # fmt: skip
+        dataset,
+        inspector,
+        metadata,
+        header,
+        renamed.get("file_name") or "file_name",
+        exclude=exclude and str(table_path(root, exclude)),
+        **keys,
+    )
     table = tables.rows()
     if table.places and table.places[0].row is None:  # no table chose among the files
         table = tables.rows(with_unlisted_clips=True)
@@ -142,9 +161,14 @@ def table_tasks(
 
 
 def _tasks(
-    dataset: LocalDataset, name: str, table: Table, keys: Mapping[str, Any], settings: Mapping[str, str],
-    options: TableOptions, file_column: str = "file_name",
-) -> list[Task]:  # fmt: skip
+    dataset: LocalDataset,
+    name: str,
+    table: Table,
+    keys: Mapping[str, Any],
+    settings: Mapping[str, str],
+    options: TableOptions,
+    file_column: str = "file_name",
+) -> list[Task]:
     table, renamed = replace(table, usage=Usage()), options.get("columns") or {}
     headers = {"file_name": file_column, **headers_by_role(table, renamed)}
     files = list(
@@ -176,7 +200,8 @@ def _tasks(
     if all(task.category in ("a2v", "v2a") for task in tasks):
         table.warn(f"only a2v and v2a retrieval can run: {_nothing_to_score(table)}")
     for role in known_roles():
-        if (header := roles.header(role)) and table.has(header) and not roles.has(role):
+        header = roles.header(role)
+        if header and table.has(header) and not roles.has(role):
             table.warn(f"the {role} column is blank in every row, so it is not used.")
     if not (roles.has("group") or chosen["group_pattern"]) and all(
         re.search(_CUTS_OF_ONE_SOURCE, f.name) for f in files
@@ -209,7 +234,8 @@ def _check(options: TableOptions) -> None:
     check_roles(options.get("columns") or {})
     for template in (each for each in _templates(options) if "{label}" not in each):
         raise UsageError(f"The template {template!r} must hold {{label}}, as in {DEFAULT_TEMPLATE!r}.")
-    if (answers := options.get("answers")) is not None and answers not in get_args(AnswerStyle):
+    answers = options.get("answers")
+    if answers is not None and answers not in get_args(AnswerStyle):
         raise unknown_name(
             "answer style", answers, get_args(AnswerStyle), "Use text, letter, from-0 or from-1."
         )

@@ -47,7 +47,8 @@ def _tasks_called(name: str | Path, known: Mapping[str, Task]) -> list[Task]:
         if name in known:
             return [known[name]]
         if benchmark := _benchmarks_by_spelling().get(_spelling(name)):
-            if missing := [member for member in benchmark.task_names if member not in known]:
+            missing = [member for member in benchmark.task_names if member not in known]
+            if missing:
                 raise PluginError(
                     f"The benchmark {benchmark.name!r} lists tasks that nothing registers: "
                     f"{', '.join(missing)}. Install the plugin that has them."
@@ -83,7 +84,8 @@ def _benchmarks_by_spelling() -> dict[str, Benchmark]:
     owners: dict[str, str] = {}
     for name, registered in found.items():
         for alias in _names([registered.value]):
-            if (first := owners.setdefault(_spelling(alias), name)) != name:
+            first = owners.setdefault(_spelling(alias), name)
+            if first != name:
                 raise PluginError(
                     f"Both {found[first].plugin.distribution} and {registered.plugin.distribution} call a "
                     f"benchmark {alias!r}. Uninstall one of them, or rename its benchmark."

@@ -13,15 +13,15 @@ from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
 from mveb_sdk.models.model import OptionsInUse
 from mveb_sdk.testing.probe import Mix, Probe
-from mveb_sdk.testing.rules import consistency, context, edges, output, sensitivity
+from mveb_sdk.testing.rules import consistency, output, sensitivity
 from mveb_sdk.testing.rules.rule import Rule, encoded_mixes
 
 PURPOSES: Mapping[str, Sequence[Rule]] = {
-    "output": output.RULES,
-    "consistency": consistency.RULES,
-    "sensitivity": sensitivity.RULES,
-    "edge cases": edges.RULES,
-    "context": context.RULES,
+    "output": output.OUTPUT_RULES,
+    "consistency": consistency.CONSISTENCY_RULES,
+    "sensitivity": sensitivity.SENSITIVITY_RULES,
+    "edge cases": output.EDGES_RULES,
+    "context": consistency.CONTEXT_RULES,
 }
 _PREREQUISITES = (output.SHAPE, output.FINITE)
 if TYPE_CHECKING:
@@ -92,7 +92,8 @@ class Check:
             for rule in _PREREQUISITES:
                 if rule is self.rule:
                     return None
-                if (check := Check("output", rule, mix))._fault(probe):
+                check = Check("output", rule, mix)
+                if check._fault(probe):
                     return check
         return None
 
@@ -168,7 +169,8 @@ def assert_conforms(
 ) -> None:
     """Raise an AssertionError that lists every failed check."""
     outcomes = check_model(model, dtype=dtype, clips=clips, expected_failures=expected_failures)
-    if failures := [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.failed]:
+    failures = [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.failed]
+    if failures:
         raise AssertionError("\n".join([f"{len(failures)} of {len(outcomes)} checks failed.", *failures]))
 
 

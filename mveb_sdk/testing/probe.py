@@ -231,7 +231,8 @@ class Probe:
             pairs = zip(_arrays(prepared), _arrays(given), strict=False)
             if any(before.tobytes() != after.tobytes() for before, after in pairs):
                 self.overwritten.add(mix)
-        if isinstance(answer := self._answers[key][self.output], ModelError):
+        answer = self._answers[key][self.output]
+        if isinstance(answer, ModelError):
             raise answer
         return answer
 

@@ -57,5 +57,6 @@ def _check_name(name: str) -> None:
         )
     if canonicalize_name(name).startswith(_PREFIX):
         raise UsageError(f"The prefix {_PREFIX} is added for you. Give only {name[len(_PREFIX) :]!r}.")
-    if (taken := canonicalize_name(_PREFIX + name)) in official_adapters():
+    taken = canonicalize_name(_PREFIX + name)
+    if taken in official_adapters():
         raise UsageError(f"{taken} is an official adapter, which yours would replace. Choose another name.")

@@ -111,8 +111,10 @@ class Evaluator:
         if basis and not self._history.agrees(model, basis):
             logger.warning(
                 "%s%s is left out: the tasks or their items are not those of the first evaluation, so it "
-                "would look like a change in the model.", self.prefix, _MEAN,
-            )  # fmt: skip
+                "would look like a change in the model.",
+                self.prefix,
+                _MEAN,
+            )
         if settings.step is not None:
             is_writer = not settings.distributed or _rank() == 0
             weights = next((result.record.weights for result in runs[0].results.values()), None)
@@ -131,7 +133,8 @@ class Evaluator:
         first, scores = runs[0], dict[str, float]()
         for run in runs:
             own = run.scores
-            if (basis := _basis(run)) and self._history.agrees(first.spec.name, basis):
+            basis = _basis(run)
+            if basis and self._history.agrees(first.spec.name, basis):
                 own[_MEAN] = fmean(own[task] for task in basis)
             apart = {
                 key: value for key, value in run.experiment.items() if first.experiment.get(key) != value

@@ -40,13 +40,15 @@ class MvebLightningCallback(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._scored = None
         # When these two read a metric depends on a dozen settings and on the clock, so they are made to ask.
-        for other in (order := list(trainer.callbacks)):  # type: ignore[attr-defined]
+        order = list(trainer.callbacks)  # type: ignore[attr-defined]
+        for other in order:
             if isinstance(other, ModelCheckpoint) and (self._is_monitored(other) or self._names_files(other)):
                 self._wrap(other, "_monitor_candidates", self._candidates)
                 self._wrap(other, "_save_topk_checkpoint", self._save)
             elif isinstance(other, EarlyStopping) and self._is_monitored(other):
                 self._wrap(other, "_run_early_stopping_check", self._check)
-        if later := [other for other in order[order.index(self) :] if isinstance(other, _AVERAGING)]:
+        later = [other for other in order[order.index(self) :] if isinstance(other, _AVERAGING)]
+        if later:
             order.remove(self)  # a step's average must be in before it is scored
             order.insert(order.index(later[-1]) + 1, self)
             trainer.callbacks = order  # type: ignore[attr-defined]
@@ -119,6 +121,7 @@ class MvebLightningCallback(Callback):
             }
             # Not `LightningModule.log`, which drops values that fall between its logging steps.
             trainer.callback_metrics.update(self._metrics)
-            for logger in trainer.loggers if metrics else ():
-                logger.log_metrics(metrics, step=step)
+            if metrics:
+                for logger in trainer.loggers:
+                    logger.log_metrics(metrics, step=step)
         return self._metrics

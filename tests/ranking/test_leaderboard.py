@@ -17,8 +17,10 @@ def labels(*folders):
     return [entrant.label for entrant in table_of(*folders).entrants]
 
 
-def marks(folder):
-    return {row.entrant.label: list(row.marks) for row in leaderboard(table_of(folder)).rows if row.marks}
+def warnings(folder):
+    return {
+        row.entrant.label: list(row.warnings) for row in leaderboard(table_of(folder)).rows if row.warnings
+    }
 
 
 def test_ties_share_points_and_the_smallest_rank(tmp_path):
@@ -105,13 +107,13 @@ def test_rows_made_differently_are_marked(tmp_path, difference, mark):
     store(tmp_path, "unknown definition", {task: 0.2}, record={})
     store(tmp_path, "same by mteb", {task: 0.1})
     store(tmp_path, "odd", {task: 0.9}, **difference)
-    assert marks(tmp_path) == {"odd": [mark]}
+    assert warnings(tmp_path) == {"odd": [mark]}
 
 
 def test_with_no_majority_both_rows_are_marked(tmp_path):
     store(tmp_path, "a", {"t": 0.5})
     store(tmp_path, "b", {"t": 0.4}, mteb_version="2.13.1")
-    assert marks(tmp_path) == {"a": ["v1 protocol"], "b": ["paper protocol"]}
+    assert warnings(tmp_path) == {"a": ["v1 protocol"], "b": ["paper protocol"]}
 
 
 def test_a_label_holds_what_tells_runs_apart_and_no_path(tmp_path):

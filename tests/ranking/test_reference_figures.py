@@ -45,7 +45,7 @@ def points(*fractions):
 
 def test_models_with_all_tasks(rows):
     assert [len(rows[name]) for name in BENCHMARKS] == [16, 24, 33]
-    assert not any(row.marks for board in rows.values() for row in board.values())
+    assert not any(row.warnings for board in rows.values() for row in board.values())
 
 
 @pytest.mark.parametrize(

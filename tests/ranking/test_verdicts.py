@@ -97,7 +97,7 @@ def test_other_clips_folders_and_directions_are_other_uses(tmp_path):
         "more.t2v": {"category": "t2v", "suite": "more"},
     }.items():
         write_scores(tmp_path, "m", task, CLIPS < 99, family="retrieval", **changes)
-    assert [(each.suite, each.title, len(each.contenders)) for each in verdicts(table_of(tmp_path))] == [
+    assert [(each.suite, each.title, len(each.candidates)) for each in verdicts(table_of(tmp_path))] == [
         ("clips", "Search by text (text to video)", 2),
         ("clips", "Search by text (text to sound): Named", 1),
         ("clips", "Retrieval (sound to video)", 1),

@@ -83,7 +83,8 @@ def command(
             from mveb_sdk.report.experiments import experiment_views
 
             runs = shared.read_runs(folders, published, refresh, exclude)
-            if not (shown := experiment_views(score_table(runs, benchmark, task or ()), runs)):
+            shown = experiment_views(score_table(runs, benchmark, task or ()), runs)
+            if not shown:
                 raise UsageError("No experiment stands beside a main run. Try `evaluate --control shuffled`.")
             tables, result = [view.listing for view in shown], shown[0].chart
         case Analysis.paradigms if benchmark or task:

@@ -60,12 +60,16 @@ def command(
     else:
         for kind in ("copy", "overlap", "label"):
             if found := outcome.of_kind(kind):
-                more = [["", f"and {len(found) - _MOST_PRINTED:,} more", ""]] * (len(found) > _MOST_PRINTED)
-                print_table(["Kind", "Clips", "Note"], [*map(_row, found[:_MOST_PRINTED]), *more])
+                rows = [_row(finding) for finding in found[:_MOST_PRINTED]]
+                if len(found) > _MOST_PRINTED:
+                    rows.append(["", f"and {len(found) - _MOST_PRINTED:,} more", ""])
+                print_table(["Kind", "Clips", "Note"], rows)
         if outcome.runs:
             print_table(["Task", *outcome.runs], outcome.score_rows(), outcome.model)
-    for line in (outcome.summary(), *outcome.notes, *[FLATTERED] * bool(outcome.of_kind("label"))):
+    for line in (outcome.summary(), *outcome.notes):
         say(line)
+    if outcome.of_kind("label"):
+        say(FLATTERED)
     say(f"The page is {output / PAGE}.")
     if outcome.findings:
         say(f"To run without these clips, give `evaluate` the option --exclude-clips {output / ALL_TABLE}")
@@ -74,7 +78,9 @@ def command(
 
 def _row(finding: "Finding") -> list[str]:
     names = [f"{clip.name} [{clip.source.span}]" if clip.source.span else clip.name for clip in finding.clips]
-    notes = [f"across {finding.across}"] * bool(finding.across) + ["labels differ"] * finding.labels_differ
+    notes = [f"across {finding.across}"] if finding.across else []
+    if finding.labels_differ:
+        notes.append("labels differ")
     if finding.kind == "label":
         notes = [f"{finding.clips[0].label}, but model-labelled as {finding.suggested}"]
     return [finding.kind, ", ".join(names), ", ".join(notes)]

@@ -63,7 +63,8 @@ def _examine(
     written = measures.written_bytes_per_second(folder)
     with tempfile.TemporaryDirectory() as scratch:
         if not clip:
-            measures.write_sample(clip := Path(scratch, "sample.mp4"))
+            clip = Path(scratch, "sample.mp4")
+            measures.write_sample(clip)
         sampling = chosen.spec.sampling if chosen else Sampling(num_frames=8)
         decoded = measures.decoded_per_second(clip, sampling, workers)
         embedded = measures.embedded_per_second(chosen.load(device, None, False), clip) if chosen else None

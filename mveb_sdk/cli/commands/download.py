@@ -29,7 +29,8 @@ def command(
     tasks = get_tasks(*(get_benchmark(name).name for name in benchmark or []), *task or [])
     if model:
         spec = get_model(model).spec
-        if not (tasks := [each for each in tasks if not each.skip_reason(spec)]):
+        tasks = [each for each in tasks if not each.skip_reason(spec)]
+        if not tasks:
             raise UsageError(f"{model} can run none of these tasks.")
     cache_dir = (cache_dir or default_cache_dir()).expanduser().absolute()
     settings = Settings(protocol=protocol, cache_dir=cache_dir)

@@ -79,14 +79,18 @@ def command(
     from mveb_sdk.runner.settings import Settings
 
     # A shell expands `--checkpoint out/checkpoint-*` to further words.
-    if stray := [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]:
+    stray = [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]
+    if stray:
         raise UsageError(f"{stray[0]!r} belongs to no option. Repeat an option to give it several values.")
     checkpoint = [*(checkpoint or ()), *(more_checkpoints or ())]
     counts = _frame_counts(frames)
     sweeps = _sweeps(
-        audio_seconds=audio_seconds, outputs=outputs, control=control, dimensions=dimensions,
+        audio_seconds=audio_seconds,
+        outputs=outputs,
+        control=control,
+        dimensions=dimensions,
         precision=precision,
-    )  # fmt: skip
+    )
     if "sound" not in reading and data and all(each.casefold().endswith(".parquet") for each in model):
         reading["sound"] = _sound_in_files(model, data)
     folders = tasks_of_folders(data, reading)
@@ -147,7 +151,8 @@ def _sweeps(**given: list[str] | None) -> dict[str, Any]:
     from mveb_sdk.runner.settings import Settings
 
     values: dict[str, Any] = {name: _split(",".join(words or ())) for name, words in given.items()}
-    if empty := [name for name, words in given.items() if words and not values[name]]:
+    empty = [name for name, words in given.items() if words and not values[name]]
+    if empty:
         raise UsageError(f"--{empty[0].replace('_', '-')} needs a value.")
     settings = Settings(**values)
     return {name: getattr(settings, name) for name in values}

@@ -55,7 +55,8 @@ def command(
         from mveb_sdk.ranking.verdicts import verdicts
         from mveb_sdk.report.verdict_text import verdict_lines, verdict_table
 
-        if not (found := verdicts(table, **seeded)):
+        found = verdicts(table, **seeded)
+        if not found:
             raise UsageError("A verdict needs a ranked result on your own data, and there is none here.")
         if form is shared.Format.table and not as_json:
             print_lines(verdict_lines(found))

@@ -48,7 +48,8 @@ def _chunks(url: str, start: int, end: int, size: int) -> Generator[bytes, None,
                 if start != end:
                     raise ConnectionError("a reply had the wrong length")
             except Exception:
-                if (seconds := next(waits, None)) is None:
+                seconds = next(waits, None)
+                if seconds is None:
                     raise
                 time.sleep(seconds)
 

@@ -210,7 +210,8 @@ class LocalDataset(Dataset):
         if not folder or os.path.lexists(beside_table.path):
             return beside_table
         with suppress(DataError):
-            if os.path.lexists((from_root := self._locator.source(name, exact_case)).path):
+            from_root = self._locator.source(name, exact_case)
+            if os.path.lexists(from_root.path):
                 return from_root
         return beside_table
 

@@ -96,7 +96,8 @@ def clips_in_subfolders(root: Path) -> tuple[dict[str, list[str | None]], list[s
 def _media_files(root: Path) -> list[PathParts]:
     """Its videos; without any, its sounds; without any, its images."""
     names = list(files_under(root))
-    if dangling := [name for name in names if not suffix(name) and not os.path.exists(root / name)]:  # noqa: PTH110
+    dangling = [name for name in names if not suffix(name) and not os.path.exists(root / name)]  # noqa: PTH110
+    if dangling:
         raise DataError(
             f"{root}: these links lead nowhere: {some(dangling)}. Restore what they point to, or remove them."
         )
@@ -106,7 +107,8 @@ def _media_files(root: Path) -> list[PathParts]:
             suffixes != VIDEO_SUFFIXES or any(suffix(name) not in AUDIO_SUFFIXES for name in media)
         ):
             return [tuple(name.split("/")) for name in media]
-    if archives := [name for name in names if suffix(name) in _ARCHIVES]:
+    archives = [name for name in names if suffix(name) in _ARCHIVES]
+    if archives:
         raise DataError(f"{root} has no clips, but it has the archive {some(archives, 3)}. Unpack it first.")
     others = f" It has {some(names, 5)}." if names else ""
     raise DataError(
@@ -128,7 +130,8 @@ def _split_level(root: Path, folders: Sequence[PathParts]) -> tuple[int | None, 
         for level in (0, 1)
     ]
     if distinct and distinct in in_splits:
-        return (level := in_splits.index(distinct)), splits[level]
+        level = in_splits.index(distinct)
+        return level, splits[level]
     for level, inside in enumerate(in_splits):
         if any(len(parts) > 1 for parts in inside):
             others = sorted({"/".join(parts[: level + 1]) for parts in distinct - inside})

@@ -7,6 +7,7 @@ from typing import Literal
 
 from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.table import Place
+from mveb_sdk.errors import DataError
 from mveb_sdk.wording import quoted, refuse, some
 
 AnswerStyle = Literal["text", "letter", "from-0", "from-1"]
@@ -43,12 +44,12 @@ def right_options(choices: Sequence[Choice], style: AnswerStyle | None, first_he
     """The text of each right option. Without a `style`, the whole column is the evidence for one."""
     styles = [style] * len(choices) if style else _infer_styles(choices, first_header)
     texts = [choice.read(style) for choice, style in zip(choices, styles, strict=True)]
-    refuse([
+    refuse(
         f"{choice.place}: the answer {quoted(choice.answer)} matches no option{_READ_AS[style]} "
         f"({some(filter(None, choice.options))}). Give an option's text, letter or number."
         for choice, style, text in zip(choices, styles, texts, strict=True)
         if text is None
-    ])  # fmt: skip
+    )
     return [text for text in texts if text]
 
 
@@ -87,12 +88,12 @@ def _counting(choices: Sequence[Choice], first_header: int) -> AnswerStyle:
         return "from-0" if misses_from_0 < misses_from_1 else "from-1"
     if choices and not misses_from_0 and not first_header:
         choice = choices[0]
-        refuse([
+        raise DataError(
             f"{choice.place}: the answers may count from 0 or from 1, since none is 0 and none is the number "
             f"of options; {quoted(choice.answer)} could be {quoted(choice.read('from-0') or '')} or "
             f"{quoted(choice.read('from-1') or '')}. Pass `--answers from-0` or `--answers from-1`, or write "
             "the answers as letters."
-        ])  # fmt: skip
+        )
     return "from-1" if first_header else "from-0"
 
 

@@ -33,8 +33,8 @@ class _Table(Table):
     def lists(self, name: str, as_written: bool = False) -> list[list[str]]:
         return super().lists(name, as_written=True)
 
-    def reject_or_warn(self, faults: Sequence[str]) -> None:
-        warn_of_rows(faults)
+    def reject_or_warn(self, faults: Iterable[str]) -> None:
+        warn_of_rows(list(faults))
 
     def validate(self, check: Callable[..., None], *arguments: Any, **options: Any) -> None:
         pass

@@ -132,11 +132,11 @@ def _judged_tables(tables: TaskTables, definition: JudgedDefinition) -> tuple[Ta
 def _grades(table: Table) -> list[float]:
     texts = table.texts("score")
     grades = [number({"true": "1", "false": "0"}.get(text.casefold(), text)) for text in texts]
-    refuse([
+    refuse(
         table.fault("score", row, f"holds {texts[row]!r}, not a number.")
         for row, grade in enumerate(grades)
         if grade is None
-    ])  # fmt: skip
+    )
     return [grade or 0 for grade in grades]
 
 

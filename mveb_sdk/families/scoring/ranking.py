@@ -100,7 +100,8 @@ class RankingProblem(Problem):
         queries = self._judged.values()
         if not queries:
             raise DataError("No query has a judgement. Check that the judgements use the queries' ids.")
-        if unknown := [name for name in self._ranked_ids if name not in self.documents]:
+        unknown = [name for name in self._ranked_ids if name not in self.documents]
+        if unknown:
             raise DataError(f"The candidate {unknown[0]!r} is not among the documents. Check its id.")
         if all(self._answer(query) is None for query in queries):
             raise DataError("No query has a relevant document to find. Check the judgements' ids and grades.")
@@ -201,7 +202,8 @@ class RankingDefinition(Definition):
 
     @model_validator(mode="after")
     def _cut_off_is_computed(self) -> Self:
-        if (name := _METRICS.fullmatch(self.main_score)) and name[1] and int(name[1]) not in self.k_values:
+        name = _METRICS.fullmatch(self.main_score)
+        if name and name[1] and int(name[1]) not in self.k_values:
             raise ValueError(f"main_score {self.main_score!r} is not computed. Add {name[1]} to k_values")
         return self
 
@@ -215,7 +217,8 @@ class RankingFamily(Family[D]):
     metrics: Sequence[Metric] = (Metric("accuracy"),)
 
     def metric(self, name: str) -> Metric | None:
-        if not (found := _METRICS.fullmatch(name)):
+        found = _METRICS.fullmatch(name)
+        if not found:
             return None
         if not found[1]:
             return Metric(name, title=_TITLES[name])

@@ -104,7 +104,8 @@ class _Pass:
             if self._dropped + len(self._held) // 4 > first + wanted:
                 break
             limits.check_audio_length(name, len(self._held) / 4 / self._rate)
-            if (block := next(self._blocks, None)) is None:
+            block = next(self._blocks, None)
+            if block is None:
                 break
             self._held += block.data
         return np.frombuffer(self._held[: 4 * wanted], np.float32)

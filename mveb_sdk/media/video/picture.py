@@ -88,6 +88,7 @@ class Converters:
         self._made: dict[Fraction | None, Converter] = {}
 
     def get(self, display_aspect: bool) -> Converter:
-        if (aspect := self._aspect if display_aspect else None) not in self._made:
+        aspect = self._aspect if display_aspect else None
+        if aspect not in self._made:
             self._made[aspect] = Converter(self._name, self._first, aspect)
         return self._made[aspect]

@@ -69,7 +69,8 @@ class VideoSpans:
                 continue
             for index in selection.wanted:
                 users.setdefault(frames[index], []).append(span)
-        for index, frame in frames_at(sorted(users)) if pending else ():
+        decoded = frames_at(sorted(users)) if pending else ()
+        for index, frame in decoded:
             assert self._converters
             for span in filter(pending.__contains__, users[index]):
                 frames, selection = selections[span]
@@ -86,7 +87,8 @@ class VideoSpans:
 
     def _select(self, span: Span, samplings: Sequence[Sampling]) -> tuple[range, Selection]:
         name = f"{self._file.name} [{span}]"
-        if not (frames := self._timeline.frames_in(span)):
+        frames = self._timeline.frames_in(span)
+        if not frames:
             raise MediaError(
                 f"{name}: no frame starts in this span; the video has {len(self._timeline.starts):,} frames "
                 f"in {self.duration():g} s. Correct its start and end, which are in seconds."
@@ -104,7 +106,8 @@ class VideoSpans:
         paused, self._paused = self._paused, None  # so that a pass which raised is not taken up again
         position, frames = paused if paused and paused[0] <= indices[0] else (0, self._from_the_start())
         for index in indices:
-            if not (found := next(islice(frames, index - position, None), None)):
+            found = next(islice(frames, index - position, None), None)
+            if not found:
                 raise changed_meanwhile(self._file)
             position = index + 1
             yield found

@@ -114,7 +114,8 @@ def _in_eval_mode(root: nn.Module) -> Iterator[None]:
         undo.callback(set_flags, modes)
         for module in modes:
             # Else DistributedDataParallel starts a collective that the other ranks would not join.
-            if vars(module).get(flag := "require_forward_param_sync"):
+            flag = "require_forward_param_sync"
+            if vars(module).get(flag):
                 undo.callback(setattr, module, flag, True)
                 setattr(module, flag, False)
         if any(modes.values()) and any(map(_has_own_switch, modes)):

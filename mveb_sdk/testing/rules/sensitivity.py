@@ -62,7 +62,7 @@ _UNSEEN_PIXELS = (
     "the model never sees the pixels. A processor may take an array in a layout that it does not know "
     "(channels first or last) for text and embed its printed form, or the prompt may lack the placeholder"
 )
-RULES = (
+SENSITIVITY_RULES = (
     Rule(
         "distinct",
         "Different inputs give different vectors.",
