@@ -35,10 +35,10 @@ def _decode(path: Path) -> None:
 
 
 def _seconds_of_decoding(folder: Path) -> float:
-    from mveb_sdk.runner import evaluate
+    from mveb_sdk.runner import pipeline
 
     with imports_done():
-        workers, started = evaluate.Workers(0), time.perf_counter()  # those that have started
+        workers, started = pipeline.Workers(0), time.perf_counter()  # those that have started
         for call in [workers.submit(Source.of(path), _decode, path) for path in folder.iterdir()]:
             call.result()
         return time.perf_counter() - started

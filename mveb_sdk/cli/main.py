@@ -1,5 +1,7 @@
 """The `mveb-sdk` program."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
@@ -42,6 +44,10 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 2 for a wrong call. A command that did only part of its work exits with 1 itself."""
+    # Importing scikit-learn or torch makes objects that never die. Searching them for garbage, as they come
+    # and again at exit, takes a tenth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logger, handler = logging.getLogger("mveb_sdk"), MessageHandler()
     logger.addHandler(handler)
     try:

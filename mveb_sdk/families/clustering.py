@@ -26,6 +26,7 @@ from mveb_sdk.families.problem import (
 )
 from mveb_sdk.families.reading.labels import Classes, LabelledDefinition, class_name, read_classes
 from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.families.scoring.probes import fitting
 from mveb_sdk.families.scoring.similarity import Rows
 from mveb_sdk.wording import some
 
@@ -46,18 +47,22 @@ def score_clustering(vectors: Matrix, labels: Rows) -> Clustered:
     from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, v_measure_score
 
     generator = random.Random(SEED)
-    clusters, v_measures, amis, aris, b_cubed = [], [], [], [], []
-    for _ in range(_RUNS):
-        sample = np.array(generator.choices(range(len(labels)), k=_DRAWS))
+    samples = [np.array(generator.choices(range(len(labels)), k=_DRAWS)) for _ in range(_RUNS)]
+
+    def cluster(sample: Rows) -> Rows:
         k_means = MiniBatchKMeans(
             len(np.unique(labels)), batch_size=512, n_init=1, random_state=SEED, compute_labels=False
         )
         # The sample repeats rows, so assigning each row once gives its clusters for less.
-        clusters.append(k_means.fit(vectors[sample]).predict(vectors))
-        v_measures.append(float(v_measure_score(labels[sample], clusters[-1][sample])))
-        amis.append(float(adjusted_mutual_info_score(labels[sample], clusters[-1][sample])))
-        aris.append(float(adjusted_rand_score(labels[sample], clusters[-1][sample])))
-        b_cubed.append(_b_cubed(labels[sample], clusters[-1][sample]))
+        return np.asarray(k_means.fit(vectors[sample]).predict(vectors))
+
+    with fitting() as threads:
+        clusters = list(threads.map(cluster, samples))
+    runs = [(labels[sample], own[sample]) for sample, own in zip(samples, clusters, strict=True)]
+    v_measures = [float(v_measure_score(*run)) for run in runs]
+    amis = [float(adjusted_mutual_info_score(*run)) for run in runs]
+    aris = [float(adjusted_rand_score(*run)) for run in runs]
+    b_cubed = [_b_cubed(*run) for run in runs]
     metrics = {
         "v_measures": {"Level 0": v_measures},
         "v_measure": float(np.mean(v_measures)),

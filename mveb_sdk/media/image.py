@@ -10,7 +10,7 @@ import PIL.ImageOps
 
 from mveb_sdk.encoders import Image
 from mveb_sdk.errors import MediaError
-from mveb_sdk.media.container.opening import HEAD_BYTES, refuse_non_media
+from mveb_sdk.media.container.damage import HEAD_BYTES, refuse_non_media
 from mveb_sdk.media.limits import check_frame_size, frame_too_large
 from mveb_sdk.media.source import Source
 

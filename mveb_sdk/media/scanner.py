@@ -169,9 +169,13 @@ def tracks_of_any(clips: Sequence[Source], wanted: Sequence[Modality]) -> list[M
 
 
 def _has(workers: Workers, clip: Source, modality: Modality) -> bool:
-    from mveb_sdk.media.read import check_media
-
     with suppress(MediaError):  # also a hang or a crash, which the run then lists among the bad files
-        workers.submit(clip, check_media, clip, modality).result()
+        workers.submit(clip, _check, clip, modality).result()
         return True
     return False
+
+
+def _check(clip: Source, modality: Modality) -> None:
+    from mveb_sdk.media.read import check_media  # only the worker need import the decoder
+
+    check_media(clip, modality)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -79,15 +80,21 @@ def cross_validation(
 
 @contextmanager
 def fitting() -> Iterator[ThreadPoolExecutor]:
-    """Threads on which to fit probes side by side."""
+    """Threads on which to fit probes, or k-means, side by side."""
     import sklearn.linear_model  # noqa: F401, loads the thread pools that are limited below
     from joblib import cpu_count
     from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
-    # A probe gets one thread. With more, its rounding and so its score would depend on the number of cores,
-    # and NumPy's and SciPy's thread pools would spend most of the time waiting for each other.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
+    # A fit gets one thread. With more, its rounding and so its score would depend on the number of cores,
+    # and its threads would spend most of the time waiting for each other, above all on shared cores.
+    pools = ThreadpoolController()
+    limit_own_thread = partial(pools.limit, limits=1, user_api="openmp")
+    with (
+        warnings.catch_warnings(),
+        pools.limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(cpu_count(), initializer=limit_own_thread) as threads,
+    ):
         # The protocol accepts a probe that has not converged, and one with a row or two a class.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")

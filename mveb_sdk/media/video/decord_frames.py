@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Sampling
 from mveb_sdk.errors import MediaError
-from mveb_sdk.media.container.opening import HEAD_BYTES, Media, has_binary_signature, open_media
+from mveb_sdk.media.container.damage import HEAD_BYTES, has_binary_signature
+from mveb_sdk.media.container.opening import Media, open_media
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.video import decode as video
 from mveb_sdk.media.video.bitstream import ENTRY
