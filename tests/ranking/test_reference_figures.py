@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mveb_sdk.plugins.registry import Registry
-from mveb_sdk.ranking import entrants
+from mveb_sdk.ranking import score_table as tables
 from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.contamination import contamination
 from mveb_sdk.ranking.directions import DIRECTIONS, direction_correlation
@@ -155,7 +155,7 @@ def test_paradigms_are_known_without_any_adapter(runs, monkeypatch):
         return {(c.paradigm, c.inputs): c.models for c in paradigms(score_table(runs, "MVEB(video)")).cells}
 
     installed = counts()
-    monkeypatch.setattr(entrants, "registry", Registry)
+    monkeypatch.setattr(tables, "registry", Registry)
     assert counts() == installed
     assert (sum(installed.values()), installed["self-supervised", "v"]) == (33, 8)
 
