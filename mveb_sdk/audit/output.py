@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mveb_sdk.audit.findings import FLATTERED, Audit, Finding, ListedClip
+from mveb_sdk.data.exclusions import file_cell
 from mveb_sdk.data.paths import IMAGE_SUFFIXES, suffix
 from mveb_sdk.errors import MediaError, StorageError, UsageError
 from mveb_sdk.files import write_atomically
@@ -32,12 +33,10 @@ def exclusion_table(findings: Iterable[Finding]) -> str:
     has_spans = any(clip.source.span for clip in reasons)
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["file_name", *["start", "end"] * has_spans, "reason"])
+    writer.writerow(["file_name", *(["start", "end"] if has_spans else []), "reason"])
     for clip, reason in reasons.items():
-        # A spreadsheet would take a name such as -a1b2.mp4 for a formula.
-        is_plain = clip.file_name[0].isalnum() or clip.file_name[0] == "/"
-        span = list(clip.source.span or ("", "")) * has_spans
-        writer.writerow([clip.file_name if is_plain else f"./{clip.file_name}", *span, reason])
+        span = (clip.source.span or ("", "")) if has_spans else ()
+        writer.writerow([file_cell(clip.file_name), *span, reason])
     return text.getvalue()
 
 

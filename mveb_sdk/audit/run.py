@@ -27,6 +27,7 @@ from mveb_sdk.runner.pipeline import Pipeline, check_devices
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.runner.settings import Options, Settings
 from mveb_sdk.runner.variants import Variant, build_variants, models_of, with_experiments
+from mveb_sdk.tasks.defining import as_asked
 from mveb_sdk.tasks.folder import folder_root, folder_tasks
 from mveb_sdk.tasks.task import Task
 from mveb_sdk.wording import some
@@ -90,8 +91,10 @@ def _consult_model(
     outcome.model = spec.name
 
     def scored(tasks: Sequence[Task]) -> Run:
-        refuse_early([variant], tasks, pipeline.settings)
-        return run_tasks(pipeline, with_experiments([variant], tasks, pipeline.settings)[:1], tasks)[0]
+        settings = pipeline.settings
+        tasks = as_asked(tasks, settings.protocol, settings.split, settings.copies)
+        refuse_early([variant], tasks, settings)
+        return run_tasks(pipeline, with_experiments([variant], tasks, settings)[:1], tasks)[0]
 
     try:
         tasks = [task for task in folder_tasks(root, **reading) if not task.skip_reason(spec)]

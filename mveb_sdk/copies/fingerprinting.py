@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from mveb_sdk.copies.fingerprints import (
     SIDE,
+    SOUND_STEPS_PER_SECOND,
+    WHOLE_UP_TO_SECONDS,
     Fingerprint,
     HeadFingerprint,
     Levels,
@@ -29,16 +31,16 @@ from mveb_sdk.media.video.picture import orientation
 
 _HEAD_SECONDS = 0.15
 _HEAD_FRAMES = 5
-_WHOLE_UP_TO_SECONDS = 40
 _STRETCHES, _STRETCH_SECONDS = 6, 3
 _MOST_FPS = 40
 _STILL_SIDE = 3 * SIDE
 _ASSUMED_FPS = 25
 _UNSPECIFIED = 2
-_SOUND_RATE, _SOUND_SECONDS, _SOUND_WINDOW = 8000, 30, 512
+_SOUND_RATE, _SOUND_WINDOW = 8000, 512
+_BAND_STARTS = (0, 10, 16, 24, 34, 48, 68, 96, 136, 192)
 _SILENCE = 1e-4
 _READING_SIDE = 96
-_FRAMES_PER_CROP = 1200
+_FRAMES_AT_ONCE = 1200
 _BLACK, _BRIGHTEST_BAR, _BRIGHTEST_SPECK = 16, 20, 48
 _MARGIN, _MOST_UNEVEN = 0.04, 2
 
@@ -129,24 +131,46 @@ def _counted_seconds(source: Source) -> float:
 
 
 def read_sampled(source: Source) -> SampledFingerprint:
+    return _read_frames(source, is_whole=False)
+
+
+def read_whole(source: Source) -> SampledFingerprint:
+    return _read_frames(source, is_whole=True)
+
+
+def _read_frames(source: Source, is_whole: bool) -> SampledFingerprint:
     times: list[float] = []
-    frames, digest = [], hashlib.sha256()
+    digest = hashlib.sha256()
     with open_media(source, trust_header=True) as media:
         stream, shrink = media.video(), Shrinker(_STILL_SIDE)
-        length = _stated_seconds(stream) or _counted_seconds(source)
-        for seconds, frame in _sampled_frames(media, stream, length):
-            _add_pixels(digest, frame)
-            if not times or seconds - times[-1] >= 1 / _MOST_FPS:
-                times.append(seconds)
-                frames.append(shrink(frame))
-        if not frames:
+        timed = timed_frames(media, stream)
+        if not is_whole:
+            timed = _sampled_frames(media, stream, _stated_seconds(stream) or _counted_seconds(source))
+
+        def frames() -> Iterator[Levels]:
+            for seconds, frame in timed:
+                _add_pixels(digest, frame)
+                if not times or seconds - times[-1] >= 1 / _MOST_FPS:
+                    times.append(seconds)
+                    yield shrink(frame)
+
+        remaining, thumbnails = frames(), []
+        sums = np.zeros((2, _STILL_SIDE, _STILL_SIDE))
+        while some := list(islice(remaining, _FRAMES_AT_ONCE)):
+            stacked = np.stack(some)
+            thumbnails.append(thumbnails_of(stacked))
+            brightness = stacked[:, 0].astype(np.float64)
+            sums += [brightness.sum(0), (brightness**2).sum(0)]
+        if not times:
             raise media.nothing_decoded(stream)
-    stacked = np.stack(frames)
-    still, variation = (
-        np.asarray(each(stacked[:, 0], 0, np.float32).round(), np.uint8) for each in (np.mean, np.std)
-    )
+    mean, mean_square = sums / len(times)
+    variation = np.sqrt(np.maximum(mean_square - mean**2, 0))
     return SampledFingerprint(
-        np.array(times, np.float32), thumbnails_of(stacked), still, variation, digest.hexdigest()
+        np.array(times, np.float32),
+        np.vstack(thumbnails),
+        mean.round().astype(np.uint8),
+        variation.round().astype(np.uint8),
+        digest.hexdigest(),
     )
 
 
@@ -154,9 +178,9 @@ def _sampled_frames(
     media: Media, stream: av.VideoStream, length: float
 ) -> Iterator[tuple[float, av.VideoFrame]]:
     frames = timed_frames(media, stream)
-    if length <= _WHOLE_UP_TO_SECONDS:
+    if length <= WHOLE_UP_TO_SECONDS:
         for seconds, frame in frames:
-            if seconds > 2 * _WHOLE_UP_TO_SECONDS:  # its header understates it
+            if seconds > 2 * WHOLE_UP_TO_SECONDS:  # its header understates it
                 return
             yield seconds, frame
         return
@@ -182,13 +206,19 @@ def _add_pixels(digest: "hashlib._Hash", frame: av.VideoFrame) -> None:
 
 def read_sound(source: Source) -> SoundFingerprint:
     with suppress(NoAudioError):
-        samples = decode_audio(source, _SOUND_RATE, _SOUND_SECONDS).samples
+        samples = decode_audio(source, _SOUND_RATE, None).samples
         if np.abs(samples).max() > _SILENCE:
             padded = np.pad(samples / np.abs(samples).max(), (0, _SOUND_WINDOW))
-            windows = np.lib.stride_tricks.sliding_window_view(padded, _SOUND_WINDOW)[:: _SOUND_WINDOW // 4]
-            power = np.abs(np.fft.rfft(windows * np.hanning(_SOUND_WINDOW))) ** 2
-            return SoundFingerprint(*(np.sqrt(power.mean(axis)).astype(np.float16) for axis in (0, 1)))
-    return SoundFingerprint(np.empty(0, np.float16), np.empty(0, np.float16))
+            step = _SOUND_RATE // SOUND_STEPS_PER_SECOND
+            windows = np.lib.stride_tricks.sliding_window_view(padded, _SOUND_WINDOW)[::step]
+            spectrum, bands = np.zeros(_SOUND_WINDOW // 2 + 1), []
+            for start in range(0, len(windows), _FRAMES_AT_ONCE):
+                some = windows[start : start + _FRAMES_AT_ONCE] * np.hanning(_SOUND_WINDOW)
+                power = np.abs(np.fft.rfft(some)) ** 2
+                spectrum += power.sum(0) / len(windows)
+                bands.append(np.sqrt(np.add.reduceat(power, _BAND_STARTS, 1)).astype(np.float16))
+            return SoundFingerprint(np.sqrt(spectrum).astype(np.float16), np.vstack(bands))
+    return SoundFingerprint(np.empty(0, np.float16), np.empty((0, len(_BAND_STARTS)), np.float16))
 
 
 @dataclass(frozen=True)
@@ -215,7 +245,7 @@ def read_full(source: Source) -> FullFingerprint:
                     yield shrink(frame)
 
         remaining, parts = frames(), []
-        while some := list(islice(remaining, _FRAMES_PER_CROP)):
+        while some := list(islice(remaining, _FRAMES_AT_ONCE)):
             parts.append(thumbnails_of(_without_bars(np.stack(some))))
         if not parts:
             raise media.nothing_decoded(stream)

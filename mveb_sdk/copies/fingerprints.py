@@ -19,6 +19,9 @@ SIDE = 16
 CELLS = SIDE * SIDE
 
 Levels = NDArray[np.uint8]
+WHOLE_UP_TO_SECONDS = 40
+"""Of a longer video, only some stretches are sampled at first."""
+SOUND_STEPS_PER_SECOND = 64
 _SECONDS_APART, _SHARE_APART = 0.7, 0.02
 _TIME_BINS, _PROFILE_BINS = 8, 32
 _MOVING_LEVELS = 1.5
@@ -26,6 +29,9 @@ _LEAST_MOVING_SHARE = 0.05
 _MOST_UNEXPLAINED = 0.12
 _MOST_UNEXPLAINED_IN_A_CELL, _CELL_NOISE = 0.6, 4
 _MOST_LASTING_LEVELS, _MOST_DETAIL_LEVELS = 8, 12
+_MOST_PASSING_LEVELS, _PASSING_SECONDS = 28, 0.5
+_FRAMES_MATCHED_AT_ONCE = 512
+_MOST_ERROR_IN_A_SECOND, _FAINT_SHARE = 0.4, 0.1
 _LEAST_SPECTRUM_COSINE, _MOST_LOUDNESS_ERROR, _MOST_SOUND_LAG = 0.95, 0.15, 6
 
 
@@ -70,10 +76,15 @@ class SampledFingerprint(Fingerprint):
 
 @dataclass(frozen=True)
 class SoundFingerprint(Fingerprint):
-    """The start of a file's sound. Both are empty if it has none, or is silent."""
+    """Both are empty if a file has no sound, or is silent."""
 
     spectrum: NDArray[np.float16]
-    loudness: NDArray[np.float16]
+    bands: NDArray[np.float16]
+    """For each step in time, the strength of some bands of pitch."""
+
+    @property
+    def loudness(self) -> Points:
+        return np.asarray(np.linalg.norm(self.bands.astype(np.float32), axis=1))
 
 
 def _last_alike(one: float, other: float) -> bool:
@@ -111,23 +122,51 @@ def motion(sample: SampledFingerprint) -> Points:
     return _unit(change)
 
 
-def same_footage(one: SampledFingerprint, other: SampledFingerprint) -> bool:
-    """They look alike and, above all, change alike: a fixed camera's clips all look alike."""
+def same_footage(one: SampledFingerprint, other: SampledFingerprint, throughout: bool) -> bool:
+    """They look alike and, above all, change alike: a fixed camera's clips all look alike.
+
+    `throughout` is for fingerprints of whole files. They must end together, and differ at no moment.
+    """
     sparse, dense = sorted((one, other), key=lambda sample: len(sample.times))
     if len(sparse.times) < 3:
         return False
     reach = sum(float(np.median(np.diff(sample.times))) for sample in (one, other))
-    is_near = np.abs(sparse.times[:, None] - dense.times) <= reach
-    shared = is_near.any(1)
+    if throughout and abs(one.times[-1] - other.times[-1]) > _SECONDS_APART + reach:
+        return False
+    rows = _closest_frames(sparse, dense, reach)
+    shared = rows >= 0
     if shared.mean() < 0.5:
         return False
-    frames, others = sparse.thumbnails[shared].astype(np.float32), dense.thumbnails.astype(np.float32)
-    squares = (others**2).sum(1) - 2 * frames @ others.T
-    partners = others[np.where(is_near[shared], squares, np.inf).argmin(1)]
+    frames = sparse.thumbnails[shared].astype(np.float32)
+    partners = dense.thumbnails[rows[shared]].astype(np.float32)
     detail = (
         np.abs(one.still - other.still.astype(np.float32)) - np.maximum(one.variation, other.variation) / 2
     )
+    if throughout and _passing_difference(frames - partners, sparse.times[shared]) > _MOST_PASSING_LEVELS:
+        return False
     return bool(detail.max() <= _MOST_DETAIL_LEVELS) and frames_agree(frames, partners)
+
+
+def _closest_frames(sparse: SampledFingerprint, dense: SampledFingerprint, reach: float) -> NDArray[np.intp]:
+    """For each frame of `sparse`, the most alike of `dense` within `reach` seconds, or -1."""
+    found = []
+    for start in range(0, len(sparse.times), _FRAMES_MATCHED_AT_ONCE):
+        own = slice(start, start + _FRAMES_MATCHED_AT_ONCE)
+        times = sparse.times[own]
+        first, last = dense.times.searchsorted([times[0] - reach, times[-1] + reach])
+        first = min(first, len(dense.times) - 1)
+        others = dense.thumbnails[first : last + 1].astype(np.float32)
+        is_near = np.abs(times[:, None] - dense.times[first : last + 1]) <= reach
+        squares = (others**2).sum(1) - 2 * sparse.thumbnails[own].astype(np.float32) @ others.T
+        found.append(np.where(is_near.any(1), first + np.where(is_near, squares, np.inf).argmin(1), -1))
+    return np.concatenate(found)
+
+
+def _passing_difference(differences: Points, times: NDArray[np.float32]) -> float:
+    """The most that any cell differs in the mean over a short while, of three frames at least."""
+    count = max(3, round(_PASSING_SECONDS / float(np.median(np.diff(times)))))
+    sums = np.cumsum(np.pad(differences, ((1, 0), (0, 0))), axis=0)
+    return float(np.abs(sums[count:] - sums[:-count]).max(initial=0)) / count
 
 
 def frames_agree(frames: Points, partners: Points) -> bool:
@@ -163,17 +202,34 @@ def sound_profile(sound: SoundFingerprint) -> Points:
 
 
 def same_sound(one: SoundFingerprint, other: SoundFingerprint) -> bool:
+    """From start to end."""
     if not (one.spectrum.size and other.spectrum.size):
         return one.spectrum.size == other.spectrum.size
+    if abs(len(one.bands) - len(other.bands)) > _SECONDS_APART * SOUND_STEPS_PER_SECOND:
+        return False
     if _unit(one.spectrum) @ _unit(other.spectrum) < _LEAST_SPECTRUM_COSINE:
         return False
+    loudness = one.loudness, other.loudness
     # Encoders put some silence first, and not every container says how much.
     for lag in range(-_MOST_SOUND_LAG, _MOST_SOUND_LAG + 1):
-        first, second = one.loudness[max(0, lag) :], other.loudness[max(0, -lag) :]
-        count = min(len(first), len(second))
-        if count and np.linalg.norm(_unit(first[:count]) - _unit(second[:count])) <= _MOST_LOUDNESS_ERROR:
+        count = min(len(one.bands) - max(0, lag), len(other.bands) - max(0, -lag))
+        first, second = (slice(start, start + count) for start in (max(0, lag), max(0, -lag)))
+        if count <= 0:
+            continue
+        error = np.linalg.norm(_unit(loudness[0][first]) - _unit(loudness[1][second]))
+        if error <= _MOST_LOUDNESS_ERROR and _each_second_agrees(one.bands[first], other.bands[second]):
             return True
     return False
+
+
+def _each_second_agrees(one: NDArray[np.float16], other: NDArray[np.float16]) -> bool:
+    first, second = (_unit(bands.ravel()).reshape(bands.shape) for bands in (one, other))
+    starts = np.arange(0, max(1, len(first) - SOUND_STEPS_PER_SECOND // 2), SOUND_STEPS_PER_SECOND)
+    errors, strengths = (
+        np.sqrt(np.add.reduceat((each**2).sum(1), starts))
+        for each in (first - second, np.maximum(first, second))
+    )
+    return bool((errors <= _MOST_ERROR_IN_A_SECOND * (strengths + _FAINT_SHARE * strengths.mean())).all())
 
 
 def _unit(values: ArrayLike) -> Points:

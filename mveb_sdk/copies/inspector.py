@@ -33,7 +33,7 @@ class Inspector:
         return self.scanner.groups("byte copies 1", files, partial(find_byte_copies, self.scanner))
 
     def near_copies(self, files: Iterable[Source], *, with_sound: bool = False) -> Groups:
-        """Each group holds two or more whole files with the same footage, in the order given.
+        """Each group holds two or more whole files with the same footage throughout, in the order given.
 
         They may differ in container, codec, quality, size and frame rate. Footage that hardly moves must
         have the very same pixels, and files of sound alone the same packets. Images and folders are passed
@@ -41,8 +41,8 @@ class Inspector:
         """
         files = [file.whole for file in files]
         if with_sound:
-            return self.scanner.groups("copies with sound 1", files, self._search_with_sound)
-        return self.scanner.groups("near copies 1", files, self._search)
+            return self.scanner.groups("copies with sound 2", files, self._search_with_sound)
+        return self.scanner.groups("near copies 2", files, self._search)
 
     def _search_with_sound(self, files: Sequence[Source]) -> Groups:
         return split_by_sound(self.scanner, self.near_copies(files))

@@ -1,15 +1,17 @@
 """Finding the same footage in files that were remuxed, re-encoded, resized or given another frame rate.
 
 Every file's first moments are decoded. Only those that begin like another and last as long are then sampled,
-and what they show over time decides.
+and what they show over time decides. Long videos that still agree are then compared in full.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from mveb_sdk.copies.fingerprints import (
+    WHOLE_UP_TO_SECONDS,
     HeadFingerprint,
     SampledFingerprint,
     SoundFingerprint,
@@ -29,7 +31,8 @@ Pair = tuple[Source, Source]
 
 _HEAD = FileProbe("opening 1", "Finding copies", "mveb_sdk.copies.fingerprinting:read_head")
 _SAMPLED = FileProbe("trace 1", "Sampling copies", "mveb_sdk.copies.fingerprinting:read_sampled")
-_SOUND = FileProbe("sound 1", "Comparing sound", "mveb_sdk.copies.fingerprinting:read_sound")
+_WHOLE = FileProbe("whole 1", "Reading copies", "mveb_sdk.copies.fingerprinting:read_whole")
+_SOUND = FileProbe("sound 2", "Comparing sound", "mveb_sdk.copies.fingerprinting:read_sound")
 _NEIGHBOURS = 6
 _CODING_NOISE, _NOISE_TIMES_SIDE = 1.0, 70
 _STANDING_OUT, _FARTHEST = 0.3, 8.0
@@ -51,7 +54,12 @@ def find_near_copies(scanner: FileScanner, files: Sequence[Source], byte_copies:
     videos = {file: head for file, head in heads.items() if not head.sound_digest}
     pairs = list(_beginning_alike(scanner, videos))
     sampled = scanner.ask(_SAMPLED, dict.fromkeys(file for pair in pairs for file in pair))
-    _join_sampled(scanner, sampled, videos, pairs, copies)
+    likely = UnionFind[Source]()
+    _join_sampled(scanner, sampled, videos, pairs, likely, throughout=False)
+    for group in likely.groups():
+        is_long = any(videos[file].seconds > WHOLE_UP_TO_SECONDS for file in group)
+        whole = scanner.ask(_WHOLE, group) if is_long else {file: sampled[file] for file in group}
+        _join_sampled(scanner, whole, videos, list(pairwise(group)), copies, throughout=True)
     return copies.groups()
 
 
@@ -77,8 +85,11 @@ def _join_sampled(
     heads: Mapping[Source, HeadFingerprint],
     pairs: Iterable[Pair],
     copies: UnionFind[Source],
+    throughout: bool,
 ) -> None:
-    sampled_of = lru_cache(256)(lambda file: SampledFingerprint.from_bytes(stored[file]))
+    sampled_of = lru_cache(16 if throughout else 256)(
+        lambda file: SampledFingerprint.from_bytes(stored[file])
+    )
     firsts: dict[str, Source] = {}
     motions = {}
     for file in stored:
@@ -98,7 +109,7 @@ def _join_sampled(
                 copies.root(one) != copies.root(other)
                 and motions[one] @ motions[other] >= _LEAST_MOTION_COSINE
                 and head_distance(heads[one], heads[other]) <= _FARTHEST
-                and same_footage(sampled_of(one), sampled_of(other))
+                and same_footage(sampled_of(one), sampled_of(other), throughout)
             ):
                 copies.join(one, other)
             bar.advance(1)

@@ -60,8 +60,8 @@ def means_no_label(name: str) -> bool:
     )
 
 
-def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
-    """Each label comes with its row."""
+def check_spellings(table: Table, labels: Sequence[tuple[int, str]], noun: str = "label") -> None:
+    """For any column whose values name something. Each comes with its row."""
     first_rows = {
         label: row for row, label in sorted(labels, key=lambda each: -(table.places[each[0]].row or 0))
     }
@@ -72,12 +72,12 @@ def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
         if other != label:
             place = table.places[first_rows[label]]
             faults.append(
-                f"{place}: the label {quoted(label)} differs only in case, spacing or form from "
+                f"{place}: the {noun} {quoted(label)} differs only in case, spacing or form from "
                 f"{quoted(other)} ({table.places[first_rows[other]].seen_from(place)}). "
                 "Spell them alike, or rename one."
             )
         parts = [part.strip() for part in re.split("[;|,]", label)]
-        if len(parts) > 1 and all(part in first_rows for part in parts):
+        if noun == "label" and len(parts) > 1 and all(part in first_rows for part in parts):
             faults.append(
                 f"{table.places[first_rows[label]]}: {quoted(label)} is several labels. "
                 "For tags, separate them by ';' and name the column `tags`."
@@ -87,4 +87,5 @@ def check_spellings(table: Table, labels: Sequence[tuple[int, str]]) -> None:
 
 def _plain(label: str) -> str:
     label = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'")
+    label = re.sub(r"(?<=\d)[\s_]+(?=\d)", "/", label)  # 1_11 is not 11_1
     return re.sub(r"[\s_\u200b]+|(?<=\w)-(?=\D)|(?<=\d)\.0+$|(?<=\w)\.$", "", label)

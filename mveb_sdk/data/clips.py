@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 from mveb_sdk.data.cells import number
+from mveb_sdk.data.classes import check_spellings
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Place, Table
-from mveb_sdk.encoders import Modality
 from mveb_sdk.grouping import connected
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import quoted, refuse
@@ -28,14 +29,18 @@ class Clips:
     """With only the groups that the table declares, which takes no search for copies."""
     rows: Sequence[Sequence[int]]
     inspector: "Inspector"
+    finds_near_copies: bool
 
     @classmethod
-    def of(cls, table: Table, columns: Mapping[Modality, str], inspector: "Inspector") -> "Clips":
-        items = table.items(columns)
+    def of(
+        cls, table: Table, items: Sequence[Item], inspector: "Inspector", finds_near_copies: bool
+    ) -> "Clips":
         rows: dict[Hashable, list[int]] = {}
         for row, item in enumerate(items):
             rows.setdefault(_identity(item, {}), []).append(row)
-        return cls(table, [items[own[0]] for own in rows.values()], list(rows.values()), inspector)
+        return cls(
+            table, [items[own[0]] for own in rows.values()], list(rows.values()), inspector, finds_near_copies
+        )
 
     def __len__(self) -> int:
         return len(self.listed)
@@ -46,11 +51,11 @@ class Clips:
     @cached_property
     def of_row(self) -> list[int]:
         clip_of = {row: clip for clip, rows in enumerate(self.rows) for row in rows}
-        return [clip_of[row] for row in range(len(self.table))]
+        return [clip_of[row] for row in range(len(clip_of))]
 
     @cached_property
     def items(self) -> list[Item]:
-        """A file's segments and copies are one group, with whatever the table groups them with."""
+        """Each with its unit as `group`: its file's segments and copies, and all of their declared groups."""
         links: list[tuple[Hashable, Hashable]] = [(clip, file) for clip, file in enumerate(self.recordings)]
         links += [(clip, ("declared", item.group)) for clip, item in enumerate(self.listed) if item.group]
         roots = connected(links)
@@ -75,8 +80,7 @@ class Clips:
     @cached_property
     def originals(self) -> list[int]:
         """For each clip, the first one that shows the same: itself, unless it is a copy."""
-        has_sound = any(item.audio for item in self.listed)  # one picture may go with several sounds
-        return self._firsts(self._near_files(with_sound=True) if has_sound else self._alike_files)
+        return self._firsts(self._alike_files)
 
     def _firsts(self, first_files: Mapping[Source, Source]) -> list[int]:
         firsts: dict[Hashable, int] = {}
@@ -94,17 +98,17 @@ class Clips:
 
     @cached_property
     def _alike_files(self) -> dict[Source, Source]:
-        return self._near_files(with_sound=False)
-
-    def _near_files(self, with_sound: bool) -> dict[Source, Source]:
-        groups = self.inspector.near_copies(self._files(), with_sound=with_sound)
-        near = [(copy, group[0]) for group in groups for copy in group]
-        roots = connected([*self._same_files.items(), *near])
-        return {
-            file: root
-            for file, root in roots.items()
-            if isinstance(file, Source) and isinstance(root, Source)
-        }
+        """Each copy with the first of its kind. They agree in all that the task reads."""
+        links = list(self._same_files.items())
+        if self.finds_near_copies:
+            with_sound = any(item.audio for item in self.listed)  # one picture may go with several sounds
+            groups = self.inspector.near_copies(self._files(), with_sound=with_sound)
+            links += [(copy, group[0]) for group in groups for copy in group]
+        roots = connected(links)
+        firsts: dict[Hashable, Source] = {}
+        alike = {file: firsts.setdefault(roots[file], file) for file in self._files() if file in roots}
+        self.table.usage.copies |= {copy: first for copy, first in alike.items() if copy != first}
+        return alike
 
     def values(self, name: str, by_row: Sequence[str | None] | None = None) -> list[str]:
         """The column's one value for each clip, which only one of a clip's rows needs to give."""
@@ -173,6 +177,10 @@ def declared_groups(
             if not match
         )
         names += [(file, "".join(m.groups("")) or m[0]) for file, m in zip(files, matches, strict=True) if m]
+    rows = cycle(range(len(table)))
+    check_spellings(
+        table, [(row, name) for row, (_, name) in zip(rows, names, strict=False) if name], "group"
+    )
     named = [(file.whole, name) for file, name in names if name]
     roots = connected(named)
     return {file: str(roots[name]) for file, name in named}

@@ -73,9 +73,13 @@ def span_headers(
 
 
 def with_spans(
-    table: Table, headers: tuple[str, str], files: Sequence[Source], inspector: "Inspector"
+    table: Table,
+    headers: tuple[str, str],
+    files: Sequence[Source],
+    inspector: "Inspector",
+    are_seconds: bool = False,
 ) -> list[Source]:
-    """Each row's stretch of its file."""
+    """Each row's stretch of its file. With `are_seconds`, whole numbers cannot be frame numbers."""
     starts, ends = (_times(table, header) for header in headers)
     durations = inspector.durations(files)
     sources, faults, clipped = [], [], 0
@@ -97,7 +101,7 @@ def with_spans(
         sources.append(replace(file, span=Span(start, min(end, duration))))
     refuse(faults)
     reach = max((end / durations.get(file, end) for file, end in zip(files, ends, strict=True)), default=1)
-    if reach < 0.9 and _may_count_frames(table, headers):
+    if reach < 0.9 and not are_seconds and _may_count_frames(table, headers):
         raise DataError(
             f"{table.title}: {quoted(headers[0])} and {quoted(headers[1])} may count frames or seconds. They "
             f"are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. "

@@ -48,20 +48,26 @@ def split_name(word: str) -> str:
     return usual_split(word) or word.casefold()
 
 
+def clip_splits(table: Table, column: str, clip_column: str | None) -> list[str | None]:
+    """Each row's split as written. A clip with several rows needs it in only one of them."""
+    words = table.optional_texts(column)
+    if all(words) or not clip_column:
+        return words
+    clips = replace(table, usage=Usage()).items({"video": clip_column})
+    known = {clip: word for clip, word in zip(clips, words, strict=True) if word}
+    return [word or known.get(clip) for clip, word in zip(clips, words, strict=True)]
+
+
 def rows_of_split(
     table: Table, column: str, wanted: str, also_read: str | None, clip_column: str | None
-) -> Table:
-    """`also_read` is the task's other split. A clip with several rows needs its split in only one of them."""
-    words = table.optional_texts(column)
-    if clip_column and not all(words):
-        clips = replace(table, usage=Usage()).items({"video": clip_column})
-        known = {clip: word for clip, word in zip(clips, words, strict=True) if word}
-        words = [word or known.get(clip) for clip, word in zip(clips, words, strict=True)]
+) -> tuple[str, Table]:
+    """The split that stands for `wanted`, and its rows. `also_read` is the task's other split."""
+    words = clip_splits(table, column, clip_column)
     read = {split_name(name) for name in (wanted, also_read) if name}
     refuse([table.fault(column, row, BLANK) for row, word in enumerate(words) if not word])
     splits = [split_name(word or "") for word in words]
     table.reject_or_warn(
-        f"{place}: unknown split {quoted(split)}. Write 'train', 'val' or 'test'."
+        f"{place}: unknown split {quoted(split)}. Write 'train', 'val' or 'test', or pass `--split all`."
         for place, split in zip(table.places, splits, strict=True)
         if not usual_split(split) and split not in read
     )
@@ -72,9 +78,9 @@ def rows_of_split(
     if wanted not in splits:
         raise DataError(
             f"{table.title} has no row in the split {wanted!r}, only in {some(sorted(set(splits)))}. "
-            "Mark some, set `split` or `train_split` in the task's file, or for a folder "
-            "pass `--column split=`."
+            "Mark some, choose one with `--split`, or set `split` or `train_split` in the task's file. "
+            "For a folder, `--column split=` does without."
         )
     if also_read and wanted == "test" and "validation" in splits and "validation" not in read:
         table.warn(f"training and testing leaves out the {splits.count('validation')} validation rows.")
-    return table.take([row for row, split in enumerate(splits) if split == wanted])
+    return wanted, table.take([row for row, split in enumerate(splits) if split == wanted])

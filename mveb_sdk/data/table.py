@@ -68,6 +68,10 @@ class Usage:
     rows: set[Place] = field(default_factory=set)
     files: set[Path] = field(default_factory=set)
     notes: dict[str, None] = field(default_factory=dict)
+    copies: dict[Source, Source] = field(default_factory=dict)
+    """Files that were taken for copies, each with the one that stands for it."""
+    matched_exclusions: set[Place] = field(default_factory=set)
+    missed_exclusions: dict[Place, str] = field(default_factory=dict)
     folder: tuple[Path, bool] | None = None
     """Where local data lies, and whether all of that folder is meant."""
 

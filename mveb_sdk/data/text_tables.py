@@ -46,6 +46,7 @@ class Reading:
     """For a file that has none."""
     as_written: bool = False
     """Leave the spaces around texts, as mteb does."""
+    may_be_empty: bool = False
 
     @classmethod
     def of(cls, names: Sequence[str], header: Sequence[str] = (), as_written: bool = False) -> "Reading":
@@ -69,7 +70,7 @@ def read_text_table(path: Path, reading: Reading) -> Sheet:
             sheet = _delimited(path, _read_text(path), reading)
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
-    if not sheet.rows:
+    if not (sheet.rows or reading.may_be_empty):
         raise DataError(f"{path}: there are no rows of data.")
     return sheet
 

@@ -1,13 +1,17 @@
-"""Naming what no task of a run read, so that nothing is passed over without a word."""
+"""Naming what no task of a run read and what it took for copies, so that nothing goes without a word."""
 
+import csv
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mveb_sdk.data.cells import as_text, column_key
-from mveb_sdk.data.paths import MEDIA_SUFFIXES, entries, files_under, suffix
+from mveb_sdk.data.exclusions import file_cell
+from mveb_sdk.data.paths import MEDIA_SUFFIXES, entries, files_under, printable, suffix
 from mveb_sdk.data.table import Table, Usage
-from mveb_sdk.wording import some
+from mveb_sdk.media.source import Source
+from mveb_sdk.wording import abridged, some
 
 _EXAMPLES = 5
 _NAMES_A_SOURCE = re.compile(
@@ -30,10 +34,42 @@ def summary_of_use(usages: Sequence[Usage]) -> list[str]:
                 f"{table.title}: no task uses {len(left)} of its rows, such as "
                 f"{left[0].seen_from(table.places[0])}."
             )
+    matched = {place for usage in usages for place in usage.matched_exclusions}
+    missed = {
+        at: clip for usage in usages for at, clip in usage.missed_exclusions.items() if at not in matched
+    }
+    if missed:
+        named = abridged([f"row {place.row} ({clip})" for place, clip in missed.items()], _EXAMPLES)
+        lines.append(f"{next(iter(missed)).file}: these exclusions match no clip: {named}.")
     used = {path for usage in usages for path in usage.files}
     for root, is_whole in dict.fromkeys(usage.folder for usage in usages if usage.folder):
         lines += _unused_files(root, files_under(root) if is_whole else _beside(root, used), used)
     return lines
+
+
+def copies_by_folder(usages: Sequence[Usage]) -> dict[str, dict[str, str]]:
+    """By the data's name, each copy's file name with that of the file that stands for it."""
+    found: dict[str, dict[str, str]] = {}
+    for usage in usages:
+        root = usage.folder[0] if usage.folder else None
+        for copy, original in usage.copies.items():
+            own = found.setdefault(printable(root.name) if root else "hub", {})
+            if _name_in(root, original) not in own:
+                own.setdefault(_name_in(root, copy), _name_in(root, original))
+    return found
+
+
+def copies_table(originals: Mapping[str, str]) -> str:
+    """`--exclude-clips` reads it."""
+    text = io.StringIO()
+    rows = (map(file_cell, pair) for pair in sorted(originals.items()))
+    csv.writer(text).writerows([["file_name", "copy_of"], *rows])
+    return text.getvalue()
+
+
+def _name_in(root: Path | None, file: Source) -> str:
+    is_inside = root and file.path.is_relative_to(root)
+    return printable(file.path.relative_to(root).as_posix()) if root and is_inside else file.name
 
 
 def _unused_columns(table: Table, read: set[str]) -> Iterator[str]:

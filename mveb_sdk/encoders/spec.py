@@ -47,7 +47,7 @@ Role = Literal["query", "document"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
 Fusion = Literal["sum", "normalized_sum", "joint"]
 DType = Literal["float32", "bfloat16", "float16"]
-ProtocolName = Literal["v1", "paper"]
+ProtocolName = Literal["own", "v1", "paper"]
 ContextField = Literal["role", "instruction", "task", "family", "counterpart"]
 Paradigm = Literal[
     "self-supervised", "video-text", "audio-visual", "binding", "mllm-embedding", "generative-mllm"
@@ -143,6 +143,6 @@ class ModelSpec(Schema):
         return frozenset(self.ignores).union(extra)
 
     def sampling_for(self, protocol: ProtocolName) -> Sampling:
-        if protocol == "v1":
+        if protocol != "paper":
             return self.sampling
         return (self.sampling_paper or self.sampling).replace(method="stride", min_frames=1)

@@ -192,7 +192,7 @@ class VectorFile(ExternalLoader):
                 "apply."
             )
         own = self.table.facts.get("protocol", protocol)
-        if own != protocol:
+        if (own == "paper") != (protocol == "paper"):  # the other two give the same vectors
             raise UsageError(f"{self.table.path.name} was embedded for --protocol {own}. Pass that.")
 
 

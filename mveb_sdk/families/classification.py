@@ -1,10 +1,11 @@
-"""Labelled items for a few-shot probe."""
+"""Labelled items for a linear probe."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from operator import attrgetter
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt
@@ -12,11 +13,11 @@ from pydantic import PositiveInt
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
-from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders import ProtocolName, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.family import Family, Offer, Roles
-from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.metric import BALANCED_ACCURACY, Metric, class_mean
 from mveb_sdk.families.problem import (
     Prediction,
     Problem,
@@ -38,11 +39,14 @@ from mveb_sdk.families.reading.labels import (
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.probes import (
     Experiment,
+    class_metrics,
     cross_validation,
     folds,
     held_out,
     score_classification,
 )
+from mveb_sdk.families.scoring.similarity import Rows
+from mveb_sdk.families.scoring.tuned_probes import Training, outer_folds, predict_classes, units_of
 from mveb_sdk.wording import quoted, refuse
 
 
@@ -71,8 +75,7 @@ class ClassificationProblem(Problem):
             check_two_classes(self._train_labels, "the training split")
             if set(self._train_labels).isdisjoint(self.test_labels):
                 raise DataError("No class of the test split is in the training split. Check the labels.")
-            labels = np.array(self._train_labels)
-            return held_out(labels, len(self.test), self.samples_per_label, self.n_experiments)
+            return self._held_out(np.array(self._train_labels))
         check_two_classes(self.test_labels, "the data")
         if len(self.test) < self.n_folds:
             raise DataError(
@@ -83,7 +86,12 @@ class ClassificationProblem(Problem):
             raise DataError(
                 "Each class has one item, so none can be learnt and tested. Add items to the classes."
             )
-        labels = np.array(self.test_labels)
+        return self._cross_validation(np.array(self.test_labels))
+
+    def _held_out(self, train_labels: Rows) -> list[Experiment]:
+        return held_out(train_labels, len(self.test), self.samples_per_label, self.n_experiments)
+
+    def _cross_validation(self, labels: Rows) -> list[Experiment]:
         parts = folds(self.test, self.n_folds, labels if self.keeps_classes else None)
         experiments = cross_validation(labels, self.samples_per_label, parts, self.keeps_classes)
         for fold, experiment in enumerate(experiments, start=1):
@@ -114,23 +122,32 @@ class ClassificationProblem(Problem):
         check_main_score(main_score, metrics)
 
         votes: list[Counter[int]] = [Counter() for _ in self.test]
-        fold_of = {}
+        fold_of, shown = {}, {}
+        # A vote would cancel the probes' mistakes, so the answers are those of the most typical one.
+        distances = [abs(each["accuracy"] - metrics["accuracy"]) for each in metrics["scores_per_experiment"]]
+        typical = int(np.argmin(distances))
         for fold, (experiment, labels) in enumerate(zip(experiments, predicted, strict=True)):
             for row, label in zip(experiment.test.tolist(), labels.tolist(), strict=True):
                 votes[row][label] += 1
                 fold_of[row] = fold
+                if self.train is None or fold == typical:
+                    shown[row] = label
         predictions = [
             Prediction(
                 id=str(row),
                 item=item,
                 expected=class_name(self.class_names, label),
-                predicted=class_name(self.class_names, votes[row].most_common(1)[0][0]),
+                predicted=class_name(self.class_names, shown[row]),
                 score=votes[row][label] / votes[row].total(),
                 detail={"stratum": fold_of[row]} if self.train is None else None,
             )
             for row, (item, label) in enumerate(zip(self.test, self.test_labels, strict=True))
         ]
         return Scored(metrics, predictions)
+
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
+        sizes = Counter(self.test_labels)
+        return {"accuracy": max(sizes.values()) / sizes.total()}
 
     def limited(self, size: int, seed: int) -> Self:
         return smallest_scoreable(
@@ -158,6 +175,71 @@ class ClassificationProblem(Problem):
         return replace(problem, train=pick(self.train, train), train_labels=pick(self._train_labels, train))
 
 
+@dataclass(frozen=True, kw_only=True)
+class TunedClassificationProblem(ClassificationProblem):
+    """Under the protocol `own`: one probe on all training rows, or folds whose answers are pooled."""
+
+    chance_draws = 0  # random vectors score no more than a fixed answer
+
+    def _held_out(self, train_labels: Rows) -> list[Experiment]:
+        whole = Experiment(np.arange(len(train_labels)), np.arange(len(self.test)))
+        return self._learnable([whole], train_labels)
+
+    def _cross_validation(self, labels: Rows) -> list[Experiment]:
+        return self._learnable(outer_folds(labels, units_of(self.test), self.n_folds), labels)
+
+    def _learnable(self, experiments: Sequence[Experiment], train_labels: Rows) -> list[Experiment]:
+        """Less the test rows of a class that their probe has no row of, which no model could get right."""
+        labels = np.array(self.test_labels)
+        kept = [
+            Experiment(each.train, each.test[np.isin(labels[each.test], train_labels[each.train])])
+            for each in experiments
+            if len(set(train_labels[each.train])) > 1
+        ]
+        kept = [each for each in kept if len(each.test)]
+        check_two_classes(
+            (label for each in kept for label in labels[each.test]), "the clips that can be tested"
+        )
+        return kept
+
+    @cached_property
+    def _drawn(self) -> list[int]:
+        return list(range(len(self._train_labels))) if self._experiments else []
+
+    @cached_property
+    def _tested(self) -> Rows:
+        return np.concatenate([experiment.test for experiment in self._experiments])
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        is_held_out = self.train is not None
+        labels = np.array(self._train_labels if is_held_out else self.test_labels)
+        units = units_of(self.train or self.test)
+        training = Training(vectors["train" if is_held_out else "test"], labels, labels, units)
+        predicted = np.concatenate(predict_classes(training, vectors["test"], self._experiments))
+        expected = np.array(self.test_labels)[self._tested]
+        balanced = class_mean(expected.tolist(), expected == predicted)
+        metrics = {BALANCED_ACCURACY.name: balanced, **class_metrics(expected, predicted)}
+        check_main_score(main_score, metrics)
+        predictions = [
+            Prediction(
+                id=str(row),
+                item=self.test[row],
+                expected=class_name(self.class_names, self.test_labels[row]),
+                predicted=class_name(self.class_names, guess),
+                score=float(guess == self.test_labels[row]),
+            )
+            for row, guess in sorted(zip(self._tested.tolist(), predicted.tolist(), strict=True))
+        ]
+        untested = len(self.test) - len(predictions)
+        note = f"{untested} clips are not scored, for lack of others of their class to learn from"
+        return Scored(metrics, predictions, note if untested else None)
+
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
+        sizes = Counter(pick(self.test_labels, self._tested.tolist()))
+        share = max(sizes.values()) / sizes.total()
+        return {BALANCED_ACCURACY.name: 1 / len(sizes), "recall": 1 / len(sizes), "accuracy": share}
+
+
 class ClassificationDefinition(LabelledDefinition):
     shape: Literal["labelled_rows"] = "labelled_rows"
     samples_per_label: PositiveInt = 8
@@ -171,13 +253,17 @@ class Classification(Family[ClassificationDefinition]):
     instruction = "Classify user passages."
     mteb_type = "VideoClassification"
     metrics = (
-        Metric("accuracy", title="Accuracy"),
+        Metric("accuracy", title="Accuracy", term=attrgetter("score")),
+        BALANCED_ACCURACY,
         *(
             Metric(name + average, statistic=None)
             for name in ("f1", "precision", "recall", "ap")
             for average in ("", "_weighted")
         ),
     )
+
+    def default_main_score(self, protocol: ProtocolName) -> str:
+        return BALANCED_ACCURACY.name if protocol == "own" else "accuracy"
 
     def offers(self, roles: Roles) -> Iterable[Offer]:
         if not roles.has("label"):
@@ -190,7 +276,8 @@ class Classification(Family[ClassificationDefinition]):
         clips, train, test, table = split.clips, split.train, split.test, split.clips.table
         classes = read_classes(clips, definition.label)
         table.validate(_check_learnable, clips, classes, train, test)
-        problem = ClassificationProblem(
+        kind = TunedClassificationProblem if tables.protocol == "own" else ClassificationProblem
+        problem = kind(
             test=pick(clips.items, test),
             test_labels=pick(classes.of_clip, test),
             train=pick(clips.items, train) or None,

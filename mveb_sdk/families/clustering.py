@@ -88,7 +88,10 @@ def _b_cubed(labels: Rows, clusters: Rows) -> tuple[float, float, float]:
 
 
 def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:
-    """For each row: the label that most often leads its cluster, and its own label's mean share there."""
+    """For each row: the label that leads its cluster in a typical run, and its own label's mean share there.
+
+    That run misplaces about as many rows as the runs do on average. A vote would cancel their mistakes.
+    """
     classes, numbers = np.unique(labels, return_inverse=True)
     leaders, shares = [], []
     for run in clusters:
@@ -96,8 +99,8 @@ def cluster_majorities(clusters: Rows, labels: Rows) -> tuple[Rows, Matrix]:
         np.add.at(table, (run, numbers), 1)
         leaders.append(table.argmax(axis=1)[run])
         shares.append(table[run, numbers] / table.sum(axis=1)[run])
-    most_often = [np.bincount(votes).argmax() for votes in np.transpose(leaders)]
-    return classes[most_often], np.mean(shares, axis=0)
+    misplaced = (np.array(leaders) != numbers).sum(axis=1)
+    return classes[leaders[np.abs(misplaced - misplaced.mean()).argmin()]], np.mean(shares, axis=0)
 
 
 @dataclass(frozen=True, kw_only=True)

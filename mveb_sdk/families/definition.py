@@ -11,6 +11,7 @@ from mveb_sdk.encoders import Modality, Role
 
 LETTERS: Mapping[str, Modality] = {"v": "video", "a": "audio", "t": "text", "i": "image"}
 Columns = Mapping[Modality, str]
+Copies = Literal["near", "exact"]
 
 
 class Grounding(Block):
@@ -58,6 +59,7 @@ class Definition(Description):
     end: str | None = None
     group: str = "group"
     group_pattern: str | None = None
+    copies: Copies = "near"
     exclude: str | None = None
     allow_paths: tuple[str, ...] = ()
     subsets: Mapping[str, tuple[str, ...]] = {}

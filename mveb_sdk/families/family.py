@@ -29,6 +29,8 @@ class Offer:
     category: str
     keys: Mapping[str, Any] = field(default_factory=dict)
     """Those of a task file, beyond where the data lies."""
+    own_keys: Mapping[str, Any] = field(default_factory=dict)
+    """Those that differ under the protocol `own`."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ class Family(ABC, Generic[D]):
 
     def metric(self, name: str) -> Metric | None:
         return next((metric for metric in self.metrics if metric.name == name), None)
+
+    def default_main_score(self, protocol: ProtocolName) -> str:
+        return self.metrics[0].name
 
     def default_instruction(self, protocol: ProtocolName) -> str:
         return self.instruction

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mveb_sdk.families.problem import Prediction
 
@@ -47,3 +47,26 @@ class Metric:
     """For people, if the name will not do."""
     term: Callable[[Prediction], float] | None = None
     """An item's score by this metric, from a prediction that was made for another main score."""
+
+
+def class_mean(classes: Iterable[Hashable], scores: ArrayLike) -> float:
+    """The mean over classes of each one's mean score."""
+    numbers, _ = numbered(classes)
+    return float(np.mean(np.bincount(numbers, np.asarray(scores, float)) / np.bincount(numbers)))
+
+
+def mean_of_classes(rows: Sequence[Prediction]) -> Statistic:
+    """`class_mean`, less its observed value."""
+    scores = np.array([row.score for row in rows])
+    label, classes = numbered(row.expected for row in rows)
+    unit, _ = numbered(row.item.group or row.item for row in rows)
+    sizes = np.bincount(label)
+    units = np.bincount(np.unique([label, unit], axis=1)[0])
+    # A class that lies in one unit can only be held against the others.
+    centres = np.where(units > 1, np.bincount(label, scores) / sizes, scores.mean())
+    shares = np.sqrt(units / np.maximum(units - 1, 1)) / sizes / classes
+    terms = (scores - centres[label]) * shares[label]
+    return lambda weights, _: (weights - 1) @ terms
+
+
+BALANCED_ACCURACY = Metric("balanced_accuracy", statistic=mean_of_classes, title="Balanced accuracy")

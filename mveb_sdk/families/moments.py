@@ -3,10 +3,11 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK
@@ -21,7 +22,14 @@ from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.retrieval import refuse_grades
 from mveb_sdk.families.scoring.ranking import RankingFamily
 from mveb_sdk.families.scoring.similarity import Corpus
-from mveb_sdk.families.scoring.time_windows import Values, blind_scores, overlaps, query_scores, ranked_runs
+from mveb_sdk.families.scoring.time_windows import (
+    Values,
+    blind_scores,
+    overlaps,
+    peaks_first,
+    query_scores,
+    ranked_runs,
+)
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.wording import refuse
 
@@ -81,13 +89,11 @@ class MomentProblem(Problem):
 
     def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         check_main_score(main_score, dict.fromkeys(_METRICS, 0.0))
-        terms, predictions, truths, durations = [], list[Prediction](), [], []
+        terms, predictions = [], list[Prediction]()
         for recording, edges, query, curve in self._curves(vectors, similarity):
-            runs = ranked_runs(curve)
+            runs = ranked_runs(curve) if self.version == 1 else peaks_first(curve)
             answers = [Span(edges[first], edges[stop]) for first, stop, _ in runs]
             terms.append(query_scores(answers, query.truths))
-            truths.append(query.truths)
-            durations.append(edges[-1])
             ious = overlaps(answers, query.truths)
             hits = np.flatnonzero(ious.max(axis=1) >= 0.5)
             detail = {
@@ -101,8 +107,17 @@ class MomentProblem(Problem):
             name, score = str(len(predictions)), terms[-1][main_score]
             predictions.append(Prediction(name, query.item, expected, predicted, score, detail=detail))
         metrics = {name: sum(own[name] for own in terms) / len(terms) for name in _METRICS}
-        blind = {f"blind_{name}": score for name, score in blind_scores(truths, durations).items()}
+        blind = {f"blind_{name}": score for name, score in self.fixed_answer_scores(main_score).items()}
         return Scored(metrics | blind, predictions)
+
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
+        return self._blind_scores
+
+    @cached_property
+    def _blind_scores(self) -> dict[str, float]:
+        queries = [(query, recording) for recording in self.recordings for query in recording.queries]
+        durations = [recording.duration or self.step for _, recording in queries]
+        return blind_scores([query.truths for query, _ in queries], durations)
 
     def _curves(
         self, vectors: Mapping[str, Matrix], similarity: Similarity
@@ -144,7 +159,7 @@ class MomentDefinition(Definition):
     shape: Literal["labelled_rows"] = "labelled_rows"
     relevance: str = "relevance"
     window_seconds: float = Field(2.0, ge=0.1, allow_inf_nan=False)
-    moments_protocol: Literal[1] = 1
+    moments_protocol: Annotated[Literal[1, 2], BeforeValidator(int)] = 2
     """Raise it with any change that can move a score."""
 
     @property
@@ -177,7 +192,7 @@ class Moments(Family[MomentDefinition]):
 
     def read(self, tables: TaskTables, definition: MomentDefinition) -> Problem:
         table, column = tables.rows(), definition.input_columns["text"]
-        items = table.items(definition.output_columns)
+        items = tables.in_units(table, table.items(definition.output_columns))
         spans = [span for item in items if (span := _track(item).span)]
         if len(spans) < len(items):
             raise DataError(f"{table.title} has no start and end, so it has no moments to find. Add them.")

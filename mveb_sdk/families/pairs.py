@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Self
 
@@ -10,10 +10,13 @@ import numpy as np
 from pydantic import model_validator
 
 from mveb_sdk.data.cells import whole_number
-from mveb_sdk.data.clips import Clips
+from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.local.layout import find_table
-from mveb_sdk.data.table import Table, pick
+from mveb_sdk.data.splits import ALL, clip_splits, rows_of_split
+from mveb_sdk.data.steps import Block
+from mveb_sdk.data.table import Table, Usage, pick
+from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
@@ -88,8 +91,18 @@ def _reweighted_ap(rows: Sequence[Prediction], function: str) -> Statistic:
     )
 
 
+class ClipTable(Block):
+    """The table that gives listed pairs the groups and splits of their clips."""
+
+    metadata: str
+    header: tuple[str, ...] = ()
+    file_name: str = "file_name"
+    group: str = "group"
+
+
 class PairDefinition(LabelledDefinition):
     shape: Literal["pair_rows", "labelled_rows"] = "pair_rows"
+    clip_table: ClipTable | None = None
 
     @property
     def example_category(self) -> str:
@@ -125,21 +138,31 @@ class PairClassification(Family[PairDefinition]):
 
     def offers(self, roles: Roles) -> Iterable[Offer]:
         keys: dict[str, object] = {"shape": "labelled_rows", "label": roles.header("label")}
+        own_keys: dict[str, str] = {}
         if listed := roles.folder and find_table(roles.folder, "pairs"):
             keys = {
                 "metadata": listed.name,
                 **dict.fromkeys(("header", "start", "end", "group")),
+                "clip_table": {
+                    "metadata": roles.keys["metadata"],
+                    "header": roles.keys["header"],
+                    "file_name": roles.header("file_name") or "file_name",
+                    "group": roles.header("group"),
+                },
                 "columns": dict.fromkeys(("video", "audio", "image"), "file_name_1"),
                 "target_columns": dict.fromkeys(("video", "audio", "image"), "file_name_2"),
             }
+            own_keys = {"split": "test"}  # the pairs may have splits of their own
         elif not roles.has("label"):
             return []
-        return [Offer("pairs", media, f"{media}2{media}", keys) for media in roles.media]
+        return [Offer("pairs", media, f"{media}2{media}", keys, own_keys) for media in roles.media]
 
     def read(self, tables: TaskTables, definition: PairDefinition) -> Problem:
         if definition.shape == "labelled_rows":
             return _drawn(tables.clips(tables.labelled(definition.label)), definition.label)
         table = tables.rows()
+        if definition.clip_table:
+            table = _with_clip_table(tables, table, definition.clip_table)
         words = [word or "" for word in table.optional_texts(definition.label)]
         labels = [_VERDICTS.get(word.casefold(), whole_number(word)) for word in words]
         refuse(
@@ -149,7 +172,37 @@ class PairClassification(Family[PairDefinition]):
         )
         left, right = table.items(definition.input_columns), table.items(definition.output_columns)
         table.validate(_check_pairs, table, list(zip(left, right, strict=True)), labels)
-        return PairProblem(left=left, right=right, labels=[label or 0 for label in labels])
+        items = tables.in_units(table, [*left, *right])
+        return PairProblem(
+            left=items[: len(left)], right=items[len(left) :], labels=[label or 0 for label in labels]
+        )
+
+
+def _with_clip_table(tables: TaskTables, pairs: Table, named: ClipTable) -> Table:
+    """With their clips' groups. Without splits of their own, less the pairs with a clip of another split."""
+    definition = tables.definition
+    listing = tables.dataset.metadata(named.metadata, Reading.of([named.file_name], named.header))
+    clips = replace(listing, usage=Usage(headers=tables.usage.headers))
+    files = [item.media["video"] for item in clips.items({"video": named.file_name})]
+    groups = declared_groups(clips, files, named.group, definition.group_pattern)
+    pairs = replace(pairs, groups={**pairs.groups, **groups})
+    column = definition.split_column
+    if definition.split == ALL or pairs.is_filled(column) or not clips.is_filled(column):
+        return pairs
+    if len(set(clip_splits(clips, column, named.file_name))) == 1:
+        return pairs
+    split, held_out = rows_of_split(clips, column, definition.split, None, named.file_name)
+    others = set(files) - {item.media["video"] for item in held_out.items({"video": named.file_name})}
+    sides = zip(pairs.items(definition.input_columns), pairs.items(definition.output_columns), strict=True)
+    rows = [
+        row
+        for row, pair in enumerate(sides)
+        if not any(source.whole in others for item in pair for source in item.media.values())
+    ]
+    if not rows:
+        raise DataError(f"{pairs.title}: no pair has both clips in the split {split!r}. Pass `--split all`.")
+    pairs.warn(f"the {len(rows)} pairs within the split {split!r} are scored, of {len(pairs)}.")
+    return pairs.take(rows)
 
 
 def _check_pairs(table: Table, pairs: Sequence[tuple[Item, Item]], labels: Sequence[int | None]) -> None:

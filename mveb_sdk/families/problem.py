@@ -60,6 +60,10 @@ class Problem(ABC):
     def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         """`vectors` has one row for each item of `sides()`."""
 
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
+        """By metric, the most that one answer to everything scores, where that can beat random vectors."""
+        return {}
+
     @abstractmethod
     def limited(self, size: int, seed: int) -> Self:
         """A seeded, stratified subset of about `size` items a side, which can still be scored."""

@@ -67,7 +67,7 @@ class QuestionAnswering(RankingFamily[QuestionDefinition]):
         if definition.shape == "retrieval_tables":
             return retrieval_tables(tables, definition)
         table = tables.rows()
-        questions = _checked_questions(table, definition, *_options(table, definition.candidates))
+        questions = _checked_questions(tables, table, definition, *_options(table, definition.candidates))
         return replace(_ranking(questions, keeps_blanks=False), k_values=definition.k_values)
 
     def read_as_written(self, tables: TaskTables, definition: QuestionDefinition) -> Problem:
@@ -102,13 +102,17 @@ def _ranking(questions: Sequence[Question], keeps_blanks: bool) -> RankingProble
 
 
 def _checked_questions(
-    table: Table, definition: QuestionDefinition, options: list[list[str]], first_number: int
+    tables: TaskTables,
+    table: Table,
+    definition: QuestionDefinition,
+    options: list[list[str]],
+    first_number: int,
 ) -> list[Question]:
     asked = definition.input_columns.get("text")
     media: Columns = {
         modality: name for modality, name in definition.input_columns.items() if modality != "text"
     }
-    clips = table.items(media) if media else [Item()] * len(table)
+    clips = tables.in_units(table, table.items(media)) if media else [Item()] * len(table)
     texts = table.optional_texts(asked, as_written=True) if asked else [None] * len(table)
     answers = table.optional_texts(definition.answer, as_written=True)
     rows = [row for row in range(len(table)) if texts[row] or answers[row] or any(options[row])]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from mveb_sdk.data.cells import number
+from mveb_sdk.data.classes import check_spellings
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import BLANK, Table
 from mveb_sdk.families.family import Offer, Roles
@@ -82,6 +83,7 @@ def _judgements(table: Table, definition: SearchDefinition) -> Mapping[int, tupl
         table.optional_texts(definition.columns.get("text", definition.query)),
         definition.relevance,
     )
+    check_spellings(table, [(row, query) for row, query in enumerate(queries) if query], "query")
     is_graded = column and (table.has(column) or column != "relevance" or table.nearly(column))
     texts = table.optional_texts(column) if is_graded else [query and "1" for query in queries]
     words = {"true": "1", "yes": "1", "false": "0", "no": "0"}

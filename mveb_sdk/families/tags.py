@@ -31,6 +31,7 @@ from mveb_sdk.families.scoring.tagging import (
     tag_metrics,
     tag_predictions,
 )
+from mveb_sdk.families.scoring.tuned_probes import Training, outer_folds, predict_tags, units_of
 from mveb_sdk.wording import some
 
 _EXPERIMENTS, _FOLDS = 10, 5
@@ -118,6 +119,44 @@ class TagProblem(RowProblem):
         return Scored({"scores_per_experiment": scores, **means}, predictions)
 
 
+@dataclass(frozen=True, kw_only=True)
+class TunedTagProblem(TagProblem):
+    """Under the protocol `own`: one probe on all training rows, or folds whose answers are pooled."""
+
+    chance_draws = 5
+
+    @cached_property
+    def _strata(self) -> Rows:
+        """Each row's rarest tag."""
+        counts = self._truth.sum(axis=0)
+        return np.array([min(own, key=counts.__getitem__, default=-1) for own in self.tags])
+
+    @cached_property
+    def experiments(self) -> list[tuple[Experiment, Rows]]:
+        """All have the same tags: those that each can learn."""
+        is_training = np.array(self.is_training, dtype=np.bool_)
+        parts = [Experiment(np.flatnonzero(is_training), np.flatnonzero(~is_training))]
+        if not is_training.any():
+            parts = outer_folds(self._strata, units_of(self.items), _FOLDS)
+        is_learnt = np.all([informative_tags(self._truth[part.train]) for part in parts], axis=0)
+        columns = np.flatnonzero(is_learnt & informative_tags(self._truth[~is_training]))
+        return [(part, columns) for part in parts] if len(columns) else []
+
+    @cached_property
+    def _used(self) -> Rows:
+        return np.arange(len(self.items))
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        parts, columns = [part for part, _ in self.experiments], self.experiments[0][1]
+        training = Training(vectors["test"], self._truth[:, columns], self._strata, units_of(self.items))
+        rows = np.concatenate([part.test for part in parts])
+        scores = np.vstack(predict_tags(training, vectors["test"], parts))[rows.argsort()]
+        ids = sorted(rows.tolist())
+        names, truth = pick(self.tag_names, columns.tolist()), training.targets[ids]
+        predictions = tag_predictions(ids, pick(self.items, ids), names, truth, scores, scores > 0.5)
+        return Scored(tag_metrics(truth, scores, scores > 0.5), predictions)
+
+
 class TagDefinition(TaggedDefinition):
     shape: Literal["labelled_rows"] = "labelled_rows"
     samples_per_label: PositiveInt = 8
@@ -142,7 +181,8 @@ class Tags(Family[TagDefinition]):
         split = split_clips(tables)
         names, tags = read_tags(split.clips, definition.tags)
         rows = [*split.train, *split.test]
-        problem = TagProblem(
+        kind = TunedTagProblem if tables.protocol == "own" else TagProblem
+        problem = kind(
             items=pick(split.clips.items, rows),
             tags=pick(tags, rows),
             is_training=[nth < len(split.train) for nth in range(len(rows))],

@@ -9,6 +9,7 @@ from mveb_sdk.encoders import ProtocolName, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.family import Offer, Roles
+from mveb_sdk.families.metric import BALANCED_ACCURACY, Metric
 from mveb_sdk.families.problem import (
     Prediction,
     Problem,
@@ -81,6 +82,12 @@ class ZeroShot(RankingFamily[ZeroShotDefinition]):
     def default_instruction(self, protocol: ProtocolName) -> str:
         return "" if protocol == "paper" else self.instruction
 
+    def default_main_score(self, protocol: ProtocolName) -> str:
+        return BALANCED_ACCURACY.name if protocol == "own" else "accuracy"
+
+    def metric(self, name: str) -> Metric | None:
+        return BALANCED_ACCURACY if name == BALANCED_ACCURACY.name else super().metric(name)
+
     def offers(self, roles: Roles) -> Iterable[Offer]:
         if not roles.has("label") or not can_be_spoken(roles, roles.header("label")):
             return []
@@ -94,9 +101,9 @@ class ZeroShot(RankingFamily[ZeroShotDefinition]):
         classes = read_classes(clips, definition.label)
         texts = definition.texts(classes.names)
         if tables.protocol == "paper":
-            return ArgmaxProblem(items=clips.listed, labels=classes.of_clip, class_texts=texts)
+            return ArgmaxProblem(items=clips.items, labels=classes.of_clip, class_texts=texts)
         return RankingProblem(
-            queries={str(number): item for number, item in enumerate(clips.listed)},
+            queries={str(number): item for number, item in enumerate(clips.items)},
             documents={str(number): Item(text=text.strip()) for number, text in enumerate(texts)},
             qrels={str(number): {str(label): 1} for number, label in enumerate(classes.of_clip)},
             k_values=definition.k_values,

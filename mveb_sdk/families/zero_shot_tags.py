@@ -89,5 +89,5 @@ class ZeroShotTags(Family[ZeroShotTagDefinition]):
                 f"{some(everywhere)}."
             )
         return ZeroShotTagProblem(
-            items=clips.listed, tags=tags, tag_names=names, tag_texts=definition.texts(names)
+            items=clips.items, tags=tags, tag_names=names, tag_texts=definition.texts(names)
         )

@@ -188,6 +188,11 @@ def rank_intervals(grid: Sequence[Sequence[ResampledScore]]) -> list[tuple[int, 
         lead = fewest[:, None] - most[None, :]
         least_lead += np.where(beats, np.maximum(lead, 1), lead)
     is_above = least_lead > 0
+    for n, row in enumerate(grid):
+        # As for a verdict: beating every other model on every task takes no allowance for luck.
+        others = [other for other in grid if other is not row]
+        if all(_surely_beats(a, b, 1) for other in others for a, b in zip(row, other, strict=True)):
+            is_above[n] = np.arange(count) != n
     return [(1 + int(is_above[:, n].sum()), count - int(is_above[n].sum())) for n in range(count)]
 
 

@@ -60,5 +60,7 @@ def _rescored(result: StoredResult, metric: Metric, entries: dict[tuple[str, str
     record = result.record
     if record and record.main_score == metric.name:
         return result
-    record = record and record.model_copy(update={"main_score": metric.name, "scale": Scale.of(metric)})
+    record = record and record.model_copy(
+        update={"main_score": metric.name, "scale": Scale.of(metric), "chance_by": None}
+    )
     return Rescored(**vars(replace(result, entries=entries, record=record)), metric=metric)

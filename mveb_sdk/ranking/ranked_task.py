@@ -38,6 +38,7 @@ class RankedTask:
     """`None` for the catalogue's tasks and mteb's, whose published results were not all made alike."""
     suite: str | None = None
     chance: float | None = None
+    chance_by: str | None = None
 
     @property
     def is_own(self) -> bool:
@@ -154,6 +155,7 @@ def _ranked_task(name: str, known: Task | None, runs: Sequence[StoredRun]) -> Ra
         key,
         next((each.suite for each in records if each.suite), None),
         next((each.chance[facts.main_score] for each in records if facts.main_score in each.chance), None),
+        next((each.chance_by for each in records if each.chance_by), None),
     )
 
 

@@ -85,11 +85,14 @@ def resample(
     rows = [prediction for entry in entries for prediction in entry]
     items = [item for row in rows for item in anchors(row)]
     is_grouped = any(item.group is not None or any(s.span for s in item.media.values()) for item in items)
-    # A fold may be a single group, and then all the noise lies between the folds.
-    scored = [[_without_stratum(row) for row in entry] for entry in entries] if is_grouped else entries
-    statistics = [statistic for entry in scored if (statistic := _statistic(record, entry))]
-    if not statistics:
+    make_statistic = _statistic_of(record)
+    if not make_statistic:
         return None
+    scored = entries
+    if is_grouped and make_statistic is mean_of_items:
+        # A fold may be a single group, and then all the noise lies between the folds.
+        scored = [[_without_stratum(row) for row in entry] for entry in entries]
+    statistics = [make_statistic(entry) for entry in scored]
     units = among or Units.of(rows)
     ends = np.cumsum([len(entry) for entry in entries])[:-1]
     generator = np.random.default_rng(seed)
@@ -129,9 +132,9 @@ def _without_stratum(row: Prediction) -> Prediction:
     return replace(row, detail={**row.detail, "stratum": None}) if row.detail else row
 
 
-def _statistic(record: Record, rows: Sequence[Prediction]) -> Statistic | None:
+def _statistic_of(record: Record) -> Callable[[Sequence[Prediction]], Statistic] | None:
     if record.scale.is_mean_of_items:
-        return mean_of_items(rows)
+        return mean_of_items
     family = all_families().get(record.family)
     metric = family.metric(record.main_score) if family else None
-    return metric.statistic(rows) if metric and metric.statistic else None
+    return metric.statistic if metric else None

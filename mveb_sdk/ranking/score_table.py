@@ -243,7 +243,7 @@ class ScoreTable:
             if not task.why_unranked(entrant.run)
         ]
         warnings: dict[RankedRun, list[str]] = {entrant: [] for entrant in self.entrants}
-        for entrant, results in _unusual(cells, lambda result: result.protocol).items():
+        for entrant, results in _unusual(cells, _public_protocol).items():
             protocols = " and ".join(sorted({result.protocol for result in results}))
             warnings[entrant].append(f"{protocols} protocol")
         by_task: dict[str, list[tuple[RankedRun, StoredResult]]] = {}
@@ -257,6 +257,11 @@ class ScoreTable:
         for (entrant, what), names in differing.items():
             warnings[entrant].append(f"other {what}: {abridged(list(dict.fromkeys(names)))}")
         return warnings
+
+
+def _public_protocol(result: StoredResult) -> str | None:
+    """`own` never shares a column with another, so it is nothing to warn of."""
+    return None if result.protocol == "own" else result.protocol
 
 
 def _unusual(

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from math import inf
-from statistics import fmean
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import MediaError, StorageError
@@ -40,9 +39,12 @@ def is_wrong(prediction: Prediction) -> bool:
 @dataclass(frozen=True)
 class ClassScore:
     name: str
-    score: float
-    """The mean of its items' scores."""
     answers: Counter[str]
+
+    @property
+    def score(self) -> float:
+        """The share of its items that are right."""
+        return self.answers[self.name] / self.answers.total()
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,15 @@ def _class_name(answer: str | Item) -> str | None:
 
 def confusion(predictions: Sequence[Prediction]) -> Confusion | None:
     """`None` unless the answers are texts that recur, as classes do and captions do not."""
-    by_class: dict[str, list[tuple[str, float]]] = {}
+    by_class: dict[str, Counter[str]] = {}
     for row in predictions:
         expected, answered = _class_name(row.expected), _class_name(row.predicted)
         if expected is None or answered is None:
             return None
-        by_class.setdefault(expected, []).append((answered if is_wrong(row) else expected, row.score))
+        by_class.setdefault(expected, Counter())[answered if is_wrong(row) else expected] += 1
     if not 2 <= len(by_class) <= len(predictions) / 2:
         return None
-    classes = [
-        ClassScore(name, fmean(score for _, score in rows), Counter(answer for answer, _ in rows))
-        for name, rows in by_class.items()
-    ]
+    classes = [ClassScore(name, answers) for name, answers in by_class.items()]
     return Confusion(sorted(classes, key=lambda each: (each.score, each.name)))
 
 

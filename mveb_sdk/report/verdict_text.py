@@ -12,6 +12,10 @@ from mveb_sdk.wording import listed
 
 _MOST_NAMED = 4
 _SAME_TIME = 1.1
+_BASELINES: dict[str | None, str] = {
+    "fixed answer": "one fixed answer scores",
+    "unit": "knowing only which clips belong together scores",
+}
 
 
 def used(verdict: Verdict, candidate: CandidateRun) -> str | None:
@@ -41,7 +45,8 @@ def headline(verdict: Verdict) -> str:
 
 def details(verdict: Verdict) -> list[str]:
     best, task, lead, scale = verdict.best, verdict.best.task, verdict.lead, verdict.best.task.scale
-    chance = "" if task.chance is None else f", where chance is about {scale.rough_text(task.chance)}"
+    baseline = _BASELINES.get(task.chance_by, "chance is")
+    chance = "" if task.chance is None else f", where {baseline} about {scale.rough_text(task.chance)}"
     sentences = [f"{name(verdict, best)} scores {scale.text(best.estimate.score)}{chance}."]
     if lead:
         rival, unit = name(verdict, verdict.rivals[0]), " points" if scale.factor == 100 else ""

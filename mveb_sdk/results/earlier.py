@@ -149,6 +149,7 @@ def keeps_its_evaluator(earlier: Document, result: TaskResult) -> TaskResult:
 
 def announce_replacement(earlier: Document, result: TaskResult) -> None:
     changes = {
+        "its protocol": _record(earlier).get("protocol") not in (None, result.record.protocol),
         "its data": earlier.get("dataset_revision") not in (None, result.dataset_revision),
         "its definition": _record(earlier).get("definition") not in (None, result.record.definition),
     }

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _DIFFERENCES = {
     "subset": "--limit or --skip-bad left different items",
     "version": "different task versions",
+    "is_own_protocol": "different protocols",
     "metric": "different main scores",
     "definition": "different task definitions, such as an edited prompt",
     "data": "different data revisions, such as other clips, labels or texts",
@@ -61,6 +62,7 @@ class TaskKey(NamedTuple):
     metric: str | None = None
     definition: str | None = None
     scale: Hashable = None
+    is_own_protocol: bool | None = None
 
     def difference(self, other: Self) -> str | None:
         """In words."""
@@ -106,7 +108,13 @@ class StoredResult:
         subset = "all" if record.comparable else (record.limit, record.seed, len(record.left_out))
         scale = (record.scale.low, record.scale.high, record.scale.higher_is_better)
         return TaskKey(
-            subset, self.dataset_revision, record.task_version, record.main_score, record.definition, scale
+            subset,
+            self.dataset_revision,
+            record.task_version,
+            record.main_score,
+            record.definition,
+            scale,
+            record.protocol == "own",
         )
 
 
@@ -223,7 +231,8 @@ def _same_run(a: StoredRun, b: StoredRun) -> bool:
         # Where weights are unknown, only a revision vouches for them.
         if not (a.revision or (a.weights and b.weights)) and (a.records or b.records):
             return False
-        return a.protocols == b.protocols
+        defaults = {"own", "v1"}  # one run has both, if it has own data and public tasks
+        return a.protocols == b.protocols or a.protocols | b.protocols <= defaults
     return all(
         (x.entries, x.protocol) == (y.entries, y.protocol) and not x.key.difference(y.key) for x, y in shared
     )

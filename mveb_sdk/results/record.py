@@ -80,7 +80,10 @@ class Record(BaseModel):
     main_score: str
     scale: Scale = Scale()
     chance: dict[str, float] = {}
-    """By metric, what random vectors score on this very data. Empty for public tasks."""
+    """By metric, the baseline: the most that a model scores here without seeing the answer. Empty for
+    public tasks."""
+    chance_by: str | None = None
+    """How the main score's baseline is reached."""
     task_version: int
     definition: str | None = None
     """A digest of what was asked, such as the prompts. `None` is unknown."""

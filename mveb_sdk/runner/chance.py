@@ -1,9 +1,12 @@
-"""What a model that knows nothing scores on a task: the mean over seeded random vectors."""
+"""A task's baseline: the most that a model scores without seeing the answer.
+
+That is the best of random vectors, vectors that know only each clip's unit, and one fixed answer.
+"""
 
 import inspect
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from math import ceil, isfinite
@@ -14,8 +17,11 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders.dispatch import unit
 from mveb_sdk.errors import StorageError
-from mveb_sdk.families.metric import numbered
+from mveb_sdk.families.lookup import get_family
+from mveb_sdk.families.metric import Metric, numbered
 from mveb_sdk.families.problem import SEED, Problem
 from mveb_sdk.files import chance_cache, write_atomically
 from mveb_sdk.media.hashing import stamp_of
@@ -24,19 +30,37 @@ from mveb_sdk.runner.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
 _DIMENSIONS = 32
+_SPREAD_IN_A_UNIT = 0.1
 _ENOUGH_ITEMS = 6000
 """Over all draws. An accuracy on so many is good to about half a point."""
-_Chance = dict[str, float]
-_known: dict[str, _Chance] = {}
+Levels = dict[str, float]
+"""By metric."""
+_known: dict[str, dict[str, Levels]] = {}
 
 
-def chance_of(job: Job, revision: str, settings: Settings) -> _Chance:
-    """By metric. Empty for public tasks, and without an output folder, as in a training loop."""
-    task, problems = job.task, [problem for problem, _ in job.problems]
+def chance_of(job: Job, revision: str, settings: Settings) -> tuple[Levels, str | None]:
+    """Also which kind of baseline is the best by the main score.
+
+    Empty for public tasks, and without an output folder, as in a training loop.
+    """
+    task = job.task
     if not settings.output or (task.suite is None and job.data.revision):
-        return {}
+        return {}, None
+    by_kind = _remembered(job, revision, settings)
+    family = get_family(task.family)
+
+    def best_kind(name: str) -> str:
+        best = max if (family.metric(name) or Metric(name)).higher_is_better else min
+        return best((kind for kind in by_kind if name in by_kind[kind]), key=lambda kind: by_kind[kind][name])
+
+    levels = {name: by_kind[best_kind(name)][name] for own in by_kind.values() for name in own}
+    return levels, best_kind(task.main_score) if task.main_score in levels else None
+
+
+def _remembered(job: Job, revision: str, settings: Settings) -> dict[str, Levels]:
+    task, problems = job.task, [problem for problem, _ in job.problems]
     facts = (
         _FORMAT,
         revision,
@@ -53,38 +77,64 @@ def chance_of(job: Job, revision: str, settings: Settings) -> _Chance:
     path = chance_cache(settings.cache_dir) / f"{key}.json"
     if settings.cache and key not in _known:
         with suppress(OSError, ValueError):
-            _known[key] = TypeAdapter(_Chance).validate_json(path.read_bytes())
+            _known[key] = TypeAdapter(dict[str, Levels]).validate_json(path.read_bytes())
     if key not in _known:
         try:
-            _known[key] = _mean([random_scores(problem, task.main_score) for problem in problems])
+            found = [baselines(problem, task.main_score) for problem in problems]
         except Exception as error:
             logger.warning("%s has no chance level: it does not score random vectors (%s).", task.name, error)
             return {}
+        _known[key] = {kind: _mean([own[kind] for own in found]) for kind in found[0]}
         if settings.cache:
             with suppress(StorageError):
                 write_atomically(path, json.dumps(_known[key]))
     return _known[key]
 
 
-def random_scores(problem: Problem, main_score: str) -> _Chance:
-    """As from a real model, an item gets the same vector wherever it appears."""
+def baselines(problem: Problem, main_score: str) -> dict[str, Levels]:
+    """By kind."""
+    items = {item for side in problem.sides().values() for item in side}
+    has_units = len(set(map(_unit_of, items))) < len(items)
+    random = _random_scores(problem, main_score, lambda item: item)
+    return {
+        "random": random,
+        "unit": _random_scores(problem, main_score, _unit_of) if has_units else random,
+        "fixed answer": _mean([problem.fixed_answer_scores(main_score)]),
+    }
+
+
+def _unit_of(item: Item) -> Hashable:
+    """Within one modality. To match a recording's sound with its pictures takes more than knowing each."""
+    return (item.group, item.modalities, item.text) if item.group and item.media else item
+
+
+def _random_scores(problem: Problem, main_score: str, known: Callable[[Item], Hashable]) -> Levels:
+    """Items get nearly one vector if the same is `known` of them. As from a model, an item keeps its own."""
     sides = problem.sides()
-    numbers, count = numbered(item for items in sides.values() for item in items)
-    rows = np.split(numbers, np.cumsum([len(items) for items in sides.values()])[:-1])
-    generator, draws, most = np.random.default_rng(SEED), list[Mapping[str, Any]](), 1
+    items = [item for side in sides.values() for item in side]
+    own, count = numbered(items)
+    shared, _ = numbered(map(known, items))
+    ends = np.cumsum([len(side) for side in sides.values()])[:-1]
+    generator = np.random.default_rng(SEED)
+    draws: list[Mapping[str, Any]] = []
+    most = problem.chance_draws
     while len(draws) < most:
-        vectors = generator.standard_normal((count, _DIMENSIONS), dtype=np.float32)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        matrices = {side: vectors[own] for side, own in zip(sides, rows, strict=True)}
-        scored = problem.score(matrices, "cosine", main_score)
+        centres, spread = generator.standard_normal((2, count, _DIMENSIONS), dtype=np.float32)
+        vectors = unit(centres[shared] + _SPREAD_IN_A_UNIT * spread[own])
+        scored = problem.score(dict(zip(sides, np.split(vectors, ends), strict=True)), "cosine", main_score)
         draws.append(scored.metrics)
-        most = min(problem.chance_draws, ceil(_ENOUGH_ITEMS / (len(scored.predictions) or count)))
-    return _mean(draws)
+        most = min(most, ceil(_ENOUGH_ITEMS / (len(scored.predictions) or count)))
+    return _mean(draws) if draws else {}
 
 
-def _mean(scores: Sequence[Mapping[str, Any]]) -> _Chance:
+def _mean(scores: Sequence[Mapping[str, Any]]) -> Levels:
+    """Of the metrics that are a number in all of them."""
+
+    def is_number(value: Any) -> bool:
+        return isinstance(value, int | float) and isfinite(value)
+
     return {
         name: round(fmean(each[name] for each in scores), 6)
         for name in scores[0]
-        if all(isinstance(value := each.get(name), int | float) and isfinite(value) for each in scores)
+        if all(is_number(each.get(name)) for each in scores)
     }

@@ -39,14 +39,14 @@ logger = logging.getLogger(__name__)
 
 def origin_of(job: Job, settings: Settings) -> DataOrigin:
     task = job.task
-    definition = task.definitions[settings.protocol]
+    definition = task.definition_for(settings.protocol)
     path = task.folder / Path(definition.dataset).expanduser()
     place = [task.dataset_id]
     if not definition.hub_location:
         place = [str(path.resolve()), str((path / (definition.metadata or "")).resolve())]
     view = [
         sorted(task.settings.items()),
-        settings.protocol,
+        "paper" if settings.protocol == "paper" else "v1",  # own data under v1 has that among its settings
         settings.limit and (settings.limit, settings.seed),
     ]
     return DataOrigin(digest_of_values(*place), digest_of_values(*view, sorted(job.left_out)))

@@ -23,6 +23,7 @@ from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import Scorer
 from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
 from mveb_sdk.runner.variants import Variant, build_variants, models_of, with_experiments
+from mveb_sdk.tasks.defining import as_asked
 from mveb_sdk.tasks.task import Task
 
 _INPUT_BYTES_KEPT = 2e9
@@ -74,6 +75,7 @@ def evaluate_variants(
     variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings, kept: KeptBetweenRuns
 ) -> list[Run]:
     """Starts a rank for each of `devices`. A task that fails raises nothing here, but is in its run."""
+    tasks = as_asked(tasks, settings.protocol, settings.split, settings.copies)
     refuse_early(variants, tasks, settings)
     variants = with_experiments(variants, tasks, settings)
     is_shared = len(settings.devices) > 1

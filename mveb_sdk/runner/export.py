@@ -11,7 +11,7 @@ from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.requests import RequestBuilder
-from mveb_sdk.encoders import Context, Encoder, ModelSpec
+from mveb_sdk.encoders import Context, Encoder, ModelSpec, ProtocolName
 from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
 from mveb_sdk.external.recorded import RecordingInspector
 from mveb_sdk.external.vector_writer import VectorWriter
@@ -138,7 +138,7 @@ class _Wanted:
                 logger.log(logging.WARNING if is_asked_for else logging.DEBUG, "%s: %s.", task.name, reason)
                 continue
             try:
-                problems = task.load(self._settings.protocol, self._settings.cache_dir, inspector).problems
+                problems = self._problems_of(task, inspector)
                 for problem in problems:
                     problem.sides()
             except DataError as error:
@@ -147,6 +147,15 @@ class _Wanted:
                 logger.warning("Nothing is embedded for %s, which cannot be scored: %s", task.name, error)
             else:
                 self._problems += [(task, problem) for problem in problems]
+
+    def _problems_of(self, task: Task, inspector: Inspector) -> list[Problem]:
+        """One file serves both `own` and `v1`, so it holds what either asks."""
+        protocols: list[ProtocolName] = ["paper"] if self._settings.protocol == "paper" else ["v1", "own"]
+        return [
+            problem
+            for protocol in dict.fromkeys(map(task.protocol_for, protocols))
+            for problem in task.load(protocol, self._settings.cache_dir, inspector).problems
+        ]
 
     def checked(self, embedder: Embedder) -> list[Request]:
         """Leaving a bad file out can bring others into a task's draw."""

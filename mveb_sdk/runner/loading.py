@@ -11,15 +11,18 @@ from mveb_sdk.data.cache import is_listed
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.references import DownloadPlan, Reference
 from mveb_sdk.data.table import Usage
-from mveb_sdk.data.unused import summary_of_use
+from mveb_sdk.data.unused import copies_by_folder, copies_table, summary_of_use
 from mveb_sdk.errors import MvebError
+from mveb_sdk.files import write_atomically
 from mveb_sdk.media.source import Source
+from mveb_sdk.results.layout import model_folder
 from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job, reason_for
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant
 from mveb_sdk.tasks.task import Task, TaskData
+from mveb_sdk.wording import some
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +85,7 @@ def needed_media(data: TaskData, may_be_redrawn: bool) -> set[Source]:
 
 def is_new_on_hub(task: Task, settings: Settings) -> bool:
     """Not even the list of its data set's files is in the cache."""
-    location = task.definitions[settings.protocol].hub_location
+    location = task.definition_for(settings.protocol).hub_location
     return bool(location and not is_listed(*location, settings.cache_dir))
 
 
@@ -207,4 +210,20 @@ class Loader:
     def _summarise(self) -> None:
         for line in summary_of_use(self._usages):
             logger.warning("%s", line)
+        for name, originals in copies_by_folder(self._usages).items():
+            self._list_copies(name, originals)
         self._usages.clear()
+
+    def _list_copies(self, name: str, originals: Mapping[str, str]) -> None:
+        where = f"They are {some(originals)}"
+        if self._settings.output:
+            path = self._settings.output / "predictions" / f"{model_folder(name)}.copies.csv"
+            write_atomically(path, copies_table(originals))
+            where = f"{path} lists them"
+        logger.warning(
+            "%s: files that are copies of others, and count as one with them: %d. %s. With `--copies exact`, "
+            "only equal bytes are copies.",
+            name,
+            len(originals),
+            where,
+        )

@@ -4,25 +4,26 @@ import math
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from mveb_sdk.embedders.embedder import Embedding, Key
-from mveb_sdk.encoders import ModelSpec
-from mveb_sdk.encoders.dispatch import Matrix, fuse
+from mveb_sdk.encoders import ModelSpec, ProtocolName
+from mveb_sdk.encoders.dispatch import Matrix, fuse, lengths
 from mveb_sdk.errors import DataError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
 from mveb_sdk.runner.chance import chance_of
-from mveb_sdk.runner.collapse import refuse_collapse, similarities_tie
+from mveb_sdk.runner.collapse import find_collapse
 from mveb_sdk.runner.earlier import data_places, data_revision, origin_of
 from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job, Side, reason_for
 from mveb_sdk.runner.settings import Settings
-from mveb_sdk.runner.sizes import CannotShrinkError
+from mveb_sdk.runner.sizes import CannotShrinkError, Size
 
 Embeddings = Mapping[Key, Embedding]
 _MOST_WAITING = 4
@@ -51,7 +52,8 @@ def _result(
 ) -> TaskResult:
     task, variant, model = job.task, job.variant, job.variant.model
     started = time.perf_counter()
-    entries, dimensions = _score(job, model.spec, vectors)
+    protocol = task.protocol_for(settings.protocol)
+    entries, dimensions = _score(job, model.spec, vectors, protocol)
     used = [vectors[key] for key in job.needed_keys()]
     # Each vector carries its cost, so the time is that of the task alone, whatever was shared or cached.
     seconds = {
@@ -66,7 +68,7 @@ def _result(
             counts[name] = counts.get(name, 0) + len(side.items)
     damaged, no_audio = _damaged_and_silent(job, vectors)
     record = Record(
-        protocol=settings.protocol,
+        protocol=protocol,
         family=task.family,
         category=task.category,
         main_score=task.main_score,
@@ -102,15 +104,21 @@ def _result(
     )
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
     revision = data_revision(job, hashed)
-    record.chance = chance_of(job, revision, settings)
+    record.chance, record.chance_by = chance_of(job, revision, settings)
     return TaskResult(task.name, model.spec, experiment, revision, entries, record, sum(seconds.values()))
 
 
-def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry], int]:
+def _score(job: Job, spec: ModelSpec, vectors: Embeddings, protocol: ProtocolName) -> tuple[list[Entry], int]:
     """The scores, and the size of the vectors."""
     task, entries, width = job.task, [], 0
+    has_unit_length = protocol == "own" and spec.similarity == "cosine"
+    if has_unit_length and spec.fusion == "sum":
+        spec = spec.model_copy(update={"fusion": "normalized_sum"})
     for problem, sides in job.problems:
         matrices = {name: _assemble(side, spec, vectors) for name, side in sides.items()}
+        if has_unit_length:
+            for matrix in matrices.values():
+                matrix /= lengths(matrix)  # in place, since a corpus may be large
         if len({matrix.shape[1] for matrix in matrices.values()}) > 1:
             sizes = " and ".join(
                 f"{matrices[name].shape[1]} for {side.items[0]}" for name, side in sides.items()
@@ -121,9 +129,11 @@ def _score(job: Job, spec: ModelSpec, vectors: Embeddings) -> tuple[list[Entry],
         score = scored.metrics.get(task.main_score)
         if not isinstance(score, int | float) or not math.isfinite(score):
             raise DataError(f"its main score {task.main_score!r} came out as {score}")
-        refuse_collapse(problem, sides, vectors, matrices, spec, scored)
-        if job.variant.size.settings and similarities_tie(problem, stored, similarity):
-            raise CannotShrinkError("at this size nearly all similarities tie")
+        collapse = partial(find_collapse, problem, sides, vectors, matrices, spec, scored, has_unit_length)
+        if fault := collapse(Size()):
+            raise ModelError(f"{spec.name} {fault}")
+        if job.variant.size.settings and collapse(job.variant.size):
+            raise CannotShrinkError("at this size nearly all vectors or similarities tie")
         width = next(iter(stored.values())).shape[1]
         entries.append(Entry(problem.split, problem.subset, task.subsets[problem.subset], scored))
     return entries, width

@@ -12,6 +12,7 @@ from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.encoders.spec import Schema
 from mveb_sdk.errors import UsageError
+from mveb_sdk.families.definition import Copies
 from mveb_sdk.files import default_cache_dir
 from mveb_sdk.models.saved_steps import is_pattern, saved_steps
 from mveb_sdk.runner.sizes import Precision
@@ -26,6 +27,8 @@ class Options(TypedDict, total=False):
     output: str | Path | None
     checkpoint: str | Path | Sequence[str | Path] | None
     protocol: ProtocolName
+    split: str | None
+    copies: Copies | None
     audio_seconds: float | Sequence[float]
     outputs: str | Sequence[str]
     control: ControlName | Sequence[ControlName]
@@ -58,7 +61,9 @@ class Settings(Schema):
 
     output: Path | None = None
     checkpoint: str | Path | None = None
-    protocol: ProtocolName = "v1"
+    protocol: ProtocolName = "own"
+    split: str | None = Field(default=None, min_length=1)
+    copies: Copies | None = None
     audio_seconds: tuple[PositiveFloat, ...] = ()
     outputs: tuple[str, ...] = ()
     control: tuple[ControlName, ...] = ()

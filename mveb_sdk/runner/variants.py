@@ -160,7 +160,9 @@ def _variant(
         sampling = sampling.replace(display_aspect=True)
     if model.dtype not in (None, spec.dtype):
         experiment["dtype"] = model.dtype
-    for name in ("protocol", "decoder", "limit", "step", *(["seed"] if settings.limit else [])):
+    if settings.protocol == "paper":  # v1 is an experiment only on own data, so the task notes that
+        experiment["protocol"] = "paper"
+    for name in ("decoder", "limit", "step", *(["seed"] if settings.limit else [])):
         if getattr(settings, name) != Settings.model_fields[name].default:
             experiment[name] = getattr(settings, name)
     if model.external:

@@ -11,24 +11,26 @@ from pydantic import ValidationError
 from mveb_sdk.data.cells import column_key
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.paths import AUDIO_SUFFIXES, IMAGE_SUFFIXES, suffix
-from mveb_sdk.data.splits import ALL
+from mveb_sdk.data.splits import ALL, split_name
 from mveb_sdk.data.table import Table
+from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.encoders.spec import explain
 from mveb_sdk.errors import UsageError, unknown_name
-from mveb_sdk.families.definition import Definition
+from mveb_sdk.families.definition import Copies, Definition
 from mveb_sdk.families.family import Roles
 from mveb_sdk.families.lookup import all_families, get_family
+from mveb_sdk.families.reading.labels import held_out_keys
 from mveb_sdk.media.scanner import tracks_of_any
 from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.task import AudioPartner, Task
 from mveb_sdk.wording import some
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change that can move the score of a folder's task."""
 SHARED_ROLES = ("start", "end", "group")
 
 
-def define(keys: Mapping[str, Any], what: str) -> Definition:
+def define(keys: Mapping[str, Any], what: str, protocol: ProtocolName = "v1") -> Definition:
     """The keys of other families are passed over, since a file's tasks share those at its top."""
     try:
         family = get_family(str(keys.get("family") or ""))
@@ -42,7 +44,7 @@ def define(keys: Mapping[str, Any], what: str) -> Definition:
     }
     try:
         definition: Definition = family.definition.model_validate(
-            {"main_score": family.metrics[0].name, **own}
+            {"main_score": family.default_main_score(protocol), **own}
         )
     except ValidationError as error:
         raise UsageError(f"in {what}, {explain(error)}.") from None
@@ -78,6 +80,7 @@ def linked(tasks: Mapping[str, Task]) -> list[Task]:
 def offered_tasks(suite: str, roles: Roles, open_dataset: Callable[[Path], Dataset]) -> list[Task]:
     media = dict.fromkeys(("video", "audio", "image"), roles.header("file_name") or "file_name")
     shared = {role: roles.renamed[role] for role in SHARED_ROLES if role in roles.renamed}
+    held_out = held_out_keys(roles)
     tasks = {}
     for family in all_families().values():
         offers = {f"{suite}.{offer.name}.{offer.variant}": offer for offer in family.offers(roles)}
@@ -90,14 +93,47 @@ def offered_tasks(suite: str, roles: Roles, open_dataset: Callable[[Path], Datas
                 "category": offer.category,
                 "adds_audio_to": None if silent == name else silent,
             }
-            definition = define(keys | {"columns": {**media, **offer.keys.get("columns", {})}}, name)
+            keys["columns"] = {**media, **offer.keys.get("columns", {})}
+            keys["split_column"] = held_out.get("split_column")
+            definition = define(keys, name)
+            own = define({**keys, **held_out, **offer.own_keys}, name, "own")
             tasks[name] = Task(
                 name=name,
-                definitions={"v1": definition, "paper": definition},
+                definitions={"own": own, "v1": definition, "paper": definition},
                 open_dataset=open_dataset,
                 suite=suite,
             )
     return linked(tasks)
+
+
+def as_asked(
+    tasks: Sequence[Task], protocol: ProtocolName, split: str | None, copies: Copies | None
+) -> list[Task]:
+    """With a run's choices for own data. Those that are not a task's default name its experiment."""
+    if (split or copies) and not any("own" in task.definitions for task in tasks):
+        option = "--split" if split else "--copies"
+        raise UsageError(f"{option} is for your own data, and these tasks are scored as mteb scores them.")
+    return [_as_asked(task, protocol, split, copies) if "own" in task.definitions else task for task in tasks]
+
+
+def _as_asked(task: Task, protocol: ProtocolName, split: str | None, copies: Copies | None) -> Task:
+    usual = task.definitions[protocol]
+    changes: dict[str, Any] = {}
+    if copies not in (None, usual.copies):
+        changes["copies"] = copies
+    if split and split_name(split) != split_name(usual.split):
+        if task.open_dataset and task.definitions["own"].split == ALL:
+            raise UsageError(f"{task.suite} is not divided into splits, so --split {split} cannot apply.")
+        changes["split"] = split if usual.hub_location else split_name(split)
+    settings = {**task.settings, **changes, **({"protocol": "v1"} if protocol == "v1" else {})}
+    if changes.get("split") and split_name(changes["split"]) in (ALL, split_name(usual.train_split or "")):
+        changes["train_split"] = None
+    definitions = {
+        name: definition.model_copy(update=changes)
+        for name, definition in task.definitions.items()
+        if name != "own" or protocol == "own"
+    }
+    return replace(task, definitions=definitions, settings=settings)
 
 
 def known_roles() -> list[str]:

@@ -87,6 +87,7 @@ class Task:
 
     name: str
     definitions: Mapping[ProtocolName, Definition] = field(repr=False)
+    """Only a user's own data has one for the protocol `own`."""
     folder: Path = Path()
     """Where a relative `dataset` starts from."""
     open_dataset: Callable[[Path], Dataset] | None = field(default=None, repr=False)
@@ -115,7 +116,8 @@ class Task:
         self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None
     ) -> TaskData:
         """As `load`, but media that no check needs stays a reference. `temporary` is as in `ClipStore`."""
-        definition, family = self.definitions[protocol], get_family(self.family)
+        protocol = self.protocol_for(protocol)
+        definition, family = self.definition_for(protocol), get_family(self.family)
         dataset = self._dataset(definition, Path(cache_dir), temporary)
         is_as_written = definition.untidy_rows == "keep"
         kind = TablesAsWritten if is_as_written else TaskTables
@@ -134,13 +136,20 @@ class Task:
         self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None
     ) -> Collection[Reference]:
         """What `read` would have to fetch first."""
-        definition = self.definitions[protocol]
+        definition = self.definition_for(protocol)
         if definition.untidy_rows == "keep":
             return ()
         dataset = self._dataset(definition, Path(cache_dir), temporary)
         for subset in self.subsets:
             TablesAsWritten(dataset, definition, subset, protocol, inspector).find_references()
         return list(dataset.references)
+
+    def protocol_for(self, asked: ProtocolName) -> ProtocolName:
+        """A public task is scored by `v1` where `own` is asked for."""
+        return asked if asked in self.definitions else "v1"
+
+    def definition_for(self, protocol: ProtocolName) -> Definition:
+        return self.definitions[self.protocol_for(protocol)]
 
     def with_template(self, template: str, data: TaskData) -> tuple["Task", TaskData]:
         """As if it had been given this one of its templates alone."""
@@ -191,8 +200,10 @@ class Task:
 
     def definition_digest(self, protocol: ProtocolName) -> str:
         """Changes with what is asked. For local data, the revision covers what the other keys select."""
-        definition = self.definitions[protocol]
+        definition = self.definition_for(protocol)
         asked: dict[str, Any] = definition.model_dump(include={"family", "category", "main_score", "prompt"})
+        if self.protocol_for(protocol) == "own":
+            asked["protocol"] = "own"
         if definition.hub_location:
             asked |= definition.model_dump(
                 exclude={*Description.model_fields, "dataset"}, exclude_defaults=True
@@ -201,12 +212,12 @@ class Task:
 
     def revision(self, protocol: ProtocolName = "v1") -> str | None:
         """`None` for local data."""
-        location = self.definitions[protocol].hub_location
+        location = self.definition_for(protocol).hub_location
         return location and location[1]
 
     @property
     def definition(self) -> Definition:
-        return self.definitions["v1"]
+        return self.definition_for("own")
 
     @property
     def family(self) -> str:

@@ -14,7 +14,7 @@ def command(
     benchmark: Annotated[list[str] | None, typer.Option(help="Such as mveb or mveb-video.")] = None,
     task: Annotated[list[str] | None, typer.Option(help="A task's name, or a task file.")] = None,
     model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
-    protocol: Annotated[ProtocolName, typer.Option(help="Some tasks read other data under paper.")] = "v1",
+    protocol: Annotated[ProtocolName, typer.Option(help="Some tasks read other data under paper.")] = "own",
     cache_dir: Annotated[Path | None, typer.Option(help="Default: $MVEB_CACHE_DIR, else the user's.")] = None,
 ) -> None:
     """Fetch and prepare tasks' data, so that `evaluate` needs no internet. Exits with 1 if any failed."""

@@ -31,7 +31,7 @@ def command(
     text: Annotated[list[str] | None, option(_WHAT, "A search query.")] = None,
     output: Annotated[Path, typer.Option(help="The Parquet file.")] = Path("vectors.parquet"),
     checkpoint: Annotated[str | None, option(MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
-    protocol: Annotated[ProtocolName, option(MODEL, "paper is what published results used.")] = "v1",
+    protocol: Annotated[ProtocolName, option(MODEL, "paper is what published results used.")] = "own",
     frames: Annotated[int | None, option(MODEL, "Default: the model's count.")] = None,
     audio_seconds: Annotated[float | None, option(MODEL, "The most sound that a clip gives.")] = None,
     outputs: Annotated[str | None, option(MODEL, "One named output. Default: the main one.")] = None,

@@ -4,7 +4,7 @@ import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -36,12 +36,21 @@ def command(
     task: Annotated[list[str] | None, option(_TASKS, "A task's name, or a task file.")] = None,
     data: Annotated[list[Path] | None, option(_TASKS, "A folder of clips.")] = None,
     only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
+    split: Annotated[
+        str | None, option(_TASKS, "The split to score, or all. Default: test, else val.")
+    ] = None,
+    copies: Annotated[
+        Literal["near", "exact"] | None, option(_TASKS, "With exact, only equal bytes are copies.")
+    ] = None,
     output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
     checkpoint: Annotated[
         list[str] | None, option(MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
     ] = None,
     more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    protocol: Annotated[ProtocolName, option(_EXPERIMENT, "paper is what published results used.")] = "v1",
+    protocol: Annotated[
+        ProtocolName,
+        option(_EXPERIMENT, "v1 gives mteb's scores on your own data too. paper is the published results'."),
+    ] = "own",
     frames: Annotated[str | None, option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
     audio_seconds: Annotated[
         list[str] | None, option(_EXPERIMENT, "Caps on the sound, such as 2,10,30.")
@@ -77,6 +86,7 @@ def command(
     from mveb_sdk.runner.evaluate import evaluate_many
     from mveb_sdk.runner.run import TasksFailedError
     from mveb_sdk.runner.settings import Settings
+    from mveb_sdk.tasks.defining import as_asked
 
     # A shell expands `--checkpoint out/checkpoint-*` to further words.
     stray = [word for word in more_checkpoints or () if not (checkpoint and Path(word).exists())]
@@ -95,9 +105,10 @@ def command(
         reading["sound"] = _sound_in_files(model, data)
     folders = tasks_of_folders(data, reading)
     tasks = _selected(benchmark or [], task or [], folders, only or [])
+    reads = Settings(protocol=protocol, split=split, copies=copies, limit=limit, skip_bad=skip_bad, **running)
+    as_scored = as_asked(tasks, protocol, split, copies)
     if dry_run:
-        reads = Settings(protocol=protocol, limit=limit, skip_bad=skip_bad, **running)
-        show_dry_run(model, tasks, reads, as_json)
+        show_dry_run(model, as_scored, reads, as_json)
         return
     is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
     is_leader = not is_torchrun or os.environ["RANK"] == "0"
@@ -115,6 +126,8 @@ def command(
                 output=output,
                 checkpoint=checkpoint,
                 protocol=protocol,
+                split=split,
+                copies=copies,
                 display_aspect=display_aspect,
                 decoder=decoder,
                 devices=[f"cuda:{name}" if name.isdigit() else name for name in _split(devices)],
@@ -130,7 +143,7 @@ def command(
             runs = error.runs
     # Only the leader reports failure: torchrun would end it, unheard, if another rank did so first.
     if is_leader:
-        show_runs(runs, tasks, as_json)
+        show_runs(runs, as_scored, as_json)
         raise typer.Exit(int(any(run.failed for run in runs)))
 
 

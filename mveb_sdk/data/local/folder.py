@@ -218,7 +218,7 @@ class LocalDataset(Dataset):
 
 def _without_strays(table: Table, keys: Sequence[str]) -> Table:
     """Tables are often made by a script that lists a folder."""
-    if not keys or not table.has(keys[0]) or table.column(keys[0]).holds_media:
+    if not (keys and len(table)) or not table.has(keys[0]) or table.column(keys[0]).holds_media:
         return table
     names = [
         name.replace("\\", "/") if isinstance(name, str) else "" for name in table.column(keys[0]).read()

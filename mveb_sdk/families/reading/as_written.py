@@ -60,11 +60,11 @@ class _Rows(Clips):
     def recordings(self) -> list[Hashable]:
         return list(range(len(self)))
 
-    def _firsts(self, first_files: Mapping[Source, Source]) -> list[int]:
-        return list(range(len(self)))
-
     def _files(self) -> Iterable[Source]:
         return ()
+
+    def _firsts(self, first_files: Mapping[Source, Source]) -> list[int]:
+        return list(range(len(self)))
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class TablesAsWritten(TaskTables):
     def labelled(self, column: str, split: str | None = None) -> Table:
         return self.rows(split)
 
-    def clips(self, table: Table | None = None, columns: Columns | None = None) -> Clips:
-        table = self.rows() if table is None else table
-        items = table.items(columns or self.definition.input_columns)
-        return _Rows(table, items, [[row] for row in range(len(table))], self.inspector)
+    def _clips(self, table: Table, items: Sequence[Item]) -> Clips:
+        return _Rows(
+            table, items, [[row] for row in range(len(items))], self.inspector, finds_near_copies=False
+        )
 
     def find_references(self) -> None:
         """Has the data set give out the media cells of the task's tables, without reading them as a task."""

@@ -69,10 +69,14 @@ def retrieval_tables(tables: TaskTables, definition: JudgedDefinition) -> Rankin
     check_judgements(corpus, qrels, query_ids, document_ids)
 
     query_items = map(
-        _instructed, queries.items(definition.input_columns), _extra(definition, queries, "instruction")
+        _instructed,
+        tables.in_units(queries, queries.items(definition.input_columns)),
+        _extra(definition, queries, "instruction"),
     )
     document_items = map(
-        stripped, corpus.items(definition.output_columns), _extra(definition, corpus, "title")
+        stripped,
+        tables.in_units(corpus, corpus.items(definition.output_columns)),
+        _extra(definition, corpus, "title"),
     )
     problem = RankingProblem(
         queries=dict(zip(query_ids, query_items, strict=True)),

@@ -8,7 +8,7 @@ from functools import partial
 from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.classes import UNLABELLED, class_order, optional_classes
 from mveb_sdk.data.clips import Clips
-from mveb_sdk.data.splits import split_name
+from mveb_sdk.data.splits import clip_splits, split_name
 from mveb_sdk.data.table import Table
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
@@ -119,16 +119,29 @@ def _check_sides(clips: Clips, training_rows: int) -> None:
     refuse(faults)
 
 
+def _splits(roles: Roles) -> set[str | None] | None:
+    """Those of a folder's table, with `None` for a clip that is in none. `None` if they cannot be read."""
+    if not roles.has("split"):
+        return set()
+    try:
+        words = clip_splits(roles.table, roles.header("split"), roles.header("file_name") or "file_name")
+    except DataError:
+        return None  # the tasks that read the column fail with the cause
+    return {split_name(word) if word else None for word in words}
+
+
 def split_keys(roles: Roles) -> dict[str, str]:
     """The keys of a folder's task that learns from one split and tests on another, if there are two."""
-    table, header = roles.table, roles.header("split")
-    if not roles.has("split"):
+    splits = _splits(roles)
+    if splits is not None and len(splits) == 1:
+        roles.table.warn(f"every clip is in the split {splits.pop()!r}, so classifiers are cross-validated.")
+    return {"split": "test", "train_split": "train"} if splits is None or len(splits) > 1 else {}
+
+
+def held_out_keys(roles: Roles) -> dict[str, str | None]:
+    """What every task of a folder with splits has under the protocol `own`."""
+    splits = _splits(roles)
+    if splits is not None and len(splits) < 2:
         return {}
-    try:
-        splits = {split_name(word) for word in table.optional_texts(header) if word}
-    except DataError:
-        splits = set()  # the task fails with the cause, and the others run
-    if len(splits) == 1:
-        table.warn(f"every clip is in the split {splits.pop()!r}, so classifiers are cross-validated.")
-        return {}
-    return {"split": "test", "train_split": "train", "split_column": header}
+    keys: dict[str, str | None] = {"split": "test", "split_column": roles.header("split")}
+    return keys | {"train_split": None} if splits and "train" not in splits else keys

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from mveb_sdk.data.cells import as_text, pattern_fields
 from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.dataset import Dataset
+from mveb_sdk.data.exclusions import EXCLUSIONS, read_exclusions, without_excluded
+from mveb_sdk.data.item import Item
 from mveb_sdk.data.spans import span_headers, with_spans
 from mveb_sdk.data.splits import ALL, rows_of_split
 from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsample
@@ -48,14 +51,15 @@ class TaskTables:
             table = self._divided(whole, split, keys)
         else:
             table = self.table(definition.config, keys, split)
+        rows_in_split = len(table)
         for step in definition.steps:
             if isinstance(step, ConcatText | Join):
                 table = table.with_columns(step.added(table, lambda config: self.table(config, (), split)))
             elif not isinstance(step, JudgementStep) and (step.split or definition.split) == split:
                 table = self._in_order(table, sides) if isinstance(step, StratifiedSubsample) else table
                 table = table.take(step.rows(table))
-        is_every_row = len(table) == len(self.usage.tables[-1]) if self.usage.tables else False
-        return self.located(table, *sides, adds_unlisted=with_unlisted_clips and is_every_row)
+        adds_unlisted = with_unlisted_clips and len(table) == rows_in_split and bool(self.usage.tables)
+        return self.located(table, *sides, adds_unlisted=adds_unlisted)
 
     def located(self, table: Table, *sides: Columns, adds_unlisted: bool = False) -> Table:
         """With its media cells as spans of files, their groups known, and its rows in a fixed order."""
@@ -83,8 +87,21 @@ class TaskTables:
             [Column(h, table.places, partial(list, files)) for h, files in columns.items()]
         )
         if adds_unlisted and len(columns) == 1:
-            table = table.followed_by(*self.dataset.unlisted(*next(iter(columns.items()))))
-        return self._in_order(self._without_excluded(table, list(columns)), sides)
+            ((header, listed),) = columns.items()
+            table = table.followed_by(*self.dataset.unlisted(header, [*listed, *self._all_files(named)]))
+        if definition.exclude and columns:
+            listed_in = self.dataset.metadata(definition.exclude, EXCLUSIONS)
+            exclusions = read_exclusions(listed_in, definition.start, definition.end, self.inspector)
+            self.usage.files |= listed_in.usage.files
+            table = without_excluded(table, list(columns), exclusions, self._all_files(named))
+        return self._in_order(table, sides)
+
+    def _all_files(self, columns: Iterable[str]) -> set[Source]:
+        """Those of the table that was opened last, in all of its splits."""
+        whole = replace(self.usage.tables[-1], usage=Usage())
+        with suppress(DataError):  # a column that a step adds
+            return {item.media["video"] for name in columns for item in whole.items({"video": name})}
+        return set()
 
     def labelled(self, column: str, split: str | None = None) -> Table:
         """The task's own rows, less those whose label says that they have none."""
@@ -93,7 +110,18 @@ class TaskTables:
     def clips(self, table: Table | None = None, columns: Columns | None = None) -> Clips:
         """By default of the task's own rows, and of the side before the 2 of its category."""
         table = self.rows() if table is None else table
-        return Clips.of(table, columns or self.definition.input_columns, self.inspector)
+        return self._clips(table, table.items(columns or self.definition.input_columns))
+
+    def in_units(self, table: Table, items: Sequence[Item]) -> list[Item]:
+        """The same items, each with the `group` that it shares with its segments and copies."""
+        clips = self._clips(table, [replace(item, text=None) if item.media else item for item in items])
+        return [
+            replace(item, group=clips.items[clip].group) if item.media else item
+            for item, clip in zip(items, clips.of_row, strict=True)
+        ]
+
+    def _clips(self, table: Table, items: Sequence[Item]) -> Clips:
+        return Clips.of(table, items, self.inspector, self.definition.copies == "near")
 
     def has(self, config: str) -> bool:
         return config.replace("{subset}", self.subset) in self.dataset.configs
@@ -118,7 +146,11 @@ class TaskTables:
         if not len(table):
             raise DataError(f"{table.title} has no rows.")
         table = self._adopted(replace(table, columns=named))
-        return self._divided(table, split, keys) if stored == [UNNAMED] else table
+        if stored == [UNNAMED]:
+            return self._divided(table, split, keys)
+        if self.protocol == "own" and split == self.definition.split and len(stored) < len(config.splits):
+            table.warn(f"its {len(table)} rows are scored. `--split` chooses another split.")
+        return table
 
     def _in_order(self, table: Table, sides: Iterable[Columns]) -> Table:
         """By file name, then time, then text, so that the order of the table's rows changes no draw."""
@@ -140,23 +172,6 @@ class TaskTables:
         self.usage.notes |= table.usage.notes
         return replace(table, usage=self.usage)
 
-    def _without_excluded(self, table: Table, headers: Sequence[str]) -> Table:
-        if not self.definition.exclude:
-            return table
-        listed = self.dataset.metadata(self.definition.exclude, Reading.of(["file_name"]))
-        self.usage.files |= listed.usage.files
-        excluded = {item.video for item in listed.items({"video": "file_name"})}
-        if listed.has("start") and listed.is_filled("start"):
-            spanned = listed.take([row for row, start in enumerate(listed.optional_texts("start")) if start])
-            files = [item.media["video"] for item in spanned.items({"video": "file_name"})]
-            excluded = excluded - set(files) | set(
-                with_spans(spanned, ("start", "end"), files, self.inspector)
-            )
-        rows = enumerate(zip(*map(table.cells, headers), strict=True))
-        kept = [row for row, own in rows if not any(s in excluded or s.whole in excluded for s in own)]
-        table.warn(f"{listed.title} excludes {len(table) - len(kept)} of its rows.")
-        return table.take(kept) if headers else table
-
     def _stored_splits(self, splits: Mapping[str, object], wanted: str, title: str) -> list[str]:
         if wanted in splits:
             return [wanted]
@@ -174,16 +189,31 @@ class TaskTables:
         definition, column = self.definition, self.definition.split_column
         if split == ALL:
             return table
-        is_misspelt = definition.train_split and not table.has(column) and table.nearly(column)
+        needs_column = definition.train_split or self.protocol == "own"
+        is_misspelt = needs_column and not table.has(column) and table.nearly(column)
         if not self.dataset.commit and (table.is_filled(column) or is_misspelt):
             other = definition.split if split == definition.train_split else definition.train_split
-            return rows_of_split(table, column, split, other, next(filter(table.has, keys), None))
+            clip_column = next(filter(table.has, keys), None)
+            found, rows = rows_of_split(table, column, split, other, clip_column)
+            if self.protocol == "own" and split == definition.split and len(rows) < len(table):
+                self._say_held_out(table, found, len(rows), clip_column)
+            return rows
         if split == definition.train_split:
             raise DataError(
                 f"{table.title} is not divided into splits. Divide it, or leave `train_split` out to "
                 "cross-validate."
             )
+        if split != "test":
+            table.warn(f"it has no split column, so all its rows count as the split {split!r}.")
         return table
+
+    def _say_held_out(self, whole: Table, split: str, count: int, clip_column: str | None) -> None:
+        whole.warn(f"the {count} rows of the split {split!r} are scored, of {len(whole)}. `--split` chooses.")
+        # That accounts for the other rows and their files.
+        self.usage.rows.update(whole.places)
+        if clip_column and not whole.column(clip_column).holds_media:
+            with suppress(DataError):
+                whole.items({"video": clip_column})
 
 
 def _sort_key(cell: Any) -> tuple[str, Sequence[float]]:

@@ -1,4 +1,4 @@
-"""Logistic-regression probes, fitted on a few rows of each class."""
+"""mteb's probes: logistic regressions, fitted on a few rows of each class."""
 
 import warnings
 from collections import Counter
@@ -124,7 +124,9 @@ def score_classification(
 ) -> tuple[dict[str, Any], list[Rows]]:
     """The metrics, and each experiment's predicted labels for its test rows."""
     predicted = _predict_all(train, train_labels, test, experiments)
-    scores = [_metrics(test_labels[e.test], labels) for e, labels in zip(experiments, predicted, strict=True)]
+    scores = [
+        class_metrics(test_labels[e.test], labels) for e, labels in zip(experiments, predicted, strict=True)
+    ]
     # A small fold may hold just two classes, and so have an average precision that the others lack.
     columns = {name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]}
     means = {name: float(np.mean(values)) if values else None for name, values in columns.items()}
@@ -143,7 +145,7 @@ def _predict_all(train: Matrix, labels: Rows, test: Matrix, experiments: Sequenc
         return list(threads.map(predict, experiments))
 
 
-def _metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
+def class_metrics(expected: Rows, predicted: Rows) -> dict[str, float | None]:
     from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
     metrics: dict[str, float | None] = {"accuracy": float(np.mean(expected == predicted))}

@@ -3,11 +3,13 @@
 import math
 import random
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
+import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from mveb_sdk.data.item import Item
@@ -17,8 +19,9 @@ from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Family
-from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.metric import BALANCED_ACCURACY, Metric, class_mean
 from mveb_sdk.families.problem import (
+    SEED,
     Prediction,
     Problem,
     Scored,
@@ -119,6 +122,9 @@ class RankingProblem(Problem):
         ranked = score_ranking(
             queries, vectors["query"], self._ranked_ids, vectors["document"], similarity, self.k_values
         )
+        if self.documents_are_classes and main_score == BALANCED_ACCURACY.name:
+            ranked.per_query[main_score] = ranked.per_query["accuracy"]
+            ranked.metrics[main_score] = class_mean(map(self._answer, queries), ranked.per_query["accuracy"])
         check_main_score(main_score, ranked.metrics)
         terms, ranks = ranked.per_query[main_score].tolist(), ranked.first_hit.tolist()
         predictions: list[Prediction] = []
@@ -140,6 +146,35 @@ class RankingProblem(Problem):
             predictions,
             None if unjudged is None else f"{unjudged:.0%} of the top ten never judged",
         )
+
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
+        """Of one order of the documents for all queries: by how often each is right."""
+        gains: Counter[str] = Counter()
+        for query in self._judged.values():
+            total = sum(query.grades.values())
+            gains.update({name: grade / total for name, grade in query.grades.items()})
+        preference = self._elsewhere(gains) if self.candidates else [gains[name] for name in self._ranked_ids]
+        tie_breaks = np.random.default_rng(SEED).uniform(0, 1e-3, len(preference))
+        vectors = {
+            "query": np.ones((len(self._judged), 1), np.float32),
+            "document": (preference + tie_breaks).astype(np.float32)[:, None],
+        }
+        return self.score(vectors, "dot", main_score).metrics
+
+    def _elsewhere(self, gains: Mapping[str, float]) -> list[float]:
+        """How often each option is right in other questions. Its own would give the answer away."""
+        offers = Counter(name for query in self._judged.values() for name in query.candidates or ())
+        gains_by_item: dict[Item, float] = defaultdict(float)
+        offers_by_item: Counter[Item] = Counter()
+        for name, count in offers.items():
+            gains_by_item[self.documents[name]] += gains[name]
+            offers_by_item[self.documents[name]] += count
+        usual = len(self._judged) / offers.total()
+        items = ((name, self.documents[name]) for name in self._ranked_ids)
+        return [
+            (gains_by_item[item] - gains[name] + usual) / (offers_by_item[item] - offers[name] + 1)
+            for name, item in items
+        ]
 
     def limited(self, size: int, seed: int) -> Self:
         is_corpus_cut = self.candidates is None and not self.documents_are_classes
@@ -221,7 +256,8 @@ class RankingFamily(Family[D]):
         if not found:
             return None
         if not found[1]:
-            return Metric(name, title=_TITLES[name])
+            term = partial(_term, kind="hit_rate", depth=1) if name == "accuracy" else None
+            return Metric(name, title=_TITLES[name], term=term)
         kind, depth = name.removesuffix(f"_at_{found[1]}"), int(found[1])
         term = partial(_term, kind=kind, depth=depth) if kind in ("hit_rate", "mrr") else None
         return Metric(name, title=f"{_TITLES[kind]}@{depth}", term=term)

@@ -15,6 +15,8 @@ _MOST_OVERLAP = 0.5
 _ROUNDING_NOISE = 1e-6
 _MAP_THRESHOLDS = np.arange(50, 100, 5) / 100
 _PRIOR_STEPS = 20
+# How far below its highest point a curve's top reaches: as a share of its range, and in small steps.
+_LEAST_DEPTH, _DEPTH_IN_NOISE = 0.12, 30
 
 
 def ranked_runs(curve: Values) -> list[tuple[int, int, float]]:
@@ -44,6 +46,36 @@ def ranked_runs(curve: Values) -> list[tuple[int, int, float]]:
             shared <= _MOST_OVERLAP * np.minimum(np.ptp(runs[left], axis=1), stop[best] - first[best])
         ]
     return ranked
+
+
+def peaks_first(curve: Values) -> list[tuple[int, int, float]]:
+    """As `ranked_runs`, but the runs near the curve's top come first, where that stands clear of the noise.
+
+    Contrast alone prefers a moment together with its related neighbours to the moment itself.
+    """
+    everywhere = ranked_runs(curve)
+    noise = np.quantile(np.abs(np.diff(curve)), 0.25) if len(curve) > 1 else 0
+    depth = max(_LEAST_DEPTH * float(np.ptp(curve)), _DEPTH_IN_NOISE * float(noise))
+    if depth >= np.ptp(curve) or everywhere[0][2] == 0:
+        return everywhere
+    peaks = [_widened(curve, *run) for run in ranked_runs(np.maximum(curve, curve.max() - depth))]
+    ranked: list[tuple[int, int, float]] = []
+    for first, stop, contrast in [*peaks, *everywhere]:
+        if all(
+            min(stop, b) - max(first, a) <= _MOST_OVERLAP * min(stop - first, b - a) for a, b, _ in ranked
+        ):
+            ranked.append((first, stop, contrast))
+    return ranked[:MOST_ANSWERS]
+
+
+def _widened(curve: Values, first: int, stop: int, contrast: float) -> tuple[int, int, float]:
+    """Windows blur an edge over two cells. One joins the run if it is nearer to it than to the rest."""
+    level, last = curve[first:stop].max(), len(curve) - 1
+    if first > 0 and curve[first - 1] > (level + curve[max(0, first - 3)]) / 2:
+        first -= 1
+    if stop <= last and curve[stop] > (level + curve[min(last, stop + 2)]) / 2:
+        stop += 1
+    return first, stop, contrast
 
 
 def overlaps(answers: Sequence[Window] | Values, truths: Sequence[Window] | Values) -> Values:

@@ -14,7 +14,9 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter
 
+from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.lookup import all_families
 from mveb_sdk.tasks.defining import define, linked
 from mveb_sdk.tasks.task import Benchmark, Task
@@ -90,7 +92,10 @@ def _task(name: str, values: dict[str, Any], path: Path, keys: frozenset[str]) -
     )
     v1 = define(values, f"the task {name!r}")
     paper = define(values | changes, f"`paper` of the task {name!r}") if changes else v1
-    return Task(name=name, definitions={"v1": v1, "paper": paper}, folder=path.parent, suite=path.stem)
+    definitions: dict[ProtocolName, Definition] = {"v1": v1, "paper": paper}
+    if v1.untidy_rows != "keep":
+        definitions["own"] = define(values, f"the task {name!r}", "own")
+    return Task(name=name, definitions=definitions, folder=path.parent, suite=path.stem)
 
 
 def read_yaml(path: Path) -> Any:

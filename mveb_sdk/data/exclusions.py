@@ -1,0 +1,72 @@
+"""Tables of clips to leave out, as `audit` writes them and `--exclude-clips` reads them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from mveb_sdk.data.spans import span_headers, with_spans
+from mveb_sdk.data.table import Place, Table
+from mveb_sdk.data.text_tables import Reading
+from mveb_sdk.media.source import Source, Span
+
+if TYPE_CHECKING:
+    from mveb_sdk.copies.inspector import Inspector
+
+EXCLUSIONS = replace(Reading.of(["file_name"]), may_be_empty=True)
+
+
+class Exclusion(NamedTuple):
+    place: Place
+    clip: Source
+    """Without a span, it stands for every segment of its file too."""
+
+
+def file_cell(name: str) -> str:
+    """A spreadsheet would take a name such as -a1b2.mp4 for a formula."""
+    return name if name[0].isalnum() or name[0] == "/" else f"./{name}"
+
+
+def read_exclusions(
+    table: Table, start: str | None, end: str | None, inspector: "Inspector"
+) -> list[Exclusion]:
+    """`start` and `end` are the headers that the user named for the clips' own table."""
+    if not len(table):
+        return []
+    clips = [item.media["video"] for item in table.items({"video": "file_name"})]
+    named = (header if header and table.has(header) else None for header in (start, end))
+    bounds = span_headers(table, next(named), next(named))
+    if bounds:
+        cells = zip(*map(table.optional_texts, bounds), strict=True)
+        rows = [row for row, times in enumerate(cells) if any(times)]
+        spanned = with_spans(
+            table.take(rows), bounds, [clips[row] for row in rows], inspector, are_seconds=True
+        )
+        for row, clip in zip(rows, spanned, strict=True):
+            clips[row] = clip
+    return list(map(Exclusion, table.places, clips))
+
+
+def without_excluded(
+    table: Table, headers: Sequence[str], exclusions: Sequence[Exclusion], all_files: Collection[Source]
+) -> Table:
+    """Notes which exclusions match a row. One for a file of another split is neither matched nor missed."""
+    excluded = {_rounded(each.clip) for each in exclusions}
+    by_row = [
+        {form for clip in clips for form in (clip.whole, _rounded(clip))}
+        for clips in zip(*map(table.cells, headers), strict=True)
+    ]
+    present = set().union(*by_row)
+    for place, clip in exclusions:
+        if _rounded(clip) in present:
+            table.usage.matched_exclusions.add(place)
+        elif clip.whole in present or clip.whole not in all_files:
+            table.usage.missed_exclusions[place] = str(clip)
+    kept = [row for row, forms in enumerate(by_row) if excluded.isdisjoint(forms)]
+    if len(kept) < len(table):
+        table.warn(f"{exclusions[0].place.file} excludes {len(table) - len(kept)} of its rows.")
+    return table.take(kept)
+
+
+def _rounded(clip: Source) -> Source:
+    """To milliseconds, since one time can be written in several ways."""
+    return replace(clip, span=Span(*(round(time, 3) for time in clip.span))) if clip.span else clip

@@ -1,0 +1,179 @@
+"""The probes of the protocol `own`: fitted on all training rows, with settings chosen within those rows.
+
+A class probe is a logistic regression. Tags get a ridge regression, which fits them all in one step.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mveb_sdk.data.item import Item
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
+from mveb_sdk.families.metric import numbered
+from mveb_sdk.families.problem import SEED
+from mveb_sdk.families.scoring.probes import Experiment, fitting
+from mveb_sdk.families.scoring.similarity import Rows
+
+_C_VALUES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+"""scikit-learn's `C`, the inverse of the penalty."""
+_INNER_FOLDS = 3
+_ENOUGH_VALIDATED = 2000
+_MOST_ITERATIONS = 200
+
+
+def units_of(items: Sequence[Item]) -> Rows:
+    return numbered(row if item.group is None else item.group for row, item in enumerate(items))[0]
+
+
+def stratified_folds(strata: Rows, units: Rows, count: int) -> list[Experiment]:
+    """A unit stays in one fold. There are fewer than `count` if most strata have fewer units."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    # A fold without one of the classes leaves that class more units to learn from, which pulls scores down.
+    units_per_stratum = np.unique(np.unique([strata, units], axis=1)[0], return_counts=True)[1]
+    if units_per_stratum.max() < 2:
+        return []
+    count = max(2, min(count, int(np.median(units_per_stratum))))
+    if len(np.unique(units)) == len(units):
+        parts = StratifiedKFold(count, shuffle=True, random_state=SEED).split(units, strata)
+    else:
+        parts = StratifiedGroupKFold(count, shuffle=True, random_state=SEED).split(units, strata, units)
+    return [Experiment(train, test) for train, test in parts if len(train) and len(test)]
+
+
+def outer_folds(strata: Rows, units: Rows, count: int) -> list[Experiment]:
+    if len(np.unique(units)) < 2:
+        raise DataError("All clips are of one group or file, so none is left to test. Add others.")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a class that is not in every fold
+        return stratified_folds(strata, units, count)
+
+
+class Setting(NamedTuple):
+    scales_each_value: bool = False
+    """Otherwise all values share one scale, which does not blow up those that hold only faint noise."""
+    c: float = 1.0
+
+
+class Training(NamedTuple):
+    """The rows to learn from."""
+
+    vectors: Matrix
+    targets: Any
+    strata: Rows
+    units: Rows
+
+
+Losses = Callable[[Matrix, Any, Matrix, Any], Iterator[float]]
+"""From training and validation rows to the loss under each of `_C_VALUES`."""
+
+
+def predict_classes(training: Training, test: Matrix, experiments: Sequence[Experiment]) -> list[Rows]:
+    """For each experiment, the class of each of its test rows."""
+
+    def predict(train: Matrix, labels: Rows, tested: Matrix, c: float) -> Rows:
+        return np.asarray(_class_probe(c).fit(train, labels).predict(tested))
+
+    return _tuned(training, test, experiments, _class_losses, predict)
+
+
+def predict_tags(training: Training, test: Matrix, experiments: Sequence[Experiment]) -> list[Matrix]:
+    """For each experiment, test rows by tags. The training rows average 0 without a tag, and 1 with it."""
+    from sklearn.linear_model import Ridge
+
+    def predict(train: Matrix, truth: Any, tested: Matrix, c: float) -> Matrix:
+        probe = Ridge(1 / c).fit(train, truth.astype(train.dtype))
+        fitted, scores = (probe.predict(rows).reshape(len(rows), -1) for rows in (train, tested))
+        with_tag, without = (np.average(fitted, 0, weights) for weights in (truth, ~truth))
+        return np.asarray((scores - without) / np.maximum(with_tag - without, 1e-12))
+
+    return _tuned(training, test, experiments, _tag_losses, predict)
+
+
+def _tuned(
+    training: Training,
+    test: Matrix,
+    experiments: Sequence[Experiment],
+    losses: Losses,
+    predict: Callable[[Matrix, Any, Matrix, float], Any],
+) -> list[Any]:
+    vectors, targets = training.vectors, training.targets
+
+    def validate(inner: Sequence[Experiment], scales_each_value: bool) -> Matrix:
+        total = np.zeros(len(_C_VALUES))
+        for fold in inner:
+            train, held_out = _standardised(vectors[fold.train], vectors[fold.test], scales_each_value)
+            total += list(losses(train, targets[fold.train], held_out, targets[fold.test]))
+        return total
+
+    def fit(experiment: Experiment, setting: Setting) -> Any:
+        train, tested = _standardised(
+            vectors[experiment.train], test[experiment.test], setting.scales_each_value
+        )
+        return predict(train, targets[experiment.train], tested, setting.c)
+
+    with fitting() as threads:
+        warnings.simplefilter("ignore")  # of rare classes and singular matrices, which small data has
+        inner = [_inner_folds(training, experiment.train) for experiment in experiments]
+        validated = [[threads.submit(validate, own, each) for each in (False, True)] for own in inner]
+        settings = [_best(np.concatenate([each.result() for each in own])) for own in validated]
+        return list(threads.map(fit, experiments, settings))
+
+
+def _best(losses: Matrix) -> Setting:
+    """The default where nothing could be validated."""
+    settings = [Setting(*pair) for pair in product((False, True), _C_VALUES)]
+    return settings[int(losses.argmin())] if losses.any() else Setting()
+
+
+def _inner_folds(training: Training, rows: Rows) -> list[Experiment]:
+    """Only as many as it takes to validate on enough rows."""
+    chosen: list[Experiment] = []
+    for fold in stratified_folds(training.strata[rows], training.units[rows], _INNER_FOLDS):
+        if sum(len(each.test) for each in chosen) < _ENOUGH_VALIDATED:
+            chosen.append(Experiment(rows[fold.train], rows[fold.test]))
+    return chosen
+
+
+def _standardised(train: Matrix, test: Matrix, scales_each_value: bool) -> tuple[Matrix, Matrix]:
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler().fit(train)
+    scale = scaler.scale_ if scales_each_value else np.sqrt(scaler.var_.mean()) or 1
+    mean, scale = np.float32(scaler.mean_), np.float32(scale)
+    return (train - mean) / scale, (test - mean) / scale
+
+
+def _class_probe(c: float) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(C=c, class_weight="balanced", max_iter=_MOST_ITERATIONS, warm_start=True)
+
+
+def _class_losses(train: Matrix, labels: Rows, held_out: Matrix, expected: Rows) -> Iterator[float]:
+    """The log loss, summed over classes that count alike. Each fit starts from the one before."""
+    classes = np.unique(labels)
+    is_known = np.isin(expected, classes)
+    columns = classes.searchsorted(expected[is_known])
+    weights = 1 / np.bincount(columns)[columns]
+    probe = _class_probe(_C_VALUES[0])
+    for c in _C_VALUES:
+        if len(classes) < 2 or not is_known.any():
+            yield 0
+            continue
+        probe.C = c
+        chances = probe.fit(train, labels).predict_proba(held_out[is_known])[np.arange(len(columns)), columns]
+        yield float(-weights @ np.log(np.maximum(chances, 1e-12)))
+
+
+def _tag_losses(train: Matrix, truth: Any, held_out: Matrix, expected: Any) -> Iterator[float]:
+    """The squared error, summed over tags that count alike."""
+    from sklearn.linear_model import Ridge
+
+    variances = np.vstack([truth, expected]).var(axis=0)
+    for c in _C_VALUES:
+        scores = Ridge(1 / c).fit(train, truth.astype(train.dtype)).predict(held_out).reshape(expected.shape)
+        yield float(np.sum((scores - expected) ** 2 / variances))
