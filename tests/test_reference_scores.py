@@ -37,11 +37,13 @@ def clip_vectors(monkeypatch):
     return made
 
 
-def scores_of(cli, folders, output):
+def scores_of(cli, folders, output, *options):
     data = [word for folder in folders for word in ("--data", folder)]
-    code, _, stderr = cli("evaluate", "--model", MODEL, *data, "--output", output, "--cache-dir", output)
+    code, _, stderr = cli(
+        "evaluate", "--model", MODEL, *data, "--output", output, "--cache-dir", output, *options
+    )
     assert code == 0, stderr
-    files = (path for folder in folders for path in output.glob(f"results/*/*/{folder.name}.*.json"))
+    files = (path for folder in folders for path in output.glob(f"results/**/{folder.name}.*.json"))
     return {path.stem: json.loads(path.read_text())["scores"]["test"][0]["main_score"] for path in files}
 
 
@@ -73,7 +75,8 @@ def test_six_clips_are_named_rightly_from_the_vectors_of_transformers(cli, share
 def test_the_seven_scores_of_mteb_from_one_pass_over_each_clip(
     cli, shared, tmp_path, clip_vectors, all_cores
 ):
-    scores = scores_of(cli, [shared / "data/kinetics400-mini", shared / "data/msrvtt-mini"], tmp_path)
+    folders = [shared / "data/kinetics400-mini", shared / "data/msrvtt-mini"]
+    scores = scores_of(cli, folders, tmp_path, "--protocol", "v1")
     assert scores == {
         task: pytest.approx(score, abs=tolerance(task)) for task, score in REFERENCE_SCORES.items()
     }

@@ -13,7 +13,7 @@ from mveb_sdk.data.cells import whole_number
 from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.local.layout import find_table
-from mveb_sdk.data.splits import ALL, clip_splits, rows_of_split
+from mveb_sdk.data.splits import ALL, clip_splits, rows_of_split, split_name
 from mveb_sdk.data.steps import Block
 from mveb_sdk.data.table import Table, Usage, pick
 from mveb_sdk.data.text_tables import Reading
@@ -202,7 +202,10 @@ def _with_clip_table(tables: TaskTables, pairs: Table, named: ClipTable) -> Tabl
     if not rows:
         raise DataError(f"{pairs.title}: no pair has both clips in the split {split!r}. Pass `--split all`.")
     pairs.warn(f"the {len(rows)} pairs within the split {split!r} are scored, of {len(pairs)}.")
-    return pairs.take(rows)
+    splits = clip_splits(clips, column, named.file_name)
+    trained = [file for file, own in zip(files, splits, strict=True) if split_name(own or "") == "train"]
+    columns = [*definition.input_columns.values(), *definition.output_columns.values()]
+    return tables.without_copies_of(trained, pairs.take(rows), columns)
 
 
 def _check_pairs(table: Table, pairs: Sequence[tuple[Item, Item]], labels: Sequence[int | None]) -> None:

@@ -221,7 +221,7 @@ def _linked_side(
             table = table.rows_with(part.rows_by.table_column, links.texts(part.rows_by.link_column))
         columns = tables.definition.side_columns(side, part.columns)
         table = tables.located(table, columns)
-        found = table.items(columns)
+        found = tables.in_units(table, table.items(columns))
         table.reject_or_warn(
             table.fault(part.id, row, f"repeats {name!r}.")
             for row, (name, item) in enumerate(zip(table.texts(part.id), found, strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from mveb_sdk.data.classes import without_unlabelled
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders import ProtocolName, Similarity
 from mveb_sdk.encoders.dispatch import Matrix
@@ -97,15 +98,20 @@ class ZeroShot(RankingFamily[ZeroShotDefinition]):
     def read(self, tables: TaskTables, definition: ZeroShotDefinition) -> Problem:
         if definition.shape == "retrieval_tables":
             return replace(retrieval_tables(tables, definition), documents_are_classes=True)
-        clips = tables.clips(tables.labelled(definition.label))
-        classes = read_classes(clips, definition.label)
+        table = tables.labelled(definition.label)
+        clips = with_training = tables.clips(table)
+        if tables.training_rows is not None:  # a class that no held-out clip has is still a wrong answer
+            trained = without_unlabelled(tables.training_rows, definition.label)
+            with_training = tables.clips(table.followed_by(trained))
+        classes = read_classes(with_training, definition.label)
+        labels = classes.of_clip[: len(clips)]
         texts = definition.texts(classes.names)
         if tables.protocol == "paper":
-            return ArgmaxProblem(items=clips.items, labels=classes.of_clip, class_texts=texts)
+            return ArgmaxProblem(items=clips.items, labels=labels, class_texts=texts)
         return RankingProblem(
             queries={str(number): item for number, item in enumerate(clips.items)},
             documents={str(number): Item(text=text.strip()) for number, text in enumerate(texts)},
-            qrels={str(number): {str(label): 1} for number, label in enumerate(classes.of_clip)},
+            qrels={str(number): {str(label): 1} for number, label in enumerate(labels)},
             k_values=definition.k_values,
             documents_are_classes=True,
         )

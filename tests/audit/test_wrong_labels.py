@@ -56,7 +56,7 @@ def test_the_scores_without_the_suspects_are_those_of_a_later_run(folder, tmp_pa
     (suspect,) = (finding.described() for finding in outcome.of_kind("label"))
     assert (suspect["files"], suspect["suggested"]) == (["blue/-stray.mp4"], "red")
     scores = [run.scores["clips.zero-shot.v"] for run in outcome.runs.values()]
-    assert scores == pytest.approx([18 / 19, 17 / 18, 1], abs=1e-4)
+    assert scores == pytest.approx([(2 + 6 / 7) / 3, (2 + 6 / 7) / 3, 1], abs=1e-4)
     for table, title in (
         ("exclude.csv", "Without repeats and suspects"),
         ("exclude-repeats.csv", "Without repeats"),
@@ -65,7 +65,7 @@ def test_the_scores_without_the_suspects_are_those_of_a_later_run(folder, tmp_pa
         assert later.scores == outcome.runs[title].scores
     page = (tmp_path / "out/audit.html").read_text()
     assert "model-labelled" in page
-    assert "94.74" in page
+    assert "95.24" in page
 
 
 def test_a_model_without_text_and_a_bad_file_are_no_obstacle(folder, tmp_path):

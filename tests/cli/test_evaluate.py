@@ -28,7 +28,7 @@ def test_a_run_ends_with_a_table_and_a_file_that_can_repeat_it(run, tmp_path):
     assert stdout.splitlines()[-1].split()[:3] == ["clips.retrieval.t2v", "ndcg_at_10", f"{100 * score:.2f}"]
     assert "24 video" in stderr
     assert "was the limit" in stderr
-    assert (record["protocol"], record["decoder"], record["dtype"]) == ("v1", "pyav", "float32")
+    assert (record["protocol"], record["decoder"], record["dtype"]) == ("own", "pyav", "float32")
     assert (record["sampling"]["num_frames"], record["items"]) == (4, {"query": 24, "document": 24})
     assert (record["versions"]["mveb-adapter-toy"], set(record["seconds"])) == (
         "1.0",

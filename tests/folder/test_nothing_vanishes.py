@@ -61,7 +61,7 @@ def test_a_task_file_names_the_rows_of_other_splits(tmp_path, caplog):
     write_table(tmp_path / "d", [["file_name", "label", "split"], *rows])
     (tmp_path / "t.yaml").write_text("dataset: d\ntasks:\n  T: {family: zero_shot, category: v2t}")
     assert evaluate(Perfect(), tmp_path / "t.yaml", workers=0).scores == {"T": 1}
-    assert "no task uses 6 of its rows" in caplog.text
+    assert "the 3 rows of the split 'test' are scored, of 9" in caplog.text
 
 
 @pytest.mark.parametrize("link", ["yellow", "red/more"])

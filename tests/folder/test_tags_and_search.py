@@ -50,7 +50,7 @@ def test_tags_as_people_write_them(clips, write, header):
 @pytest.mark.parametrize(
     ("write", "words"),
     [
-        (",".join, "part them by ';'"),
+        (",".join, "separate them by ';'"),
         (lambda tags: ";".join([tags[0], *map(str.title, tags[1:])]), "differs only in case"),
     ],
 )

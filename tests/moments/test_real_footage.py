@@ -31,7 +31,9 @@ def test_segments_give_the_predictions_of_the_separate_clips(shared, tmp_path):
                 clips.append((own, row["label"], split))
 
     def predictions(folder, header, rows):
-        run = evaluate(Toy(), tasks_of(folder, header, rows, "zero_shot", "classification"), workers=0)
+        run = evaluate(
+            Toy(), tasks_of(folder, header, rows, "zero_shot", "classification"), protocol="v1", workers=0
+        )
         scored = [result.entries[0].scored for result in run.results.values()]
         return [[(row.expected, row.predicted, row.score) for row in each.predictions] for each in scored]
 

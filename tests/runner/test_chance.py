@@ -28,27 +28,27 @@ KINDS = problems.one_of_each_kind(size=60, classes=4)
 )
 def test_chance_is_what_theory_gives(kind, metric, truth, slack):
     problem, _, main_score = KINDS[kind]
-    assert chance.random_scores(problem, main_score)[metric] == pytest.approx(truth, abs=slack)
+    assert chance.baselines(problem, main_score)["random"][metric] == pytest.approx(truth, abs=slack)
 
 
 def test_an_item_keeps_its_vector_so_a_task_that_gives_itself_away_shows_it():
     problem = problems.pairs([0, 1] * 10)
     right = [a if same else b for a, b, same in zip(problem.left, problem.right, problem.labels, strict=True)]
-    assert chance.random_scores(replace(problem, right=right), "max_ap")["max_ap"] == 1
+    assert chance.baselines(replace(problem, right=right), "max_ap")["random"]["max_ap"] == 1
 
 
 def test_it_is_found_once_for_all_models_and_runs_and_again_for_other_data(
     toy_folder, toy_trace, tmp_path, monkeypatch
 ):
-    calls, real = [], chance.random_scores
-    monkeypatch.setattr(chance, "random_scores", lambda *given: calls.append(1) or real(*given))
+    calls, real = [], chance.baselines
+    monkeypatch.setattr(chance, "baselines", lambda *given: calls.append(1) or real(*given))
     folder = shutil.copytree(toy_folder, tmp_path / "clips")
 
     def levels():
         monkeypatch.setattr(chance, "_known", {})
         tasks = [task for task in folder_tasks(folder) if task.name == "clips.zero-shot.v"]
         evaluate_many(["toy/hashes", "toy/other"], tasks, output=tmp_path / "out", workers=0)
-        return [run.records[0].chance["accuracy"] for run in read_results(tmp_path / "out")]
+        return [run.records[0].chance["balanced_accuracy"] for run in read_results(tmp_path / "out")]
 
     assert levels() == levels() == pytest.approx([1 / 3] * 2, abs=0.03)
     assert len(calls) == 1

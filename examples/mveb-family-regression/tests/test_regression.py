@@ -14,7 +14,11 @@ from support.clips import write_clip
 class Brightness:
     def __init__(self, name, noise):
         self.spec = ModelSpec(
-            name=name, modalities={"video"}, sampling=Sampling(num_frames=1), ignores=ALL_CONTEXT
+            name=name,
+            modalities={"video"},
+            similarity="dot",
+            sampling=Sampling(num_frames=1),
+            ignores=ALL_CONTEXT,
         )
         self._noise, self._generator = noise, np.random.default_rng(0)
 

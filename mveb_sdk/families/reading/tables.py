@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from mveb_sdk.data.card import UNNAMED
@@ -15,14 +16,15 @@ from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.exclusions import EXCLUSIONS, read_exclusions, without_excluded
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.spans import span_headers, with_spans
-from mveb_sdk.data.splits import ALL, rows_of_split
+from mveb_sdk.data.splits import ALL, rows_of_split, split_name
 from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsample
-from mveb_sdk.data.table import Column, Table, Usage
+from mveb_sdk.data.table import Column, Table, Usage, pick
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Columns, Definition
 from mveb_sdk.media.source import Source
+from mveb_sdk.wording import some
 
 if TYPE_CHECKING:
     from mveb_sdk.copies.inspector import Inspector
@@ -59,7 +61,45 @@ class TaskTables:
                 table = self._in_order(table, sides) if isinstance(step, StratifiedSubsample) else table
                 table = table.take(step.rows(table))
         adds_unlisted = with_unlisted_clips and len(table) == rows_in_split and bool(self.usage.tables)
-        return self.located(table, *sides, adds_unlisted=adds_unlisted)
+        table = self.located(table, *sides, adds_unlisted=adds_unlisted)
+        if split != definition.split or self.training_rows is None:
+            return table
+        trained = [file for name in media for file in _files(self.training_rows, name)]
+        return self.without_copies_of(trained, table, media)
+
+    @cached_property
+    def training_rows(self) -> Table | None:
+        """Under the protocol `own`, the local rows that the evaluated ones are held out from."""
+        split = split_name(self.definition.split)
+        if self.protocol != "own" or self.dataset.commit or split in (ALL, "train"):
+            return None
+        try:
+            return replace(self, usage=Usage()).rows(self.definition.train_split or "train")
+        except DataError:  # there are none, or the tasks that learn from them say what is wrong
+            return None
+
+    def without_copies_of(self, trained: Sequence[Source], table: Table, columns: Sequence[str]) -> Table:
+        """Less the rows with a copy of a training file, which a model may have learnt by heart."""
+        sides = [_files(table, name) for name in columns]
+        others = sorted(set(chain(*sides)) - set(trained), key=lambda file: file.name)
+        if not (trained and others):
+            return table
+        forms = {**self.definition.input_columns, **self.definition.output_columns}.keys() - {"text"}
+        items: list[Any] = [dict.fromkeys(forms, file) for file in (*trained, *others)]
+        clips = self._clips(table, [Item(**each) for each in items])
+        recordings = pick(clips.recordings, clips.of_row)
+        seen = set(recordings[: len(trained)])
+        copies = {file for file, own in zip(others, recordings[len(trained) :], strict=True) if own in seen}
+        kept = [row for row, files in enumerate(zip(*sides, strict=True)) if copies.isdisjoint(files)]
+        names = some(sorted(file.name for file in copies), 5)
+        if not kept:
+            raise DataError(
+                f"{table.title}: every clip to score is a copy of a training clip: {names}. "
+                "Hold other clips out, or pass `--split all`."
+            )
+        if copies:
+            table.warn(f"{len(copies)} copies of training clips are not held out, so not scored: {names}.")
+        return table.take(kept)
 
     def located(self, table: Table, *sides: Columns, adds_unlisted: bool = False) -> Table:
         """With its media cells as spans of files, their groups known, and its rows in a fixed order."""
@@ -214,6 +254,10 @@ class TaskTables:
         if clip_column and not whole.column(clip_column).holds_media:
             with suppress(DataError):
                 whole.items({"video": clip_column})
+
+
+def _files(table: Table, column: str) -> list[Source]:
+    return [item.media["video"].whole for item in table.items({"video": column})]
 
 
 def _sort_key(cell: Any) -> tuple[str, Sequence[float]]:
