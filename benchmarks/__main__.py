@@ -11,7 +11,7 @@ NAMES = (
     "hub_overlap",
     "leaderboard_speed", "long_sound", "segments", "near_copies", "audit",
     "training", "layers",
-    "vector_files", "server", "main_process",
+    "vector_files", "server", "main_process", "probe",
 )  # fmt: skip
 
 if __name__ == "__main__":

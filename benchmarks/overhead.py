@@ -20,7 +20,7 @@ def _forward(encoder: Encoder, items: list[Parts]) -> Matrix:
 def measure() -> dict[str, Any]:
     encoder = load_model(MODEL, device="cpu")
     (task,) = (task for task in folder_tasks(KINETICS, sound=False) if task.family == "zero_shot")
-    (problem,) = task.load("v1", Path()).problems
+    (problem,) = task.load("own", Path()).problems
     inputs = {
         side: [
             prepare(

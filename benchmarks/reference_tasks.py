@@ -22,7 +22,9 @@ def _theirs() -> tuple[float, dict[str, float]]:
 
 def _ours(folder: str) -> tuple[float, dict[str, float], dict[str, float]]:
     with imports_done():
-        seconds, run = timed(evaluate, MODEL, _tasks(), device="cpu", output=folder, cache_dir=folder)
+        seconds, run = timed(
+            evaluate, MODEL, _tasks(), protocol="v1", device="cpu", output=folder, cache_dir=folder
+        )
     return seconds - run.seconds["loading models"], run.scores, dict(run.seconds)
 
 
@@ -30,6 +32,7 @@ def measure() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         cold, scores, phases = in_fresh_process(_ours, folder)
         command = ["-m", "mveb_sdk", "evaluate", "--model", MODEL, "--data", KINETICS, "--data", MSRVTT]
+        command += ["--protocol", "v1"]
         repeats = [
             timed_process(*command, "--output", folder, "--cache-dir", folder, "--json") for _ in range(3)
         ]

@@ -27,7 +27,7 @@ def _seconds(function: Callable[[], object]) -> tuple[float, float]:
 
 def _later_evaluation(task: Task, folder: Path) -> dict[str, Any]:
     encoder: Any = load_model(MODEL, device="cpu")
-    (problem,) = task.load("v1", folder).problems
+    (problem,) = task.load("own", folder).problems
     sampling, size = encoder.spec.sampling.replace(num_frames=FRAMES), encoder.spec.batch_size
     sides = {side: [item.video for item in items if item.video] for side, items in problem.sides().items()}
     clips = list(dict.fromkeys(clip for own in sides.values() for clip in own))

@@ -13,6 +13,7 @@ from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import UsageError
 from mveb_sdk.models.live.shards import gathered
 from mveb_sdk.results.layout import experiment_name
+from mveb_sdk.results.record import TaskResult
 from mveb_sdk.runner.evaluate import Tasks, evaluate_variants, resolve_tasks
 from mveb_sdk.runner.pipeline import KeptBetweenRuns
 from mveb_sdk.runner.run import Run, TasksFailedError
@@ -147,7 +148,12 @@ class Evaluator:
 def _basis(run: Run) -> Basis:
     """Empty where a task failed."""
     fractions = (result for result in run.results.values() if result.record.scale.is_standard)
-    return {} if run.failed else {result.task: result.dataset_revision for result in fractions}
+    return {} if run.failed else {result.task: _measured(result) for result in fractions}
+
+
+def _measured(result: TaskResult) -> str:
+    """The same data gives another score under the protocol `own`."""
+    return result.dataset_revision + (" own" if result.record.protocol == "own" else "")
 
 
 def _rank() -> int:

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 HISTORY_FORMAT = 2
 """Format 1 is the same without `weights` and `evaluator`."""
 Basis = dict[str, str]
-"""What a mean is taken over: the revision of each task's data."""
+"""What a mean is taken over: the revision of each task's data, marked under the protocol `own`."""
 
 _WITHOUT_BEARING_ON_SCORES = {
     "output", "device", "devices", "distributed", "batch_size", "workers", "decode_timeout", "skip_bad",
@@ -68,7 +68,8 @@ class History:
         lines = self._lines.get(name)
         if name not in self._bases and lines and lines[-1].basis not in (basis, None):
             logger.warning(
-                "The data has changed since %s was last evaluated, so its history starts anew.", model
+                "The data or protocol has changed since %s was last evaluated, so its history starts anew.",
+                model,
             )
         return self._bases.setdefault(name, basis) == basis
 

@@ -8,6 +8,7 @@ import PIL.Image
 import PIL.ImageDraw
 import pytest
 
+from mveb_sdk import evaluate, folder_tasks
 from mveb_sdk.copies import fingerprinting
 from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.copies.neighbours import nearest
@@ -19,6 +20,8 @@ from mveb_sdk.progress import Progress
 from mveb_sdk.tasks.starter import starter_folder
 from support.clips import moving_frames, tone, write_clip
 from support.copies import reencode, remux
+from support.folders import write_table
+from support.toy import Toy
 
 
 def found(paths, store=None, workers=None, **options):
@@ -244,3 +247,45 @@ def test_real_copies_are_found_and_one_speakers_clips_stay_apart(shared, tmp_pat
     copies = [reencode(clip, tmp_path / f"{clip.stem}.mkv", "scale=160:-2", crf="30") for clip in real]
     speaker = sorted((shared / "data/grid-mini").rglob("*.mpg"))[:12]
     assert found([*real, *speaker, *copies]) == [[clip.name, f"{clip.stem}.mkv"] for clip in real]
+
+
+@pytest.mark.parametrize("start", [3, 37, 130, 222])
+def test_minute_long_videos_that_differ_for_four_seconds_are_no_copies(tmp_path, start):
+    frames = moving_frames(240)
+    original = write_clip(tmp_path / "a.mp4", frames, fps=4)
+    frames[start : start + 16] = moving_frames(16, seed=1)
+    other = write_clip(tmp_path / "b.mp4", frames, fps=4)
+    assert found([original, other, reencode(other, tmp_path / "c.mp4")]) == [["b.mp4", "c.mp4"]]
+
+
+def test_sounds_behind_one_picture_are_copies_only_if_they_agree_to_the_end(tmp_path):
+    cover, sound = (
+        moving_frames(1).repeat(40, axis=0),
+        tone(300, 40) * np.linspace(0.2, 1, 640_000, dtype="f4"),
+    )
+    other_end = np.hstack([sound[:, :576_000], tone(900, 4)])
+    paths = [
+        write_clip(tmp_path / "a.mp4", cover, fps=1, sound=sound),
+        write_clip(tmp_path / "b.mp4", cover, fps=1, sound=other_end),
+        write_clip(tmp_path / "c.mkv", cover, fps=1, sound=sound, audio_codec="flac"),
+    ]
+    assert found(paths) == [["a.mp4", "b.mp4", "c.mkv"]]
+    assert found(paths, with_sound=True) == [["a.mp4", "c.mkv"]]
+
+
+def test_a_run_lists_its_copies_and_can_do_without_the_search(tmp_path, caplog):
+    rows = [(footage(tmp_path / f"clips/{n}.mp4", n).name, f"caption {n}") for n in range(4)]
+    rows.append((reencode(tmp_path / "clips/0.mp4", tmp_path / "clips/again.mkv").name, "another caption"))
+    folder = write_table(tmp_path / "clips", [["file_name", "caption"], *rows])
+    (task,) = (task for task in folder_tasks(folder, sound=False) if task.category == "t2v")
+
+    def right_clips_a_caption(**options):
+        run = evaluate(Toy(), task, output=tmp_path / "out", workers=0, **options)
+        return 5 * run.results[task.name].entries[0].scored.metrics["precision_at_5"]
+
+    assert right_clips_a_caption(copies="exact") == pytest.approx(1)
+    assert "copies" not in caplog.text
+    assert right_clips_a_caption() == pytest.approx(7 / 5)
+    listing = tmp_path / "out/predictions/clips.copies.csv"
+    assert listing.read_text().split() == ["file_name,copy_of", "again.mkv,0.mp4"]
+    assert f"1. {listing} lists them" in caplog.text

@@ -109,6 +109,22 @@ def test_a_task_file_with_finer_windows(tmp_path, caplog):
     assert coarse["r1_at_0_5"] < scored(Perfect(), task).metrics["r1_at_0_5"] == 1
 
 
+def test_a_task_file_can_pin_the_first_protocol(tmp_path):
+    class SeesWarmth(Perfect):
+        def encode_text(self, texts, context):
+            return super().encode_text(texts, context) + np.array([0, 0, 0, 0.6, 0.6, 0])
+
+    rows = write_film(
+        tmp_path / "a.mp4", [("blue", 20), ("yellow", 9), ("red", 4), ("pink", 9), ("green", 20)]
+    )
+    task = moments(tmp_path, [("a.mp4", *rows[2])])
+    keys = "dataset: .\nfamily: moments\ncategory: t2v\ncolumns: {text: caption}"
+    (tmp_path / "task.yaml").write_text(f"{keys}\ntasks: {{Pinned: {{moments_protocol: 1}}}}")
+    (pinned,) = read_task_file(tmp_path / "task.yaml")
+    answers = [scored(SeesWarmth(), each).predictions[0].detail["answers"][0][:2] for each in (task, pinned)]
+    assert answers == [pytest.approx([29, 33], abs=1), pytest.approx([20, 42], abs=1)]
+
+
 def test_a_limit_keeps_whole_videos(films):
     predictions = scored(Perfect(), moments(films), limit=8).predictions
     assert (len(predictions), len({row.expected.video.name for row in predictions})) == (8, 2)

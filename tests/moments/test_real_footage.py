@@ -67,4 +67,4 @@ def test_real_xclip_finds_the_classes(shared, tmp_path):
     run = evaluate("microsoft/xclip-base-patch32", task)
 
     metrics = run.results[task.name].entries[0].scored.metrics
-    assert metrics["r1_at_0_5"] >= 0.7 > 2 * metrics["blind_r1_at_0_5"]
+    assert metrics["r1_at_0_5"] >= 0.73 > 2 * metrics["blind_r1_at_0_5"]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mveb_sdk.families.scoring.time_windows import blind_scores, query_scores, ranked_runs
+from mveb_sdk.families.scoring.time_windows import blind_scores, peaks_first, query_scores, ranked_runs
 
 
 def test_the_authors_figures_on_qvhighlights(shared):
@@ -63,3 +63,21 @@ def test_a_flat_curve_answers_the_whole_video():
 def test_the_blind_baseline_finds_where_moments_tend_to_lie():
     scores = blind_scores([[(0, 5)], [(0, 10)], [(0, 20)], [(90, 100)]], [20, 40, 80, 100])
     assert scores == dict.fromkeys(["r1_at_0_3", "r1_at_0_5", "r1_at_0_7", "mean_iou"], 0.75)
+
+
+@pytest.mark.parametrize("related", [1 / 3, 0.6])
+@pytest.mark.parametrize("lengths", [(1.5, 3), (3, 8), (20, 60)])
+def test_a_moment_is_found_without_the_related_scenes_beside_it(lengths, related):
+    """Each cell is the mean of two windows, and the cuts lie off their grid."""
+    random, hits = np.random.default_rng(0), {ranked_runs: [], peaks_first: []}
+    for _ in range(100):
+        seconds = [*random.uniform(4, 30, 2), random.uniform(*lengths), *random.uniform(4, 30, 2)]
+        edges = np.cumsum([0, *seconds])
+        times = np.arange(0, int(edges[-1]), 0.25) + 0.125
+        cells = np.array([0, related, 1, related, 0])[edges.searchsorted(times) - 1].reshape(-1, 4).mean(1)
+        windows = np.pad((cells[:-1] + cells[1:]) / 2 + random.normal(0, 0.02, len(cells) - 1), 1, "edge")
+        for rank, own in hits.items():
+            answer = rank((windows[:-1] + windows[1:]) / 2)[0][:2]
+            own.append(query_scores([answer], [edges[2:4]])["r1_at_0_5"])
+    assert np.mean(hits[peaks_first]) >= 0.95
+    assert np.mean(hits[ranked_runs]) < 0.6 or lengths[0] == 20

@@ -16,6 +16,7 @@ from mveb_sdk.ranking.item_intervals import mean_of, rank_intervals
 from mveb_sdk.ranking.leaderboard import leaderboard
 from mveb_sdk.ranking.pareto import pareto
 from mveb_sdk.ranking.resampling import Units
+from mveb_sdk.ranking.verdicts import verdicts
 from support import problems
 from support.scored import estimate, predictions, write_scores
 from support.stored import store, table_of
@@ -239,3 +240,12 @@ def test_random_vectors_may_have_any_rank(monkeypatch):
     report_coverage(
         "random vectors", ranks, [[each.low <= truth <= each.high for each in row] for row in found]
     )
+
+
+def test_a_model_that_is_clearly_best_on_every_task_has_only_the_first_rank(tmp_path):
+    for task in "abcd":
+        for model, right in [("best", 66), ("second", 59), ("third", 59)]:
+            write_scores(tmp_path, model, task, np.arange(100) < right)
+    table = table_of(tmp_path)
+    assert all(verdict.is_clear for verdict in verdicts(table))
+    assert [row.rank_interval for row in leaderboard(table).rows] == [(1, 1), (2, 3), (2, 3)]

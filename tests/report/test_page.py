@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+from sklearn.metrics.cluster import contingency_matrix
 
-from mveb_sdk import Sampling, evaluate, read_video
+from mveb_sdk import Sampling, evaluate, folder_tasks, read_video
 from mveb_sdk.data.item import Item
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.report import mistakes
@@ -20,6 +21,7 @@ from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.writing import write_result
 from support import problems
 from support.clips import moving_frames, write_clip
+from support.folders import write_table, write_vectors
 from support.stored import store, store_grid
 from support.toy import Toy, retrieval, set_trap
 
@@ -188,3 +190,24 @@ def test_sound_and_training_overlap_are_stated_and_flagged(tmp_path, cli):
     assert "With sound, scores average 5.0 points better. It hurts 1 of 2 models: seen." in page
     assert "may be too high: seen (Kinetics-400)." in page
     assert re.findall(r'(\w+)</a>\s*<span class="flag"[^>]*>trained on', page) == ["seen"]
+
+
+@pytest.mark.parametrize("protocol", ["own", "v1"])
+def test_the_counts_on_a_page_agree_with_its_scores(tmp_path, protocol):
+    labels, files = np.arange(90) % 3, [f"{n}.mp4" for n in range(90)]
+    vectors = 1.2 * np.eye(3, 16)[labels] + np.random.default_rng(0).normal(size=(90, 16))
+    folder = write_table(tmp_path / "clips", [["file_name", "label"], *zip(files, labels, strict=True)])
+    model = write_vectors(tmp_path / "weak.parquet", vectors, file_name=files)
+    evaluate(model, folder_tasks(folder, sound=False), protocol=protocol, output=tmp_path, workers=0)
+    results = read_results(tmp_path)[0].results
+    found = {name.split(".")[1]: MistakeFinder(1, Workers(0)).find(own) for name, own in results.items()}
+
+    classes = [each.score for each in found["classification"].confusion.classes]
+    assert np.mean(classes) == pytest.approx(results["clips.classification.v"].score, abs=1e-6)
+    assert len({each.score for each in found["pairs"].confusion.classes}) == 2
+
+    (rows,) = read_predictions(predictions_path(results["clips.clustering.v"].path))
+    runs = np.transpose([row.detail["clusters"] for row in rows])
+    tables = [contingency_matrix([row.expected for row in rows], run) for run in runs]
+    misplaced = np.mean([90 - table.max(axis=0).sum() for table in tables])
+    assert found["clustering"].wrong == pytest.approx(misplaced, abs=2)

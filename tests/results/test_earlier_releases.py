@@ -115,6 +115,7 @@ def test_results_predictions_and_caches_open_whole(hub, tmp_path, commit):
 
     hub.requests.clear()
     (now,) = new.command(*EVALUATE, *MODEL)
+    assert now["scores"].keys() >= then["scores"].keys()
 
     new_texts = {"text": 3} if commit == "6e32a28" else {}  # which had no zero-shot task on sound alone
     assert (now["encoded"], hub.requests, "other weights" in new.messages) == (new_texts, [], False)
@@ -133,5 +134,7 @@ def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
     (now,) = new.command(*from_file, "new")
 
     assert (now["scores"], now["chance"]) == (then["scores"], then["chance"])
-    assert new.python("-c", TRAINING, "3")[:2] == history
+    assert new.python("-c", TRAINING) == history
+    assert [line["step"] for line in new.python("-c", TRAINING, "3")] == [3]  # by another protocol
+    assert "history starts anew" in new.messages
     assert (tmp_path / "cache" / FACTS_FILE).read_bytes() == facts

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from mveb_sdk import TasksFailedError, evaluate, folder_tasks
 from support.toy import Toy, retrieval
@@ -62,3 +63,15 @@ def test_one_vector_a_class_is_perfect_however_rare_a_class_is(toy_folder, tmp_p
     if rare > 2:
         with pytest.raises(TasksFailedError, match="same vector for 96%"):
             evaluate(sees(1), tasks, workers=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("family", ["classification", "clustering", "pair_classification", "zero_shot"])
+def test_vectors_that_differ_only_by_rounding_fail_in_every_family(toy_folder, family, dtype):
+    def rounded(vector, _):
+        exact = torch.linspace(1, 2, 16) * (1 + torch.finfo(dtype).eps / 8 * torch.from_numpy(vector))
+        return exact.to(dtype).float().numpy()
+
+    tasks = [task for task in folder_tasks(toy_folder, sound=False) if task.family == family]
+    with pytest.raises(TasksFailedError, match="one and the same vector"):
+        evaluate(model(rounded), tasks, workers=0)

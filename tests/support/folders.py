@@ -4,6 +4,9 @@ import csv
 import io
 import logging
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from mveb_sdk import DataError, folder_tasks
@@ -71,3 +74,9 @@ def refusal(folder, **options):
 
 def stems(items):
     return [item.video.path.stem for item in items]
+
+
+def write_vectors(path, vectors, **columns):
+    """A model as a file, with a row for each vector."""
+    pq.write_table(pa.table({**columns, "vector": list(np.float32(vectors))}), path)
+    return str(path)

@@ -1,0 +1,45 @@
+"""The classification probe of the protocol `own`, on made-up vectors of 768 values in 100 classes."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import timed
+from mveb_sdk.data.item import Item
+from mveb_sdk.families.classification import TunedClassificationProblem
+
+CLASSES, DIMENSIONS = 100, 768
+
+
+def _vectors(labels: np.ndarray) -> np.ndarray:
+    """As a model's: the values go together, their directions differ in spread, and classes overlap."""
+    generator = np.random.default_rng(0)
+    centres = 0.2 * generator.normal(size=(CLASSES, DIMENSIONS))
+    mixing = generator.normal(size=(DIMENSIONS, DIMENSIONS)) / np.sqrt(np.arange(1, DIMENSIONS + 1))[:, None]
+    vectors = (centres[labels] + generator.normal(size=(len(labels), DIMENSIONS))) @ mixing + 3
+    return np.float32(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _scored(count: int, has_split: bool) -> dict[str, float]:
+    labels = np.arange(count) % CLASSES
+    items, vectors = [Item(text=str(row)) for row in range(count)], _vectors(labels)
+    first = count * 4 // 5 if has_split else 0
+    problem = TunedClassificationProblem(
+        train=items[:first] or None,
+        train_labels=labels[:first].tolist() or None,
+        test=items[first:],
+        test_labels=labels[first:].tolist(),
+        class_names=list(map(str, range(CLASSES))),
+    )
+    sides = {"train": vectors[:first], "test": vectors[first:]}
+    seconds, scored = timed(problem.score, sides, "cosine", "balanced_accuracy")
+    return {"seconds": seconds, "score": scored.metrics["balanced_accuracy"]}
+
+
+def measure() -> dict[str, Any]:
+    _scored(500, True)  # does the imports
+    figures: dict[str, Any] = {}
+    for name, has_split in (("split", True), ("five_folds", False)):
+        small, large = _scored(2_000, has_split), _scored(20_000, has_split)
+        figures[name] = {2_000: small, 20_000: large, "ratio": large["seconds"] / small["seconds"]}
+    return figures
