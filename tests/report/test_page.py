@@ -11,6 +11,7 @@ import PIL.Image
 import pytest
 from sklearn.metrics.cluster import contingency_matrix
 
+import mveb_sdk
 from mveb_sdk import Sampling, evaluate, folder_tasks, read_video
 from mveb_sdk.data.item import Item
 from mveb_sdk.media.workers import Workers
@@ -211,3 +212,13 @@ def test_the_counts_on_a_page_agree_with_its_scores(tmp_path, protocol):
     tables = [contingency_matrix([row.expected for row in rows], run) for run in runs]
     misplaced = np.mean([90 - table.max(axis=0).sum() for table in tables])
     assert found["clustering"].wrong == pytest.approx(misplaced, abs=2)
+
+
+def test_every_class_of_the_style_sheet_is_in_use():
+    files = [path for path in Path(mveb_sdk.__file__).parent.rglob("*") if path.suffix in (".html", ".js")]
+    markup = " ".join(path.read_text(encoding="utf-8") for path in files)
+    markup += " ".join(
+        path.read_text(encoding="utf-8") for path in Path(mistakes.__file__).parent.glob("*.py")
+    )
+    sheet = (Path(mistakes.__file__).parent / "templates/report.css").read_text(encoding="utf-8")
+    assert set(re.findall(r"\.([a-z][\w-]*)", sheet)) - set(re.findall(r"[\w-]+", markup)) == set()

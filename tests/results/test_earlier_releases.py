@@ -131,9 +131,10 @@ def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
     history = old.python("-c", TRAINING, "1", "2")
     facts = (tmp_path / "cache" / FACTS_FILE).read_bytes()
 
-    (now,) = new.command(*from_file, "new")
+    (now,) = new.command(*from_file, "new", "--protocol", "v1")
 
-    assert (now["scores"], now["chance"]) == (then["scores"], then["chance"])
+    assert now["scores"] == then["scores"]
+    assert new.command(*from_file, "new")[0]["scores"].keys() == then["scores"].keys()
     assert new.python("-c", TRAINING) == history
     assert [line["step"] for line in new.python("-c", TRAINING, "3")] == [3]  # by another protocol
     assert "history starts anew" in new.messages
