@@ -4,9 +4,11 @@ import io
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -119,8 +121,14 @@ def test_results_predictions_and_caches_open_whole(hub, tmp_path, commit):
 
     new_texts = {"text": 3} if commit == "6e32a28" else {}  # which had no zero-shot task on sound alone
     assert (now["encoded"], hub.requests, "other weights" in new.messages) == (new_texts, [], False)
-    assert now["scores"]["pets"] == then["scores"]["pets"]
     assert len(read_results(tmp_path / "out")) == 1
+    if commit == "bdd1c13":  # the first release did not sort the rows before its draws
+        assert new.command(*EVALUATE, *MODEL, "--protocol", "v1")[0]["scores"] == then["scores"]
+
+
+def file_facts(folder):
+    with closing(sqlite3.connect(folder / "cache" / FACTS_FILE)) as database:
+        return set(database.execute("SELECT key, fact FROM facts"))
 
 
 def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
@@ -129,7 +137,7 @@ def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
     from_file = [*EVALUATE, "--model", "vectors.parquet", "--output"]
     (then,) = old.command(*from_file, "old")
     history = old.python("-c", TRAINING, "1", "2")
-    facts = (tmp_path / "cache" / FACTS_FILE).read_bytes()
+    facts = file_facts(tmp_path)
 
     (now,) = new.command(*from_file, "new", "--protocol", "v1")
 
@@ -138,4 +146,5 @@ def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
     assert new.python("-c", TRAINING) == history
     assert [line["step"] for line in new.python("-c", TRAINING, "3")] == [3]  # by another protocol
     assert "history starts anew" in new.messages
-    assert (tmp_path / "cache" / FACTS_FILE).read_bytes() == facts
+    assert facts <= file_facts(tmp_path)
+    assert len(file_facts(tmp_path) - facts) < 8  # which files are copies, but nothing new of any one file

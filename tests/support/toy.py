@@ -68,7 +68,7 @@ class Toy:
         if (
             (rank := os.environ.get("TOY_DOOMED_RANK"))
             and rank == os.environ["RANK"]
-            and self.seen("video") > 4
+            and self.seen("video") > 1 + 4  # the made-up clip, and a batch
         ):
             if os.environ["TOY_DOOM"] == "raise":
                 raise SystemExit("gave up")
