@@ -53,7 +53,7 @@ def _ours(cases: list[Case]) -> tuple[list[float], float]:
     def seconds(folder: Path, frames: int) -> float:
         encoder.spec = encoder.spec.replace(sampling=Sampling(num_frames=frames))
         encoder.model.config.vision_config.num_frames = frames
-        return timed(evaluate, encoder, _task(folder))[0]
+        return timed(evaluate, encoder, _task(folder), protocol="v1")[0]
 
     with imports_done():
         seconds(footage(4, 64, 1), 8)

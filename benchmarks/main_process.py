@@ -26,9 +26,10 @@ class ToModelSize(Preprocessor):
 def _decode(paths: list[Path]) -> None:
     for path in paths:
         with av.open(str(path)) as container:
+            container.streams.video[0].codec_context.thread_count = 1
             frames = list(container.decode(video=0))
             for nth in range(8):
-                frames[nth * (len(frames) - 1) // 7].to_ndarray(format="rgb24")
+                frames[nth * (len(frames) - 1) // 7].reformat(format="rgb24", threads=1).to_ndarray()
 
 
 def _run(folder: Path, tasks: Any, model: Noise) -> tuple[float, float]:

@@ -82,7 +82,7 @@ def _twin(task: Task) -> Any:
         modalities=sorted(task.modalities),
         eval_splits=["test"],
         eval_langs=["eng-Latn"],
-        main_score=task.main_score,
+        main_score=task.definition_for("v1").main_score,
     )
     twin = type("Twin", (base,), {"metadata": metadata, **attributes})()
     twin.dataset, twin.data_loaded = data, True

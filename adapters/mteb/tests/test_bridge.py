@@ -85,7 +85,8 @@ def test_what_cannot_run_is_refused_before_any_download(name, message):
 @pytest.mark.exhaustive
 def test_xclip_gives_the_reference_scores(shared, record_property):
     tasks = [t for name in ("kinetics400", "msrvtt") for t in folder_tasks(shared / f"data/{name}-mini")]
-    scores = evaluate(f"mteb:{MODEL}", [task for task in tasks if task.name in REFERENCE_SCORES]).scores
+    chosen = [task for task in tasks if task.name in REFERENCE_SCORES]
+    scores = evaluate(f"mteb:{MODEL}", chosen, protocol="v1").scores
     record_property("scores", scores)
     assert scores == {
         task: pytest.approx(score, abs=tolerance(task)) for task, score in REFERENCE_SCORES.items()
