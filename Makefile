@@ -30,6 +30,7 @@ test-exhaustive: .venv/.old-oracles
 	$(PYTEST) -m exhaustive
 
 bench: .venv/.oracle
+	$(INSTALL) --no-deps openvino  # without the package that reports its use
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/.dev

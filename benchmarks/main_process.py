@@ -32,12 +32,12 @@ def _decode(paths: list[Path]) -> None:
                 frames[nth * (len(frames) - 1) // 7].reformat(format="rgb24", threads=1).to_ndarray()
 
 
-def _run(folder: Path, tasks: Any, model: Noise) -> tuple[float, float]:
-    """Seconds on the clock, and of this process's CPU in all its threads."""
+def _cpu_seconds(folder: Path, tasks: Any, model: Noise) -> float:
+    """Of this process, in all its threads."""
     with imports_done(), tempfile.TemporaryDirectory(dir=folder) as scratch:
         before = time.process_time()
-        seconds, _ = timed(evaluate, model, tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
-        return seconds, time.process_time() - before
+        evaluate(model, tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
+        return time.process_time() - before
 
 
 def measure(clips: int = 6000) -> dict[str, Any]:
@@ -48,10 +48,11 @@ def measure(clips: int = 6000) -> dict[str, Any]:
         with ProcessPoolExecutor(cores, get_context("spawn")) as pool:
             list(pool.map(_decode, [paths[:20]] * cores))
             bare, _ = timed(lambda: list(pool.map(_decode, [paths[nth::cores] for nth in range(cores)])))
-        seconds, _ = _run(Path(scratch), tasks, Noise(512))
+        options: Any = {"output": f"{scratch}/out", "cache_dir": f"{scratch}/cache", "fingerprint": "noise"}
+        seconds, _ = timed(evaluate, Noise(512), tasks, **options)
         large = Noise(512)
         large.preprocessor = ToModelSize()
-        _, cpu_seconds = _run(Path(scratch), tasks, large)
+        cpu_seconds = _cpu_seconds(Path(scratch), tasks, large)
     return {
         "bare_decode_seconds": bare,
         "seconds": seconds,

@@ -8,16 +8,18 @@ from typing import Any
 import mteb
 from datasets import Dataset, DatasetDict, Video
 from mteb import abstasks
+from mteb.models import Video2ImagesWrapper
 
 from benchmarks.harness import MODEL, timed
 from mveb_sdk.data.item import Item
 from mveb_sdk.tasks.task import Task
 
 
-def load_model() -> Any:
+def load_model(name: str = MODEL) -> Any:
     # As in a user's script on Linux. Inherited from our own fresh process, spawn would slow mteb's workers.
     multiprocessing.set_start_method("fork", force=True)
-    return mteb.get_model(MODEL, device="cpu")
+    model = mteb.get_model(name, device="cpu")
+    return model if name == MODEL else Video2ImagesWrapper(model)
 
 
 def run(

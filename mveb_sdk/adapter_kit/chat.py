@@ -1,8 +1,8 @@
 """A multimodal language model as an encoder: one prompt an item, read at its last token."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import PIL.Image
@@ -10,8 +10,10 @@ import torch
 
 from mveb_sdk.adapter_kit.layers import LAST, pooling_each_layer, poolings
 from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
+from mveb_sdk.adapter_kit.prefix import Pooled, PrefixSharing
 from mveb_sdk.adapter_kit.user_text import UserText
 from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts, Preprocessor
+from mveb_sdk.encoders.dispatch import run_memory
 from mveb_sdk.errors import ModelError
 
 OUTPUT_LAYER = ("lm_head.",)
@@ -79,6 +81,8 @@ class LastTokenEncoder(ABC):
     With a spec from `layers.with_layers`, it also gives each layer's last token and mean.
     """
 
+    takes_clips_in_turn = True
+
     def __init__(
         self,
         spec: ModelSpec,
@@ -116,8 +120,27 @@ class LastTokenEncoder(ABC):
         prompts = [self.prompt(item, context) for item in items]
         settings = self.video_settings(items[0])
         inputs = model_inputs(self.model, self.processor, self.spec, prompts, items, **settings)
+        if prefixes := self._prefix_sharing(items[0], inputs["input_ids"][0]):
+            return prefixes(dict(inputs))
         mask = inputs.get("attention_mask") if self.spec.outputs else None
-        with ExitStack() as undo:
-            layers = undo.enter_context(pooling_each_layer(self.model, mask)) if self.spec.outputs else {}
+        with pooling_each_layer(self.model, mask, bool(self.spec.outputs)) as layers:
             states = self.model(**inputs, use_cache=False).logits
         return poolings(states, mask) | layers
+
+    def _prefix_sharing(self, item: Parts, ids: torch.Tensor) -> Callable[[dict[str, Any]], Pooled] | None:
+        """Within a run, for a prompt whose only medium before its clip's end is that clip."""
+        memory = run_memory.get()
+        if memory is None or not item.video or item.image:
+            return None
+        # Some processors write each frame of a video as an image.
+        of_clip, of_sound = self._positions(ids, "video", "image"), self._positions(ids, "audio")
+        if not of_clip or (item.audio and min(of_sound, default=0) < of_clip[-1]):
+            return None
+        if id(self) not in memory:
+            memory[id(self)] = PrefixSharing(self.model, bool(self.spec.outputs))
+        return partial(memory[id(self)].pooled, length=of_clip[-1] + 1)
+
+    def _positions(self, ids: torch.Tensor, *modalities: Modality) -> list[int]:
+        tokens = filter(None, (getattr(self.processor, f"{name}_token", None) for name in modalities))
+        wanted = set(self.processor.tokenizer.convert_tokens_to_ids(list(tokens)))
+        return [position for position, token in enumerate(ids.tolist()) if token in wanted]

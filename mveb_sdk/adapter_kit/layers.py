@@ -36,7 +36,7 @@ def poolings(states: Any, mask: Any, layer: int | None = None) -> dict[str, Any]
 
 
 @contextmanager
-def pooling_each_layer(model: Any, mask: Any) -> Iterator[dict[str, Any]]:
+def pooling_each_layer(model: Any, mask: Any, is_wanted: bool = True) -> Iterator[dict[str, Any]]:
     """Fills as the model runs. `output_hidden_states` would hold every layer's tokens: gigabytes a video."""
     pooled: dict[str, Any] = {}
 
@@ -44,6 +44,7 @@ def pooling_each_layer(model: Any, mask: Any) -> Iterator[dict[str, Any]]:
         pooled.update(poolings(output[0] if isinstance(output, tuple) else output, mask, number))
 
     with ExitStack() as undo:
-        for number, layer in enumerate(getattr(model.get_decoder(), "layers", ()), start=1):
+        layers = getattr(model.get_decoder(), "layers", ()) if is_wanted else ()
+        for number, layer in enumerate(layers, start=1):
             undo.enter_context(layer.register_forward_hook(partial(pool, number)))
         yield pooled

@@ -51,6 +51,8 @@ def load_pretrained(
     """
     import torch
 
+    from mveb_sdk.adapter_kit.windows import batch_windows
+
     with refusing_code(options.checkpoint):
         model, report = model_class.from_pretrained(
             _weights_location(options),
@@ -67,6 +69,7 @@ def load_pretrained(
         (key for key in report["missing_keys"] if not key.startswith(tuple(unused))),
         (key for key in left_over if not key.startswith((*unused, *spare))),
     )
+    batch_windows(model)
     return model.to(options.device).eval()
 
 

@@ -9,6 +9,7 @@ from rich.filesize import decimal
 
 from mveb_sdk.cli.output import print_json, print_lines, print_table, say
 from mveb_sdk.lookup import get_model
+from mveb_sdk.report.listing import duration
 from mveb_sdk.results.record import Scale
 from mveb_sdk.runner.downloads import TaskEstimate, estimates
 from mveb_sdk.runner.run import Run, describe_failures
@@ -16,6 +17,7 @@ from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.task import Task
 
 _SECONDS_WORTH_NAMING = 0.05
+_SECONDS_WORTH_SAVING = 20
 _MOST_SKIPPED_LISTED = 5
 _Plan = Mapping[str, TaskEstimate | str]
 """By task, its estimate or why it is skipped."""
@@ -33,7 +35,16 @@ def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None
         say(f"Results: {folder}")
     if as_json:
         print_json([_described(run) for run in runs])
-        return
+    else:
+        _show_tables(runs, tasks, starts)
+    if runs[0].fast_would_save > _SECONDS_WORTH_SAVING:
+        spent, saved = duration(runs[0].seconds["model"]), duration(runs[0].fast_would_save)
+        say(f"With --fast, the model's {spent} would be about {saved} shorter, if it passes the check.")
+
+
+def _show_tables(runs: Sequence[Run], tasks: Sequence[Task], starts: Sequence[int]) -> None:
+    """`starts` are the positions of the main runs, each of which its experiments follow."""
+    mains = [runs[index] for index in starts]
     for run, start, end in zip(mains, starts, [*starts[1:], len(runs)], strict=True):
         settings = ", ".join(f"{name}={value}" for name, value in run.experiment.items())
         is_shared = len({other.spec.revision for other in runs if other.spec.name == run.spec.name}) > 1
@@ -88,6 +99,7 @@ def _row(run: Run, task: Task) -> dict[str, str | None]:
     record = result.record
     counts = {"damaged": record.damaged, "without sound": record.no_audio, "left out": record.left_out}
     notes = [f"{len(names)} {what}" for what, names in counts.items() if names] + record.notes
+    notes += [f"in {precision}" for precision in record.reduced_precision]
     if not record.comparable:
         notes.append("trial, never ranked" if record.limit else "not comparable")
     chance = record.chance.get(record.main_score)

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from mveb_sdk.embedders.embedder import Answer, Embedded, Embedding, Failure, InputKind, Key
+from mveb_sdk.embedders.batch_size import BatchSize
+from mveb_sdk.embedders.embedder import IN_PRECISION, Answer, Embedded, Embedding, Failure, InputKind, Key
 from mveb_sdk.embedders.feed import ModelInput
+from mveb_sdk.embedders.precision import Arithmetic
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output
 from mveb_sdk.errors import ModelError
-from mveb_sdk.models.live.borrowing import Call
 
 _BATCHES_TO_CHOOSE_FROM = 4
 _BYTES_IN_A_BATCH = 1 << 30
@@ -79,10 +80,17 @@ def _length(item: ModelInput) -> float:
 class BatchEncoder:
     """Holds up to about `limit_bytes` of inputs back, to find them batch-mates of their length."""
 
-    def __init__(self, encoder: Encoder, device: str, batch_size: int, limit_bytes: int, call: Call) -> None:
-        self._call = call
+    def __init__(
+        self,
+        encoder: Encoder,
+        device: str,
+        arithmetic: Arithmetic,
+        batch_size: Callable[[], BatchSize],
+        limit_bytes: int,
+    ) -> None:
+        self.arithmetic = arithmetic
         self._encoder, self._device, self._name = encoder, device, encoder.spec.name
-        self._batch_sizes: dict[InputKind, int] = defaultdict(lambda: batch_size)
+        self._batch_sizes: dict[InputKind, BatchSize] = defaultdict(batch_size)
         self._waiting: dict[InputKind, list[ModelInput]] = defaultdict(list)
         self._free_bytes = limit_bytes
         self._widths: dict[tuple[InputKind, str | None], int] = {}
@@ -92,7 +100,9 @@ class BatchEncoder:
     def add(self, item: ModelInput, is_last: bool) -> Iterator[Answer]:
         """`is_last` says that no more of its kind will come before `finish`."""
         kind = item.request.kind
-        waiting, size = self._waiting[kind], self._batch_sizes[kind]
+        if kind.video and getattr(self._encoder, "takes_clips_in_turn", False):
+            self._batch_sizes.setdefault(kind, BatchSize(1))
+        waiting, size = self._waiting[kind], self._batch_sizes[kind].size
         insort(waiting, item, key=_length)
         self._free_bytes -= item.size
         if is_last or sum(held.size for held in waiting) > _BYTES_IN_A_BATCH:
@@ -116,25 +126,27 @@ class BatchEncoder:
             yield from self._take(kind, 0)
 
     def _take(self, kind: InputKind, start: int) -> Iterator[Answer]:
-        waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind])
+        waiting, rows = self._waiting[kind], slice(start, start + self._batch_sizes[kind].size)
         batch, waiting[rows] = waiting[rows], []
         self._free_bytes += sum(item.size for item in batch)
         wanted = [item for item in batch if item.request.outputs]
-        if wanted:
-            yield from self._run(wanted)
+        tried = self.arithmetic.inputs_to_try(kind.modalities)
+        for part in filter(None, (wanted[:tried], wanted[tried:])):
+            yield from self._run(part)
 
     def _run(self, batch: list[ModelInput]) -> Iterator[Answer]:
         """A GPU's vectors are collected one batch late, so that it computes while the next is copied."""
-        started = time.perf_counter()
+        started, kind = time.perf_counter(), batch[0].request.kind
         try:
-            output = self._call(self._encoder, [item.parts for item in batch], batch[0].request.kind.context)
+            output, precision = self.arithmetic(self._encoder, [item.parts for item in batch], kind.context)
         except Exception as error:
             logger.debug("%s raised", self._name, exc_info=True)
             reason, ran_out = f"{type(error).__name__}: {error}", is_out_of_memory(error)
         else:
+            self._batch_sizes[kind].succeeded(len(batch))
             is_on_gpu = _is_on_gpu(output)
             fetch = _start_copy_to_host(output) if is_on_gpu else lambda: output
-            current = self._collect(batch, fetch, time.perf_counter() - started)
+            current = self._collect(batch, fetch, time.perf_counter() - started, precision)
             yield from self._in_flight
             self._in_flight = current
             if not is_on_gpu:
@@ -152,12 +164,15 @@ class BatchEncoder:
         kind, size = batch[0].request.kind, 1  # one by one finds the item to blame
         if ran_out:
             release_memory()
-            size = self._batch_sizes[kind] = min(self._batch_sizes[kind], len(batch) // 2)
+            self._batch_sizes[kind].ran_out(len(batch))
+            size = self._batch_sizes[kind].size
             logger.warning("%s ran out of memory; going on with batches of %d.", self._name, size)
         for start in range(0, len(batch), size):
             yield from self._run(batch[start : start + size])
 
-    def _collect(self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float) -> Iterator[Answer]:
+    def _collect(
+        self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float, precision: str | None
+    ) -> Iterator[Answer]:
         started = time.perf_counter()
         returned = fetch()
         matrices: dict[str | None, Matrix] = {}
@@ -168,6 +183,7 @@ class BatchEncoder:
             except ModelError as error:
                 broken.append(self._failure(batch, str(error), [output]))
         seconds_each = (seconds + time.perf_counter() - started) / len(batch)
+        device = f"{self._device}{IN_PRECISION}{precision}" if precision else self._device
         vectors: dict[Key, Embedding] = {}
         for row, item in enumerate(batch):
             for key, output in item.request.outputs.items():
@@ -175,9 +191,7 @@ class BatchEncoder:
                     continue
                 vector = matrices[output][row]
                 if np.isfinite(vector).all():
-                    vectors[key] = Embedding(
-                        vector, item.facts, self._device, seconds_each, item.feed_seconds
-                    )
+                    vectors[key] = Embedding(vector, item.facts, device, seconds_each, item.feed_seconds)
                 else:
                     value = "NaN" if np.isnan(vector).any() else "infinity"
                     broken.append(self._failure([item], f"{self._name} returned {value}", [output]))

@@ -177,7 +177,7 @@ class ModelCache:
         if not moves:
             return True if old.contents is not None else None
         devices = {each.device for each in (*stored.values(), *fresh.values())} | {old.device, new.device}
-        is_half = (self._model.dtype or self._model.spec.dtype) != "float32"
+        is_half = self._model.is_fast or (self._model.dtype or self._model.spec.dtype) != "float32"
         is_coarse = is_half or len({device.partition(":")[0] for device in devices if device}) > 1
         rounding = _COARSE_ROUNDING if is_coarse else _ROUNDING
         return all(min(own) <= rounding and max(own) <= rounding + _PADDING for own in moves.values())

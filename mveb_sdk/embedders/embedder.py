@@ -18,6 +18,7 @@ ControlName = Literal["one-frame", "shuffled", "muted"]
 _MOST_SPANS_IN_A_GROUP = 64
 
 Key = bytes
+IN_PRECISION = " in "
 """A hash of everything that a vector depends on."""
 
 
@@ -117,6 +118,7 @@ class Embedding:
     vector: Matrix
     facts: DecodeFacts
     device: str
+    """With any reduced precision, as in `cpu in bfloat16`."""
     model_seconds: float
     feed_seconds: float
 

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import cloudpickle
 
+from mveb_sdk.embedders.batch_size import BatchSize, gpu_has_room
 from mveb_sdk.embedders.batches import BatchEncoder, CrowdedError, is_out_of_memory, release_memory
 from mveb_sdk.embedders.decoding import check_track
 from mveb_sdk.embedders.embedder import Answer, BadFile, Embedded, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.feed import Feed, InputCache, ModelInput
+from mveb_sdk.embedders.precision import Arithmetic
 from mveb_sdk.embedders.preprocessing import difference, packed, trial
 from mveb_sdk.encoders import Context, Encoder, Modality, Parts, Preprocessor
 from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
@@ -149,9 +152,16 @@ class LocalEmbedder:
         self.inputs.clear_if_changed(
             (self._preprocessors[name], model.spec.sampling, model.spec.sampling_paper)
         )
+        may_grow = model.batch_may_grow and device.startswith("cuda")
+        batch_size = partial(BatchSize, model.batch_size, partial(gpu_has_room, device) if may_grow else None)
+        arithmetic = Arithmetic(call, device, model.is_fast)
         self._loaded[name] = BatchEncoder(
-            encoder, device, model.batch_size, _BYTES_WAITING // len(self.models), call
+            encoder, device, arithmetic, batch_size, _BYTES_WAITING // len(self.models)
         )
+
+    @property
+    def seconds_that_fast_would_save(self) -> float:
+        return sum(encoder.arithmetic.seconds_that_fast_would_save for encoder in self._loaded.values())
 
     def _start_trials(self, requests: Sequence[Request]) -> dict[str, Future[list[Any]]]:
         """A worker repeats each preprocessor's trial, while the others decode."""

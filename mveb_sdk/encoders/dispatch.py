@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from mveb_sdk.encoders.spec import ModelSpec
 from mveb_sdk.errors import ModelError, unknown_name
 
 Matrix = NDArray[np.floating[Any]]
+
+
+run_memory: ContextVar[dict[Any, Any] | None] = ContextVar("run_memory", default=None)
+"""Where an encoder may keep work for its next calls. It lasts for one run, whose weights stay fixed."""
 
 
 def check_methods(encoder: Encoder) -> None:

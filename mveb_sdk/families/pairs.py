@@ -27,7 +27,7 @@ from mveb_sdk.families.reading.labels import LabelledDefinition, read_classes
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.separation import (
     METRICS,
-    average_precision,
+    AveragePrecision,
     concordance,
     decisions,
     score_pairs,
@@ -85,10 +85,10 @@ class PairProblem(RowProblem):
 def _reweighted_ap(rows: Sequence[Prediction], function: str) -> Statistic:
     matches, scores = np.array(details(rows, "label")) == 1, details(rows, "scores")
     names = list(scores[0]) if function == "max" else [function]
-    columns = [np.array([each[name] for each in scores]) for name in names]
-    return lambda weights, _: np.max(
-        [average_precision(column, matches, weights) for column in columns], axis=0
-    )
+    curves = (AveragePrecision(np.array([each[name] for each in scores]), matches) for name in names)
+    # At unit length, most of the similarities put the pairs in one order.
+    distinct = {round(curve.value, 6): curve for curve in curves}.values()
+    return lambda weights, _: np.max([curve(weights) for curve in distinct], axis=0)
 
 
 class ClipTable(Block):

@@ -41,6 +41,8 @@ class ConfiguredModel:
     fingerprint: str | None = None
     needs_identity: bool = True
     """Not so for a live model of which neither vectors nor results are kept."""
+    is_fast: bool = False
+    batch_may_grow: bool = False
     identity: Identity | None = field(default=None, init=False)
     is_untouched: bool = field(default=False, init=False)
     """It is pinned, and no program can have altered it, so its cached vectors hold without a comparison."""
@@ -80,12 +82,12 @@ class ConfiguredModel:
     @cached_property
     def declared(self) -> str | None:
         """Part of each vector's key. `None` if the weights have no name, so that nothing is stored."""
-        model, spec = self.model, self.spec
+        model, spec, ending = self.model, self.spec, " fast" if self.is_fast else ""
         if not isinstance(model, Model):
-            return self.fingerprint and json.dumps([spec.name, spec.revision, self.fingerprint])
+            return self.fingerprint and json.dumps([spec.name, spec.revision, self.fingerprint]) + ending
         if self.external:
             return self.external.identity if self.external.is_cached else None
-        return declaration(model, self.dtype) if spec.revision else None
+        return declaration(model, self.dtype) + ending if spec.revision else None
 
     @property
     def weights(self) -> str | None:

@@ -16,12 +16,11 @@ from mveb_sdk.ranking.item_intervals import (
     mean_of,
     stored_predictions,
 )
-from mveb_sdk.ranking.resampling import resample
 from mveb_sdk.ranking.training_runs import run_at_step, training_runs
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
 from mveb_sdk.results.record import Scale
 
-_RECORDED_SETTINGS = {"decoder", "dtype", "devices", "batch_size", "limit", "seed"}
+_RECORDED_SETTINGS = {"decoder", "dtype", "reduced_precision", "devices", "batch_size", "limit", "seed"}
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,7 @@ def _difference(
     if not (a.record and b.record and rows_a and rows_b):
         lacking = " and ".join(name for name, rows in (("A", rows_a), ("B", rows_b)) if not rows)
         return TaskDifference(*scores, note=f"no interval: no predictions for {lacking}")
-    drawn_a, drawn_b = (
-        resample(a.record, rows_a, resamples, seed),
-        resample(b.record, rows_b, resamples, seed),
-    )
+    drawn_a, drawn_b = (each.drawn for each in estimates([a, b], seed, resamples))
     if not (drawn_a and drawn_b):
         return TaskDifference(*scores, note=f"no interval: {a.record.main_score} cannot be resampled here")
     found = difference_interval(

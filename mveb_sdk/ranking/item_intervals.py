@@ -4,13 +4,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, sqrt
+from typing import cast
 
 import numpy as np
 
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.ranking.metric_choice import Rescored
-from mveb_sdk.ranking.resampling import Resamples, Units, resample
+from mveb_sdk.ranking.resampling import Resamples, resample
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
@@ -36,9 +37,7 @@ def score_interval(
 ) -> Interval | None:
     """`None` without predictions, as for mteb's results, or with only one clip."""
     check_settings(confidence, resamples, seed)
-    entries = stored_predictions(result)
-    drawn = resample(result.record, entries, resamples, seed) if result.record and entries else None
-    return interval(result.score, result.scale, drawn, confidence) if drawn else None
+    return estimates([result], seed, resamples)[0].interval(confidence)
 
 
 def check_settings(confidence: float, resamples: int, seed: int) -> None:
@@ -53,15 +52,23 @@ def check_settings(confidence: float, resamples: int, seed: int) -> None:
 
 
 def stored_predictions(result: StoredResult) -> list[list[Prediction]] | None:
+    if "predictions" not in result.worked_out:
+        result.worked_out["predictions"] = _read(result)
+    return cast("list[list[Prediction]] | None", result.worked_out["predictions"])
+
+
+def _read(result: StoredResult) -> list[list[Prediction]] | None:
+    if isinstance(result, Rescored):
+        entries = stored_predictions(result.as_recorded)
+        return entries and result.rescored(entries)
     path = predictions_path(result.path)
     if result.record is None or not path.exists():
         return None
     try:
-        entries = read_predictions(path)
+        return read_predictions(path)
     except StorageError as error:
-        logger.warning("No interval for %s: %s", result.task, error)
+        logger.warning("No interval or mistakes for %s: %s", result.task, error)
         return None
-    return result.rescored(entries) if isinstance(result, Rescored) else entries
 
 
 def interval(score: float, scale: Scale, drawn: Resamples, confidence: float) -> Interval:
@@ -141,18 +148,14 @@ class ResampledScore:
         return None
 
 
-def estimates(results: Sequence[StoredResult], seed: int) -> list[ResampledScore]:
+def estimates(results: Sequence[StoredResult], seed: int, count: int = RESAMPLES) -> list[ResampledScore]:
     """A clip has the same weights in every result that holds it, whatever the task or the model."""
-    predictions = [stored_predictions(result) or [] for result in results]
-    units = Units.of(row for entries in predictions for entry in entries for row in entry)
-    return [
-        ResampledScore(
-            result.score,
-            result.scale,
-            resample(result.record, entries, RESAMPLES, seed, units) if result.record and entries else None,
-        )
-        for result, entries in zip(results, predictions, strict=True)
-    ]
+    for result in results:
+        if (seed, count) not in result.worked_out:
+            entries = stored_predictions(result)
+            drawn = resample(result.record, entries, count, seed) if result.record and entries else None
+            result.worked_out[seed, count] = ResampledScore(result.score, result.scale, drawn)
+    return [result.worked_out[seed, count] for result in results]
 
 
 def mean_of(parts: Sequence[ResampledScore]) -> ResampledScore:

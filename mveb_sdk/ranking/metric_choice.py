@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from math import isfinite
 
 from mveb_sdk.errors import unknown_name
@@ -17,6 +17,7 @@ from mveb_sdk.tasks.catalogue import catalogue
 @dataclass(frozen=True)
 class Rescored(StoredResult):
     metric: Metric
+    as_recorded: StoredResult
 
     def rescored(self, entries: list[list[Prediction]]) -> list[list[Prediction]] | None:
         """The predictions hold terms of the main score. `None` if they do not give this metric's."""
@@ -63,4 +64,6 @@ def _rescored(result: StoredResult, metric: Metric, entries: dict[tuple[str, str
     record = record and record.model_copy(
         update={"main_score": metric.name, "scale": Scale.of(metric), "chance_by": None}
     )
-    return Rescored(**vars(replace(result, entries=entries, record=record)), metric=metric)
+    given = {field.name: getattr(result, field.name) for field in fields(StoredResult) if field.init}
+    given.update(entries=entries, record=record)
+    return Rescored(**given, metric=metric, as_recorded=result)

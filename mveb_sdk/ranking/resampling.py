@@ -1,22 +1,25 @@
 """A task's score recomputed from its predictions, under random weights for what is independent in it."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
 from math import sqrt
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.families.lookup import all_families
-from mveb_sdk.families.metric import Statistic, Values, mean_of_items, numbered
+from mveb_sdk.families.metric import Statistic, Values, mean_of_items
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.grouping import connected
 from mveb_sdk.results.record import Record
 
 _BLOCK = 50
 """Resamples held in memory at once."""
+Keys = NDArray[np.uint64]
 
 
 def anchors(row: Prediction) -> tuple[Item, ...]:
@@ -32,22 +35,39 @@ def _file(item: Item) -> Hashable:
     return item.text if source is None else source.digest or (source.path, source.offset)
 
 
-@dataclass(frozen=True)
-class Units:
-    numbers: Mapping[Hashable, int]
-    count: int
+def _name(item: Item) -> str:
+    """The same wherever the data lies, and whatever the task reads of the clip."""
+    source = item.video or item.audio or item.image
+    return item.text or "" if source is None else source.name.partition("/")[2] or source.name
 
-    @classmethod
-    def of(cls, rows: Iterable[Prediction]) -> Self:
-        """Groups that share a file are one unit."""
-        links = dict.fromkeys((_file(item), item.group) for row in rows for item in anchors(row))
-        roots = connected((file, ("group", group)) for file, group in links if group is not None)
-        files = dict.fromkeys(file for file, _ in links)
-        numbers, count = numbered(roots.get(file, file) for file in files)
-        return cls(dict(zip(files, numbers.tolist(), strict=True)), count)
 
-    def of_items(self, items: Sequence[Item]) -> NDArray[np.intp]:
-        return np.array([self.numbers[_file(item)] for item in items], dtype=np.intp)
+def _unit_keys(items: Sequence[Item]) -> Keys:
+    """For each item, a hash of the first name in its unit. Groups that share a file are one unit."""
+    files = list(map(_file, items))
+    links = {(file, ("group", item.group)) for file, item in zip(files, items, strict=True) if item.group}
+    roots = connected(links)
+    units = [roots.get(file, file) for file in files]
+    names: dict[Hashable, str] = {}
+    for unit, name in zip(units, map(_name, items), strict=True):
+        names[unit] = min(name, names.get(unit, name))
+    keys, seen = {}, Counter[str]()
+    for unit, name in names.items():
+        seen[name] += 1
+        keys[unit] = blake2b(f"{seen[name]} {name}".encode(errors="replace"), digest_size=8).digest()
+    return np.frombuffer(b"".join(map(keys.__getitem__, units)), "<u8")
+
+
+def _weights(keys: Keys, draws: Keys) -> Values:
+    """(draws, keys) of exponential weights, which never empty a class as drawing clips can.
+
+    Each follows from its key and draw alone, by SplitMix64's mixing, so results can be resampled apart.
+    """
+    bits = draws[:, None] ^ keys
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> shift
+        bits *= np.uint64(factor)
+    uniform = ((bits >> 41).astype(np.float32) + 0.5) / 2**23
+    return -np.log(uniform).astype(float)
 
 
 @dataclass(frozen=True)
@@ -76,9 +96,8 @@ def resample(
     entries: Sequence[Sequence[Prediction]],
     count: int,
     seed: int,
-    among: Units | None = None,
 ) -> Resamples | None:
-    """The same items get the same weights, whatever the model; with `among`, also whatever the task.
+    """A clip gets the same weights whatever the model and the task.
 
     `None` for a single unit, or a main score that predictions do not determine.
     """
@@ -93,39 +112,41 @@ def resample(
         # A fold may be a single group, and then all the noise lies between the folds.
         scored = [[_without_stratum(row) for row in entry] for entry in entries]
     statistics = [make_statistic(entry) for entry in scored]
-    units = among or Units.of(rows)
     ends = np.cumsum([len(entry) for entry in entries])[:-1]
     generator = np.random.default_rng(seed)
-    # Some statistics draw numbers too, which would put one task's weights out of step with another's.
-    weigher = np.random.default_rng([seed, 1]) if among else generator
+    draws = generator.integers(2**64, size=count, dtype=np.uint64)
 
-    def scores(weigh: Callable[[Values], Values], width: int) -> Values:
+    def scores(weigh: Callable[[Keys], Values]) -> Values:
         blocks = []
         for start in range(0, count, _BLOCK):
-            # Exponential weights (the Bayesian bootstrap) never empty a class, as drawing clips can.
-            drawn = weigher.standard_exponential((min(_BLOCK, count - start), width))
-            weights = np.split(weigh(drawn), ends, 1)
+            weights = np.split(weigh(draws[start : start + _BLOCK]), ends, 1)
             blocks.append(
                 np.mean([f(w, generator) for f, w in zip(statistics, weights, strict=True)], axis=0)
             )
         return np.concatenate(blocks)
 
-    unit = units.of_items(items)
-    held = len(np.unique(unit))
-    if held < 2:
+    keys = _unit_keys(items)
+    units, unit = np.unique(keys, return_inverse=True)
+    if len(units) < 2:
         return None
     if not any(row.other for row in rows):
         # The statistics allow for few rows, but not for few units.
-        widening = sqrt(held / (held - 1) * (len(rows) - 1) / len(rows)) if is_grouped else 1
-        return Resamples(widening * scores(lambda drawn: drawn[:, unit], units.count), None, held)
-    left, right = (units.of_items([anchors(row)[side] for row in rows]) for side in (0, -1))
-    pair, pairs = numbered(map(frozenset, zip(left, right, strict=True)))
-    if pairs < 2:
+        widening = sqrt(len(units) / (len(units) - 1) * (len(rows) - 1) / len(rows)) if is_grouped else 1
+        return Resamples(widening * scores(partial(_weights, keys)), None, len(units))
+
+    lasts = np.cumsum([len(anchors(row)) for row in rows]) - 1
+    left, right = unit[np.append(0, lasts[:-1] + 1)], unit[lasts]
+    pairs = units[left] + units[right]
+    held = min(len(units), len(np.unique(pairs)))
+    if held < 2:
         return None
-    by_clip = scores(
-        lambda drawn: (drawn[:, left] + np.where(left == right, 1, drawn[:, right])) / 2, units.count
-    )
-    return Resamples(by_clip, scores(lambda drawn: drawn[:, pair], pairs), min(held, pairs))
+
+    def by_clip(some: Keys) -> Values:
+        drawn = _weights(units, some)
+        halves: Values = (drawn.take(left, 1) + np.where(left == right, 1, drawn.take(right, 1))) / 2
+        return halves
+
+    return Resamples(scores(by_clip), scores(partial(_weights, pairs)), held)
 
 
 def _without_stratum(row: Prediction) -> Prediction:

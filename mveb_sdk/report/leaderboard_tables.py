@@ -9,7 +9,7 @@ import numpy as np
 
 from mveb_sdk.ranking.contamination import Contamination, contamination, source_of
 from mveb_sdk.ranking.item_intervals import score_interval
-from mveb_sdk.ranking.leaderboard import TASK_RESAMPLES, Leaderboard, ranked_order
+from mveb_sdk.ranking.leaderboard import SEED, TASK_RESAMPLES, Leaderboard, ranked_order
 from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles, metric_title, task_titles
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.report.listing import Heading, Listing, plain, size
@@ -89,7 +89,7 @@ def lacks(board: Leaderboard) -> dict[RankedRun, dict[str, str]]:
     return found
 
 
-def ranking_table(board: Leaderboard, seed: int = 0) -> Listing:
+def ranking_table(board: Leaderboard, seed: int = SEED) -> Listing:
     table = board.table
     standard = [task for task in table.tasks if task.scale.is_standard]
     own_scale = [task for task in table.tasks if not task.scale.is_standard]
@@ -294,7 +294,7 @@ def by_task_table(table: ScoreTable) -> Listing:
     return Listing("by_task", f"{table.name}: models by task", [model_heading(table), *columns], rows, notes)
 
 
-def task_scores_table(table: ScoreTable, seed: int = 0) -> Listing:
+def task_scores_table(table: ScoreTable, seed: int = SEED) -> Listing:
     """Every score, with its interval over items where the run's predictions are at hand."""
     rows: list[dict[str, Any]] = []
     for entrant in table.entrants:

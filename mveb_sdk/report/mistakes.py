@@ -9,14 +9,15 @@ from itertools import zip_longest
 from math import inf
 
 from mveb_sdk.data.item import Item
-from mveb_sdk.errors import MediaError, StorageError
+from mveb_sdk.errors import MediaError
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
+from mveb_sdk.ranking.item_intervals import stored_predictions
+from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.results.layout import file_name
-from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
 
@@ -203,12 +204,9 @@ class MistakeFinder:
 
 
 def _predictions(result: StoredResult) -> list[Prediction] | None:
-    path = predictions_path(result.path)
-    try:
-        return [row for entry in read_predictions(path) for row in entry] if path.exists() else None
-    except StorageError as error:
-        logger.warning("No mistakes are shown for %s: %s", result.task, error)
-        return None
+    # Another metric's terms would not say which items are the worst.
+    entries = stored_predictions(result.as_recorded if isinstance(result, Rescored) else result)
+    return None if entries is None else [row for entry in entries for row in entry]
 
 
 def _worst(wrong: Sequence[Prediction], scale: Scale, most: int) -> list[Prediction]:

@@ -1,8 +1,9 @@
 """Per-item predictions: a JSON Lines file of a header and then one line for each item."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,9 @@ def read_predictions(path: Path) -> list[list[Prediction]]:
             if header["format"] > PREDICTIONS_FORMAT:
                 raise StorageError(f"{path} has format {header['format']}. Upgrade mveb-sdk to read it.")
             _check_belongs(path, header["result_sha256"])
+            source = cache(_source)  # a clip comes up in many rows, and its path is slow to parse
             return [
-                [_prediction(json.loads(file.readline())) for _ in range(entry["count"])]
+                [_prediction(json.loads(file.readline()), source) for _ in range(entry["count"])]
                 for entry in header["entries"]
             ]
     except OSError as error:
@@ -121,20 +123,20 @@ def _plain(value: str | Item, digests: _Digests) -> str | dict[str, Any]:
     return _present(text=value.text, group=value.group, **media)
 
 
-def _prediction(row: dict[str, Any]) -> Prediction:
+def _prediction(row: dict[str, Any], source: Callable[..., Source]) -> Prediction:
+    def item(fields: dict[str, Any]) -> Item:
+        text, group = fields.pop("text", None), fields.pop("group", None)
+        media: dict[str, Any] = {name: source(*own.pop("span", ()), **own) for name, own in fields.items()}
+        return Item(text, group=group, **media)
+
     expected, predicted = (
-        answer if isinstance(answer, str) else _item(answer) for answer in (row["expected"], row["predicted"])
+        answer if isinstance(answer, str) else item(answer) for answer in (row["expected"], row["predicted"])
     )
-    other = _item(row["other"]) if "other" in row else None
+    other = item(row["other"]) if "other" in row else None
     return Prediction(
-        row["id"], _item(row["item"]), expected, predicted, row["score"], other, row.get("detail")
+        row["id"], item(row["item"]), expected, predicted, row["score"], other, row.get("detail")
     )
 
 
-def _item(fields: dict[str, Any]) -> Item:
-    text, group = fields.pop("text", None), fields.pop("group", None)
-    return Item(text, group=group, **{name: _source(**source) for name, source in fields.items()})
-
-
-def _source(path: str, span: list[float] | None = None, **fields: Any) -> Source:
+def _source(*span: float, path: str, **fields: Any) -> Source:
     return Source(Path(path), span=Span(*span) if span else None, **fields)

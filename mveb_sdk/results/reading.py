@@ -87,6 +87,8 @@ class StoredResult:
     """`None` for a file that mteb wrote."""
     date: float = field(default=0, kw_only=True)
     """When we wrote it. Not the file's date, which copying changes."""
+    worked_out: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Its predictions and their resamples, which a report needs many times."""
 
     @property
     def score(self) -> float:

@@ -111,6 +111,8 @@ class Record(BaseModel):
     decoder: str
     dtype: str | None
     """`None` for a live model, which keeps its own."""
+    reduced_precision: list[str] = []
+    """What `fast` used. Empty where it was not asked for, or was refused."""
     devices: list[str]
     batch_size: int
     versions: dict[str, str]

@@ -131,6 +131,7 @@ def run_tasks(pipeline: Pipeline, variants: Sequence[Variant], tasks: Sequence[T
 
     for run in runs.values():
         run.seconds = dict(pipeline.progress.seconds)
+        run.fast_would_save = pipeline.local.seconds_that_fast_would_save
         run.bad_files = plan.bad_files
         run.sort_tasks([task.name for task in tasks])
     _warn_of_flawed_clips(runs.values())

@@ -30,6 +30,8 @@ class Run:
     """How many vectors came from the cache."""
     seconds: Mapping[str, float] = field(default_factory=dict)
     """Time per phase. Runs that were evaluated together share it."""
+    fast_would_save: float = 0
+    """About how many of the model's seconds `fast=True` would save. It is estimated only on a CPU."""
     is_side_run: bool = False
     """A control, a smaller size, or a further output or template of the run before it."""
 

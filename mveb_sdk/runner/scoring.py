@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from mveb_sdk.embedders.embedder import Embedding, Key
+from mveb_sdk.embedders.embedder import IN_PRECISION, Embedding, Key
 from mveb_sdk.encoders import ModelSpec, ProtocolName
 from mveb_sdk.encoders.dispatch import Matrix, fuse, lengths
 from mveb_sdk.errors import DataError, ModelError
@@ -66,6 +66,7 @@ def _result(
     for _, sides in job.problems:
         for name, side in sides.items():
             counts[name] = counts.get(name, 0) + len(side.items)
+    computed = {embedding.device.partition(IN_PRECISION) for embedding in used}
     damaged, no_audio = _damaged_and_silent(job, vectors)
     record = Record(
         protocol=protocol,
@@ -89,7 +90,8 @@ def _result(
         sampling=variant.sampling,
         decoder=decoder.name,
         dtype=model.dtype,
-        devices=sorted({embedding.device for embedding in used}),
+        devices=sorted({device for device, _, _ in computed}),
+        reduced_precision=sorted({precision for _, _, precision in computed if precision}),
         batch_size=model.batch_size,
         versions={**model.versions, "decoder": decoder.version},
         items=counts,

@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     devices: Sequence[str]
     distributed: bool
     dtype: DType | None
+    fast: bool
     batch_size: int | None
     workers: int | None
     decode_timeout: float | None
@@ -75,6 +76,7 @@ class Settings(Schema):
     devices: tuple[str, ...] = ()
     distributed: bool = False
     dtype: DType | None = None
+    fast: bool = False
     batch_size: PositiveInt | None = None
     workers: NonNegativeInt | None = None
     decode_timeout: PositiveFloat | None = None

@@ -117,7 +117,14 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
         if settings.cache and not spec.revision:
             logger.warning("The address of %s states no revision, so its vectors are not cached.", spec.name)
         return ConfiguredModel(model, 1)
-    configured = ConfiguredModel(model, settings.batch_size or spec.batch_size, settings.dtype or spec.dtype)
+    dtype = settings.dtype or spec.dtype
+    configured = ConfiguredModel(
+        model,
+        settings.batch_size or spec.batch_size,
+        dtype,
+        is_fast=settings.fast and dtype == "float32",
+        batch_may_grow=not settings.batch_size,
+    )
     if not configured.declared and settings.cache:
         logger.warning("%s declares no revision, so its vectors are not cached.", name)
     return configured
@@ -135,7 +142,9 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
     check_methods(encoder)
     batch_size = settings.batch_size or encoder.spec.batch_size
     is_kept = bool(settings.output or settings.fingerprint)
-    return ConfiguredModel(encoder, batch_size, fingerprint=settings.fingerprint, needs_identity=is_kept)
+    return ConfiguredModel(
+        encoder, batch_size, fingerprint=settings.fingerprint, needs_identity=is_kept, is_fast=settings.fast
+    )
 
 
 def _variant(
@@ -160,6 +169,8 @@ def _variant(
         sampling = sampling.replace(display_aspect=True)
     if model.dtype not in (None, spec.dtype):
         experiment["dtype"] = model.dtype
+    if model.is_fast:
+        experiment["fast"] = True
     if settings.protocol == "paper":  # v1 is an experiment only on own data, so the task notes that
         experiment["protocol"] = "paper"
     for name in ("decoder", "limit", "step", *(["seed"] if settings.limit else [])):

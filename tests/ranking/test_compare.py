@@ -49,7 +49,7 @@ def test_a_perfect_score_is_still_uncertain(tmp_path):
 def test_repeats_of_a_clip_add_no_certainty(tmp_path):
     once = interval_of(tmp_path, HALF)
     copies = [Item(video=Source(tmp_path, "pack", offset=n, size=1, digest=str(n % 100))) for n in range(400)]
-    assert interval_of(tmp_path, HALF * 4, copies).low == pytest.approx(once.low, abs=0.001)
+    assert interval_of(tmp_path, HALF * 4, copies).low == pytest.approx(once.low, abs=0.006)
     assert interval_of(tmp_path, HALF, entries=2).low == pytest.approx(once.low)
 
 

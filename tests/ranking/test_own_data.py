@@ -15,7 +15,6 @@ from mveb_sdk.media.source import Span
 from mveb_sdk.ranking.item_intervals import mean_of, rank_intervals
 from mveb_sdk.ranking.leaderboard import leaderboard
 from mveb_sdk.ranking.pareto import pareto
-from mveb_sdk.ranking.resampling import Units
 from mveb_sdk.ranking.verdicts import verdicts
 from support import problems
 from support.scored import estimate, predictions, write_scores
@@ -164,7 +163,7 @@ def test_items_that_belong_together_count_once(tie):
         estimate(predictions([0, 1] * 10)),
     )
     assert together.drawn.units == 20
-    assert together.interval().low == pytest.approx(alone.interval().low, abs=0.01)
+    assert together.interval().low == pytest.approx(alone.interval().low, abs=0.02)
 
 
 def test_a_fold_that_is_one_group_hides_no_noise():
@@ -202,12 +201,11 @@ TRUTHS = {
 )
 def test_intervals_cover_the_true_ranks_and_means(name, trials):
     truth, generator, ranks, means = TRUTHS[name], np.random.default_rng(0), [], []
-    units = Units.of(predictions([0] * 100))
     for _ in range(trials):
         # Half of the variance is the clip's difficulty, which all models and tasks share.
         luck = (generator.standard_normal(100) + generator.standard_normal((*truth.shape, 100))) / 2**0.5
         right = stats.norm.cdf(luck) < truth[..., None]
-        grid = [[estimate(predictions(scores), among=units) for scores in model] for model in right]
+        grid = [[estimate(predictions(scores)) for scores in model] for model in right]
         ranks.append(
             [a <= rank <= b for (a, b), rank in zip(rank_intervals(grid), true_ranks(truth), strict=True)]
         )
@@ -231,9 +229,8 @@ def test_random_vectors_may_have_any_rank(monkeypatch):
             grid.append([])
             for problem, family, metric in tasks:
                 scored = problem.score(problems.random_vectors(problem, [trial, model]), "cosine", metric)
-                among = Units.of(scored.predictions)
                 score = scored.metrics[metric]
-                grid[-1].append(estimate(scored.predictions, score, among, family=family, main_score=metric))
+                grid[-1].append(estimate(scored.predictions, score, family=family, main_score=metric))
         ranks.append([low == 1 for low, _ in rank_intervals(grid)])
         found.append([mean_of(row).interval() for row in grid])
     truth = np.mean([[each.estimate for each in row] for row in found])

@@ -199,6 +199,7 @@ def test_a_statistic_of_its_own_needs_the_plugin(tmp_path, plugins):
     result = read_results(tmp_path)[0].results["Speed"]
     assert score_interval(result) is None
     plugins.add(Misses(), "mveb-family-misses")
+    result = read_results(tmp_path)[0].results["Speed"]
     assert score_interval(result).high == pytest.approx(1.46, abs=0.03)
 
 

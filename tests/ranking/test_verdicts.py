@@ -9,7 +9,6 @@ from scipy import stats
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.ranking.ranked_task import RankedTask
-from mveb_sdk.ranking.resampling import Units
 from mveb_sdk.ranking.verdicts import CandidateRun, Verdict, verdicts
 from mveb_sdk.report.verdict_text import details, headline, summary
 from mveb_sdk.results.writing import write_result
@@ -167,14 +166,12 @@ def declared(estimates):
 def winners(accuracies, clips, shared, trials):
     """`shared` of the variance in a clip's difficulty is the same for all models."""
     generator, found = np.random.default_rng(0), []
-    units, rows = Units.of(predictions([0] * clips)), [predictions([score] * clips) for score in (0, 1)]
+    rows = [predictions([score] * clips) for score in (0, 1)]
     for _ in range(trials):
         own = generator.standard_normal((len(accuracies), clips))
         luck = shared**0.5 * generator.standard_normal(clips) + (1 - shared) ** 0.5 * own
         right = (luck < stats.norm.ppf(accuracies)[:, None]).tolist()
-        found.append(
-            declared([estimate([rows[r][n] for n, r in enumerate(each)], among=units) for each in right])
-        )
+        found.append(declared([estimate([rows[r][n] for n, r in enumerate(each)]) for each in right]))
     print(
         f"\n{accuracies}, {clips} clips, {shared} shared: any {1 - found.count(None) / trials:.1%}, ", end=""
     )

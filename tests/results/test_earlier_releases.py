@@ -99,7 +99,7 @@ def hub(tmp_path, toy_folder):
 
 def scores_and_intervals(release):
     rows = release.command("leaderboard", "out", "--per-task", "--json")
-    return {row["task"]: (row["score"], row["interval"]) for row in rows}
+    return {row["task"]: (row["score"], *(row["interval"] or ())) for row in rows}
 
 
 @pytest.mark.parametrize("commit", ["6e32a28", "bdd1c13"])
@@ -113,7 +113,8 @@ def test_results_predictions_and_caches_open_whole(hub, tmp_path, commit):
     for result in stored.results.values():
         lines = predictions_path(result.path).read_text().splitlines()
         assert sum(map(len, read_predictions(predictions_path(result.path)))) == len(lines) - 1
-    assert scores_and_intervals(new) == scores_and_intervals(old)
+    before = scores_and_intervals(old)  # whose intervals come from other random weights
+    assert scores_and_intervals(new) == {task: pytest.approx(own, abs=0.03) for task, own in before.items()}
 
     hub.requests.clear()
     (now,) = new.command(*EVALUATE, *MODEL)

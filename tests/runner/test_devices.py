@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from mveb_sdk import UsageError, evaluate
+from mveb_sdk.embedders import local
 from mveb_sdk.runner import ranks
 from support.toy import Toy, retrieval
 
@@ -37,6 +38,7 @@ def gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: state.current)
     monkeypatch.setattr(torch.cuda, "get_rng_state", state.touched.add)
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda _, index: state.touched.add(index))
+    monkeypatch.setattr(local, "gpu_has_room", lambda name: state.touched.add(torch.device(name).index))
     return state
 
 

@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from threadpoolctl import threadpool_limits
 
 from mveb_sdk.families.scoring.probes import cross_validation, folds, held_out, score_classification
-from mveb_sdk.families.scoring.separation import average_precision, score_pairs
+from mveb_sdk.families.scoring.separation import AveragePrecision, score_pairs
 from support import problems
 
 
@@ -69,7 +69,7 @@ def test_average_precision_takes_tied_scores_as_one_threshold():
     scores, matches = generator.integers(6, size=50).astype(float), generator.random(50) < 0.4
     weights = generator.exponential(size=(3, 50))
     theirs = [sk.average_precision_score(matches, scores, sample_weight=line) for line in weights]
-    assert average_precision(scores, matches, weights) == pytest.approx(theirs)
+    assert AveragePrecision(scores, matches)(weights) == pytest.approx(theirs)
 
 
 def test_pair_thresholds_never_split_a_tie():

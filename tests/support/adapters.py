@@ -14,7 +14,9 @@ import PIL.Image
 
 import mveb_sdk
 from mveb_sdk import Clip, Context, Image, Parts, Waveform
+from mveb_sdk.embedders.precision import Arithmetic
 from mveb_sdk.encoders import MODALITIES
+from mveb_sdk.encoders.dispatch import call_encoder, prepare
 
 TEXTS = ("A dog runs on the beach.", "two people cook", "Someone plays a slow song on an old piano, twice!")
 ROLES = (Context(), Context(role="query"), Context(role="document"))
@@ -287,3 +289,16 @@ def reference_vectors(wrapper, items, context=None, batch_size=8):
         show_progress_bar=False,
     )
     return torch.as_tensor(vectors).float().numpy()
+
+
+def assert_shares_prefixes(encoder, items, tower, passes):
+    """One of the tower's `passes` checks the first use of a prefix. Outside a run, nothing is shared."""
+    prepared, calls = [prepare(encoder.preprocessor, item) for item in items], []
+    in_a_run = Arithmetic(call_encoder, "cpu", is_fast=False)
+    with tower.register_forward_hook(lambda *_: calls.append(1)):
+        alone = [call_encoder(encoder, [item], Context()) for item in prepared]
+        shared = [in_a_run(encoder, [item], Context())[0] for item in prepared]
+    assert len(calls) == len(items) + passes
+    for expected, outputs in zip(alone, shared, strict=True):
+        for name in encoder.spec.outputs:
+            assert (outputs[name] - expected[name]).abs().max() < 1e-4, name

@@ -28,8 +28,8 @@ def write_scores(output, model, task, scores, takes="video text", items=None, **
     return write_result(output, result)
 
 
-def estimate(rows, score=None, among=None, **record):
+def estimate(rows, score=None, **record):
     """As `paired.estimates` gives it, without files and from fewer resamples."""
     record = problems.task_result(**record or MEAN).record
     score = np.mean([row.score for row in rows]) if score is None else score
-    return ResampledScore(float(score), record.scale, resample(record, [rows], 200, 0, among))
+    return ResampledScore(float(score), record.scale, resample(record, [rows], 200, 0))

@@ -1,19 +1,28 @@
 import json
 from dataclasses import replace
 from itertools import cycle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from torch.nn import functional
+from transformers.models.qwen2_5_omni.modeling_qwen2_5_omni import (
+    Qwen2_5OmniVisionEncoder,
+    Qwen2_5OmniVisionEncoderConfig,
+)
 
 from mveb_sdk import Context, ModelError, Parts, embed, get_model, load_model
+from mveb_sdk.adapter_kit.windows import batch_windows
 from mveb_sdk.testing import assert_conforms
 from support import qwen
 from support.adapters import (
     assert_same_vectors,
+    assert_shares_prefixes,
     cosines,
     mixes,
+    randomize,
     reference_vectors,
     run_starter,
     sample_clip,
@@ -109,3 +118,31 @@ def test_renamed_weights_are_an_error(folder, tmp_path):
 def test_the_models_are_declared_as_published(shared):
     qwen.assert_declared_as_published(shared, "generative-mllm", count=2)
     assert get_model(NAME).spec.license.endswith("/LICENSE")
+
+
+def test_windows_of_one_length_share_an_attention_call(monkeypatch):
+    """At the tower's real depth, on 20 frames of 720p as the adapter sizes them."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 16}
+    config = Qwen2_5OmniVisionEncoderConfig(**sizes, attn_implementation="sdpa")
+    tower, grid = Qwen2_5OmniVisionEncoder(config).eval(), torch.tensor([[10, 40, 72]])
+    randomize(tower)
+    patches, attend = torch.randn(int(grid.prod()), 3 * 2 * 14 * 14), functional.scaled_dot_product_attention
+
+    def states_and_calls():
+        counting = Mock(side_effect=attend)
+        monkeypatch.setattr(functional, "scaled_dot_product_attention", counting)
+        with torch.no_grad():
+            return tower(patches, grid).pooler_output, counting.call_count
+
+    expected, before = states_and_calls()
+    batch_windows(tower)
+    states, calls = states_and_calls()
+    assert (config.depth, before, calls) == (32, 12_640, 32)
+    assert torch.allclose(states, expected, atol=1e-5)
+
+
+def test_questions_on_one_clip_share_its_pass_and_get_their_own_vectors(encoder):
+    clips = [sample_clip(seed, encoder.spec.sampling) for seed in range(2)]
+    others = [{}, {"text": "Who?"}, {"audio": sample_sound(0, 16000)}, {"text": "And where is that?"}]
+    items = [Parts(video=clip, **other) for clip in clips for other in others]
+    assert_shares_prefixes(encoder, items, encoder.model.model.visual, passes=2 + 1)

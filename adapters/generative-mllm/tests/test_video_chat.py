@@ -48,6 +48,14 @@ def test_layers_and_poolings_are_the_hidden_states_of_transformers(tmp_path):
     assert encoder.spec.outputs == ("last", "mean", "layer-1", "layer-2", "layer-1-mean", "layer-2-mean")
 
 
+@pytest.mark.parametrize("save", [qwen.save_qwen2_vl, qwen.save_qwen3_vl])
+def test_questions_on_one_clip_share_its_pass(save, tmp_path):
+    encoder = load_model(str(save(tmp_path)), device="cpu", dtype="float32")
+    clips = [adapters.sample_clip(seed, encoder.spec.sampling) for seed in range(2)]
+    items = [Parts(video=clip, text=text) for clip in clips for text in (None, "Who?", "And where?")]
+    adapters.assert_shares_prefixes(encoder, items, encoder.model.model.visual, passes=2 + 1)
+
+
 def test_a_thinker_keeps_its_sound(tmp_path):
     model = get_model(str(qwen.save_thinker(tmp_path)))
     assert "audio" in model.spec.modalities

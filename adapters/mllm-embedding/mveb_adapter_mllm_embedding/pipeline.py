@@ -25,6 +25,7 @@ from mveb_sdk.adapter_kit.weights import (
     refusing_code,
     require_all_weights,
 )
+from mveb_sdk.adapter_kit.windows import batch_windows
 
 _BASE_REVISIONS = {"Tevatron/Qwen2.5-Omni-7B-Thinker": "8876e9bc7e6af2ecbdfb14e0416e2c1105f0f7bb"}
 _NEVER_LOADED = ("*.pt", "*.pth", "*.onnx*", "*.gguf", "*.h5", "*.msgpack", "*.ot", "openvino/*")  # exports
@@ -63,6 +64,7 @@ def load_pipeline(
     require_lora_effect(options.checkpoint, pipeline)
     if base:
         apply_lora(pipeline[0].model, options)
+    batch_windows(pipeline)
     return pipeline.eval()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from transformers import AutoImageProcessor, AutoTokenizer, XCLIPModel
 
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
@@ -29,9 +30,14 @@ class XClip:
         count = self.model.config.vision_config.num_frames
         if any(len(clip.frames) != count for clip in clips):
             raise UsageError(f"{self.spec.name} takes exactly {count} frames. Sample with its spec.sampling.")
+        step = 2 if self.model.device.type == "cpu" else len(clips)  # a CPU is fastest on small batches
+        return torch.cat([self._encode(clips[at : at + step]) for at in range(0, len(clips), step)])
+
+    def _encode(self, clips: Sequence[Clip]) -> torch.Tensor:
         pixels = self._normalize([clip.frames for clip in clips], self.model.device, self.model.dtype)
         # Only the class token is read after the last layer, so its MLP can skip the patches.
         last_mlp = self.model.vision_model.encoder.layers[-1].mlp
         with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
-            vectors: Vectors = self.model.get_video_features(pixels.unflatten(0, (-1, count))).pooler_output
+            features = self.model.get_video_features(pixels.unflatten(0, (len(clips), -1)))
+        vectors: torch.Tensor = features.pooler_output
         return vectors

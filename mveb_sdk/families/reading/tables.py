@@ -95,7 +95,7 @@ class TaskTables:
         if not kept:
             raise DataError(
                 f"{table.title}: every clip to score is a copy of a training clip: {names}. "
-                "Hold other clips out, or pass `--split all`."
+                "A clip cannot be in both splits: hold others out, or pass `--split all`."
             )
         if copies:
             table.warn(f"{len(copies)} copies of training clips are not held out, so not scored: {names}.")

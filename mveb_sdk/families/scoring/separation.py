@@ -50,37 +50,50 @@ def score_pairs(left: Matrix, right: Matrix, matches: Flags, similarity: Similar
     return Separation(metrics | best, scores)
 
 
-def _cuts(scores: Matrix, matches: Flags, weights: Matrix) -> tuple[Matrix, Matrix]:
-    """The weight of the matches, and of all pairs, down to each distinct score."""
+def _cuts(scores: Matrix, matches: Flags) -> tuple[Matrix, Matrix]:
+    """The number of the matches, and of all pairs, down to each distinct score."""
     order = np.argsort(-scores, kind="stable")
     last_of_score = np.append(np.diff(scores[order]) != 0, True)
-    weights = weights[..., order]
-    hits = np.cumsum(weights * matches[order], axis=-1)
-    return hits[..., last_of_score], np.cumsum(weights, axis=-1)[..., last_of_score]
+    return np.cumsum(matches[order], dtype=float)[last_of_score], np.flatnonzero(last_of_score) + 1.0
 
 
-def average_precision(scores: Matrix, matches: Flags, weights: Matrix | None = None) -> Matrix:
-    """Step-wise, tied scores forming one threshold. One value for each line of positive `weights`."""
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)) if weights is None else weights)
-    area: Matrix = np.sum(np.diff(hits, prepend=0) * hits / taken, axis=-1) / hits[..., -1]
-    return area
+class AveragePrecision:
+    """Step-wise, tied scores forming one threshold. It sorts once, for any number of weightings."""
+
+    def __init__(self, scores: Matrix, matches: Flags) -> None:
+        order = np.argsort(-scores, kind="stable")
+        self._matches, self._others = order[matches[order]], order[~matches[order]]
+        # For each match, how many of either kind score at least as high.
+        self._matches_above, self._others_above = (
+            np.searchsorted(-scores[kind], -scores[self._matches], "right")
+            for kind in (self._matches, self._others)
+        )
+        self.value = float(self(np.ones((1, len(scores))))[0])
+
+    def __call__(self, weights: Matrix) -> Matrix:
+        """One value for each line of positive `weights`."""
+        own, others = weights.take(self._matches, 1), weights.take(self._others, 1)
+        hits = own.cumsum(1).take(self._matches_above - 1, 1)
+        misses = np.pad(others.cumsum(1), ((0, 0), (1, 0))).take(self._others_above, 1)
+        area: Matrix = np.vecdot(own, hits / (hits + misses)) / hits[:, -1]
+        return area
 
 
 def _at_best_cuts(scores: Matrix, matches: Flags) -> tuple[float, ...]:
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
+    hits, taken = _cuts(scores, matches)
     others = taken[-1] - hits[-1]
     accuracy = max(others, np.max(hits + others - (taken - hits))) / len(scores)
     precision, recall = hits / taken, hits / hits[-1]
     f1 = 2 * precision * recall / np.where(hits > 0, precision + recall, 1)
     cut = f1.argmax()
     return tuple(
-        map(float, (accuracy, f1[cut], precision[cut], recall[cut], average_precision(scores, matches)))
+        map(float, (accuracy, f1[cut], precision[cut], recall[cut], AveragePrecision(scores, matches).value))
     )
 
 
 def decisions(scores: Matrix, matches: Flags) -> Flags:
     """Which pairs the most accurate threshold calls a match."""
-    hits, taken = _cuts(scores, matches, np.ones(len(scores)))
+    hits, taken = _cuts(scores, matches)
     thresholds = np.concatenate(([np.inf], np.unique(scores)[::-1]))
     is_above: Flags = scores >= thresholds[np.append(0, 2 * hits - taken).argmax()]
     return is_above

@@ -12,9 +12,9 @@ from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.families.definition import Definition
-from mveb_sdk.families.metric import Metric, Statistic, details, numbered
+from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered
 from mveb_sdk.families.problem import Prediction
-from mveb_sdk.families.scoring.separation import average_precision
+from mveb_sdk.families.scoring.separation import AveragePrecision
 
 Flags = NDArray[np.bool_]
 
@@ -63,7 +63,7 @@ def tag_metrics(truth: Flags, scores: Matrix, called: Flags) -> dict[str, Any]:
 
     columns = np.flatnonzero(informative_tags(truth))
     return {
-        "map": float(np.mean([average_precision(scores[:, tag], truth[:, tag]) for tag in columns])),
+        "map": float(np.mean([AveragePrecision(scores[:, tag], truth[:, tag]).value for tag in columns])),
         "lrap": float(label_ranking_average_precision_score(truth, scores)) if truth.shape[1] > 1 else 1.0,
         "f1": float(
             np.mean(
@@ -111,17 +111,17 @@ def _reweighted_map(rows: Sequence[Prediction]) -> Statistic:
         own = [rows[member] for member in members.tolist()]
         scores = np.array(details(own, "scores"))
         truth = tag_flags(details(own, "tags"), scores.shape[1])
-        folds.append(
-            [(members, scores[:, tag], truth[:, tag]) for tag in np.flatnonzero(informative_tags(truth))]
+        tags = np.flatnonzero(informative_tags(truth))
+        folds.append((members, [AveragePrecision(scores[:, tag], truth[:, tag]) for tag in tags]))
+
+    def statistic(weights: Values, _: np.random.Generator) -> Values:
+        by_fold = ((weights.take(members, 1), curves) for members, curves in folds if curves)
+        means: Values = np.mean(
+            [np.mean([f(own) for f in curves], axis=0) for own, curves in by_fold], axis=0
         )
-    return lambda weights, _: np.mean(
-        [
-            np.mean([average_precision(s, t, weights[:, m]) for m, s, t in fold], axis=0)
-            for fold in folds
-            if fold
-        ],
-        axis=0,
-    )
+        return means
+
+    return statistic
 
 
 METRICS = (

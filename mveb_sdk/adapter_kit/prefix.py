@@ -1,0 +1,112 @@
+"""What a language model has read of a clip, kept for the next prompts that begin with that clip."""
+
+import inspect
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from mveb_sdk.adapter_kit.layers import MEAN, pooling_each_layer, poolings
+
+logger = logging.getLogger(__name__)
+
+Pooled = dict[str, torch.Tensor]
+_BY_TOKEN = ("input_ids", "mm_token_type_ids", "token_type_ids")
+_OF_SOUND = ("input_features", "feature_attention_mask")
+_ROUNDING = 0.03
+
+
+@dataclass
+class _Prefix:
+    inputs: dict[str, Any]
+    """Its tokens, and all else that the model was given of the clip."""
+    length: int
+    cache: Any
+    sums: Pooled
+    """Of its states, for each output that is a mean."""
+    next_position: torch.Tensor | None
+
+
+class PrefixSharing:
+    """Runs a causal model on one prompt with a clip at a time. The prefix ends with the clip's last token.
+
+    A full pass defines the result. The first use of a prefix is held against one, and decides for the rest.
+    """
+
+    def __init__(self, model: Any, has_layers: bool) -> None:
+        self._model, self._has_layers = model, has_layers
+        keywords = inspect.signature(model.forward).parameters
+        self._cache_name = "cache" if "cache" in keywords else "past_key_values"
+        self._prefix: _Prefix | None = None
+        self._is_exact: bool | None = None
+
+    def pooled(self, inputs: dict[str, Any], length: int) -> Pooled:
+        ids = inputs["input_ids"][0]
+        of_clip = {
+            name: value[:, :length] if name in _BY_TOKEN else value
+            for name, value in inputs.items()
+            if name not in (*_OF_SOUND, "attention_mask")
+        }
+        is_known = self._prefix and length < len(ids) and _are_equal(self._prefix.inputs, of_clip)
+        if not is_known or self._is_exact is False:
+            return self._whole(inputs, of_clip, length)
+        if self._is_exact:
+            return self._after_prefix(inputs)
+        try:
+            short = self._after_prefix(inputs)
+        except Exception:
+            logger.debug("The model cannot go on from a prefix.", exc_info=True)
+            short = {}
+        whole = self._whole(inputs, of_clip, length)
+        self._is_exact = bool(short) and all(
+            (short[name] - own).norm() <= _ROUNDING * own.norm() for name, own in whole.items()
+        )
+        return whole
+
+    def _whole(self, inputs: dict[str, Any], of_clip: dict[str, Any], length: int) -> Pooled:
+        self._prefix, positions = None, []
+        mask = inputs["attention_mask"]
+        in_prefix = mask * (torch.arange(mask.shape[1], device=mask.device) < length)
+
+        def note_positions(_module: Any, _arguments: Any, options: dict[str, Any]) -> None:
+            positions.append(options.get("position_ids"))
+
+        with (
+            self._model.get_decoder().register_forward_pre_hook(note_positions, with_kwargs=True),
+            pooling_each_layer(self._model, in_prefix, self._has_layers) as of_prefix,
+        ):
+            output, pooled = self._run({**inputs, "use_cache": self._is_exact is not False}, mask)
+        means = poolings(output.logits, in_prefix) | of_prefix
+        sums = {name: length * mean for name, mean in means.items() if name.endswith(MEAN)}
+        cache = next((output[name] for name in ("cache", "past_key_values") if name in output), None)
+        if cache is not None and positions:
+            following = None if positions[0] is None else positions[0][..., length : length + 1]
+            self._prefix = _Prefix(of_clip, length, cache, sums, following)
+        return pooled
+
+    def _after_prefix(self, inputs: dict[str, Any]) -> Pooled:
+        prefix, mask = self._prefix, inputs["attention_mask"]
+        assert prefix
+        if surplus := prefix.cache.get_seq_length() - prefix.length:
+            prefix.cache.crop(-surplus)
+        rest = {name: inputs[name][:, prefix.length :] for name in _BY_TOKEN if name in inputs}
+        rest |= {name: inputs[name] for name in (*_OF_SOUND, "attention_mask") if name in inputs}
+        count = mask.shape[1] - prefix.length
+        if prefix.next_position is not None:
+            rest["position_ids"] = prefix.next_position + torch.arange(count, device=mask.device)
+        _, pooled = self._run({**rest, self._cache_name: prefix.cache, "use_cache": True}, mask[:, -count:])
+        means = {name: (own + count * pooled[name]) / mask.shape[1] for name, own in prefix.sums.items()}
+        return pooled | means
+
+    def _run(self, arguments: dict[str, Any], mask: torch.Tensor) -> tuple[Any, Pooled]:
+        with pooling_each_layer(self._model, mask, self._has_layers) as layers:
+            output = self._model(**arguments)
+        return output, poolings(output.logits, mask) | layers
+
+
+def _are_equal(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    return one.keys() == other.keys() and all(
+        torch.equal(value, other[name]) if isinstance(value, torch.Tensor) else value == other[name]
+        for name, value in one.items()
+    )

@@ -1,0 +1,41 @@
+"""How many inputs a model gets at once."""
+
+from collections.abc import Callable
+
+_FIRST_PATIENCE = 8
+_LARGEST = 256
+
+
+class BatchSize:
+    """Halves when memory runs out, and doubles back after some successes. Each failure doubles their number.
+
+    With `has_room`, it also doubles beyond where it began, for as long as that says so.
+    """
+
+    def __init__(self, size: int, has_room: Callable[[], bool] | None = None) -> None:
+        self.size = self._largest = size
+        self._has_room = has_room
+        self._patience, self._successes = _FIRST_PATIENCE // 2, 0
+
+    def ran_out(self, count: int) -> None:
+        self.size = min(self.size, count // 2)
+        self._patience, self._successes = 2 * self._patience, 0
+        self._has_room = None
+
+    def succeeded(self, count: int) -> None:
+        if count < self.size:
+            return
+        self._successes += 1
+        if self._has_room and self.size < _LARGEST and self._has_room():
+            self.size = self._largest = min(2 * self.size, _LARGEST)
+        elif self._successes >= self._patience:
+            self.size, self._successes = min(2 * self.size, self._largest), 0
+
+
+def gpu_has_room(device: str) -> bool:
+    """For twice the largest batch so far, with as much again to spare."""
+    import torch
+
+    held = torch.cuda.memory_allocated(device)
+    free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held
+    return 4 * (torch.cuda.max_memory_allocated(device) - held) < free

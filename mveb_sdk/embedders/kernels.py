@@ -1,0 +1,261 @@
+"""Faster ways to the same numbers on a CPU, for any torch model, which is itself left as it is.
+
+On many processors torch's own matrix products and attention take twice as long as those of oneDNN, which
+ships inside it. While an encoder runs, its calls are sent to whichever is faster on this machine.
+"""
+
+import ctypes
+import math
+import platform
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_FLOATS = (torch.float32, torch.bfloat16)
+_LEAST_PRODUCTS = 1 << 22
+"""A smaller call would not earn back the time that it takes to choose."""
+_LEAST_GAIN = 1.15
+_MOST_PACKED_BYTES = 2 << 30
+_TYPICAL_ROWS = 512
+_LONG_SEQUENCE = 1024
+_SCORES_AT_ONCE, _VALUES_AT_ONCE = 1 << 21, 1 << 18
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
+_GELU = math.sqrt(8 / math.pi)
+
+
+class CpuKernels(TorchFunctionMode):
+    """Acts only on the thread that enters it. It keeps copies of weights, so each run makes its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._packed: dict[tuple[int, torch.dtype], tuple[Tensor, tuple[int, int], Tensor]] = {}
+        self._free_bytes = _MOST_PACKED_BYTES
+        self._faster: Mapping[Any, Callable[..., Tensor | None]] = {
+            functional.linear: self._linear,
+            functional.scaled_dot_product_attention: _attention,
+            functional.gelu: _gelu,
+        }
+        self._is_model_large = False
+        self.float32_seconds = 0.0
+        """Spent in large float32 calls, which are what reduced precision speeds up."""
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Around one call of an encoder."""
+        with _keeping_freed_memory() if self._is_model_large else nullcontext(), self:
+            yield
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Sequence[Any] = (), options: Any = None
+    ) -> Any:
+        options = options or {}
+        if function is functional.multi_head_attention_forward:
+            # On strided rows, its projections would copy their weights for each row.
+            dense = {id(each): each.contiguous() for each in arguments[:3]}
+            arguments = [*(dense[id(each)] for each in arguments[:3]), *arguments[3:]]
+        faster = self._faster.get(function)
+        if not (faster and arguments and _is_plain(arguments[0]) and _only_infers()):
+            return function(*arguments, **options)
+        started = time.perf_counter()
+        result = faster(*arguments, **options)
+        if result is None:
+            result = function(*arguments, **options)
+        if result.dtype == torch.float32:
+            self.float32_seconds += time.perf_counter() - started
+        return result
+
+    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+        dtype = _dtype_for(rows, weight, *(() if bias is None else (bias,)))
+        if not dtype or min(rows.ndim, weight.ndim) < 2 or rows.shape[-1] != weight.shape[-1]:
+            return None
+        if rows.numel() * len(weight) < _LEAST_PRODUCTS:
+            return None
+        self._is_model_large = True
+        if not _is_faster(_packed_linear, dtype):
+            return None
+        bias = None if bias is None else bias.to(dtype).contiguous()
+        return _product(rows.to(dtype), self._weight(weight, dtype), bias)
+
+    def _weight(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        """In oneDNN's own layout, if it is a lasting one and there is room for the copy."""
+        key, size = (id(weight), dtype), weight.numel() * dtype.itemsize
+        if not isinstance(weight, torch.nn.Parameter) or weight.is_inference():
+            return weight.to(dtype).contiguous()
+        state = (weight._version, weight.data_ptr())
+        if key not in self._packed and size <= self._free_bytes:
+            self._free_bytes -= size
+            self._packed[key] = weight, state, _pack(weight.to(dtype))
+        if key in self._packed and self._packed[key][1] == state:
+            return self._packed[key][2]
+        return weight.to(dtype).contiguous()
+
+
+@contextmanager
+def _keeping_freed_memory() -> Iterator[None]:
+    """glibc hands each large tensor back to the system, which then spends up to a third of a pass on zeroing.
+
+    Afterwards its limits are those that it reaches by itself in a program with large arrays.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    try:
+        yield
+    finally:
+        mallopt(_M_MMAP_MAX, 65536)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def _only_infers() -> bool:
+    return not torch.is_grad_enabled() and not torch.compiler.is_compiling()
+
+
+def _is_plain(value: Any) -> bool:
+    is_dense = type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided
+    return is_dense and value.is_cpu and value.dtype in _FLOATS and not value.is_nested
+
+
+def _dtype_for(*tensors: Tensor) -> torch.dtype | None:
+    """That in which torch would multiply them. `None` leaves the call, and any complaint, to torch."""
+    dtypes = {tensor.dtype for tensor in tensors}
+    if torch.is_autocast_enabled("cpu"):
+        dtypes = {torch.get_autocast_dtype("cpu")}
+    is_known = len(dtypes) == 1 and dtypes <= set(_FLOATS) and all(map(_is_plain, tensors))
+    return dtypes.pop() if is_known else None
+
+
+def _pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return packed
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
+    return result
+
+
+_pack_once = lru_cache(1)(_pack)
+
+
+def _packed_linear(rows: Tensor, weight: Tensor) -> Tensor:
+    return _product(rows, _pack_once(weight))
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    *further: Any,
+    scale: float | None = None,
+    **options: Any,
+) -> Tensor | None:
+    """Only where every token sees every other, as in the encoders of frames and sound."""
+    is_restricted = any(isinstance(each, Tensor) or each for each in (*further, *options.values()))
+    if is_restricted or key is None or value is None or not query.shape == key.shape == value.shape:
+        return None
+    dtype = _dtype_for(query, key, value)
+    if not dtype or query.ndim != 4 or query.numel() * query.shape[2] < _LEAST_PRODUCTS:
+        return None
+    is_long = query.shape[2] >= _LONG_SEQUENCE
+    attend = _attend_head_by_head if is_long else _attend_in_batches
+    # torch gives batches of float32 products to the very library that its attention uses.
+    if not (is_long or dtype == torch.bfloat16) or not _is_faster(attend, dtype):
+        return None
+    return attend(query.to(dtype), key.to(dtype), value.to(dtype), scale)
+
+
+def _attend_in_batches(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    _, heads, length, width = query.shape
+    step = max(1, _SCORES_AT_ONCE // (heads * length**2))
+    result = torch.empty_like(query)
+    for q, k, v, part in zip(*(each.split(step) for each in (query, key, value, result)), strict=True):
+        scores = q.contiguous() @ k.contiguous().mT
+        scores *= width**-0.5 if scale is None else scale
+        part[:] = torch.softmax(scores, -1, out=scores) @ v.contiguous()
+    return result
+
+
+def _attend_head_by_head(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    """Keys and values take the place of a layer's weights."""
+    length, width = query.shape[2:]
+    step = max(1, min(_TYPICAL_ROWS, _SCORES_AT_ONCE // length))
+    scaled, result = query * (width**-0.5 if scale is None else scale), torch.empty_like(query)
+    for item in zip(scaled, key, value, result, strict=True):
+        for q, k, v, head in zip(*item, strict=True):
+            keys, values = _pack(k), _pack(v.T)
+            for rows, part in zip(q.split(step), head.split(step), strict=True):
+                scores = _product(rows, keys)
+                part[:] = _product(torch.softmax(scores, -1, out=scores), values)
+    return result
+
+
+def _gelu(values: Tensor, approximate: str = "none", **others: Any) -> Tensor | None:
+    is_covered = approximate == "tanh" and not others and values.numel() >= _LEAST_PRODUCTS >> 4
+    return _gelu_by_sigmoid(values) if is_covered and _is_faster(_gelu_by_sigmoid, values.dtype) else None
+
+
+def _gelu_by_sigmoid(values: Tensor) -> Tensor:
+    """The same function, since tanh(x) = 2 sigmoid(2x) - 1. In pieces that stay in the processor's cache."""
+    flat, constant = values.reshape(-1), values.new_full((_VALUES_AT_ONCE,), _GELU)
+    result = torch.empty_like(flat)
+    for piece, gate in zip(flat.split(_VALUES_AT_ONCE), result.split(_VALUES_AT_ONCE), strict=True):
+        torch.addcmul(constant[: len(piece)], piece, piece, value=0.044715 * _GELU, out=gate)
+        gate.mul_(piece).sigmoid_().mul_(piece)
+    return result.view(values.shape)
+
+
+_RACES: Mapping[Callable[..., Tensor], tuple[Callable[..., Tensor], Sequence[tuple[int, ...]]]] = {
+    _packed_linear: (functional.linear, [(1536, 768), (768, 768)]),
+    _attend_in_batches: (functional.scaled_dot_product_attention, [(4, 8, 197, 64)] * 3),
+    _attend_head_by_head: (functional.scaled_dot_product_attention, [(1, 2, 1536, 64)] * 3),
+    _gelu_by_sigmoid: (partial(functional.gelu, approximate="tanh"), [(512, 2048)]),
+}
+"""Each kernel with torch's own, and the shapes on which they are timed."""
+
+
+@cache
+def _race(kernel: Callable[..., Tensor], dtype: torch.dtype) -> tuple[float, float]:
+    """The seconds of torch's own, and of the kernel. Those are infinite if it fails or disagrees."""
+    own, shapes = _RACES[kernel]
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=generator, device="cpu").to(dtype) for shape in shapes]
+
+    def timed(function: Callable[..., Tensor]) -> tuple[float, Tensor]:
+        seconds = []
+        for _ in range(3):
+            started = time.perf_counter()
+            result = function(*inputs)
+            seconds.append(time.perf_counter() - started)
+        return min(seconds), result.float()
+
+    with torch.autocast("cpu", enabled=False):
+        own_seconds, expected = timed(own)
+        try:
+            seconds, result = timed(kernel)
+        except (AttributeError, RuntimeError):  # oneDNN's operators are private, and not in every build
+            return own_seconds, math.inf
+    agrees = (result - expected).norm() <= 16 * torch.finfo(dtype).eps * expected.norm()
+    return own_seconds, seconds if agrees else math.inf
+
+
+def _is_faster(kernel: Callable[..., Tensor], dtype: torch.dtype) -> bool:
+    own_seconds, seconds = _race(kernel, dtype)
+    # In bfloat16 torch uses oneDNN too, but lays the weights out each time, so there a tie is a win.
+    needed = 1 / _LEAST_GAIN if (kernel, dtype) == (_packed_linear, torch.bfloat16) else _LEAST_GAIN
+    return bool(torch.backends.mkldnn.enabled) and needed * seconds < own_seconds
+
+
+def bfloat16_gain() -> float:
+    """How many times as fast a matrix product is in bfloat16. Below 1 without instructions for it."""
+    return min(_race(_packed_linear, torch.float32)) / min(_race(_packed_linear, torch.bfloat16))
