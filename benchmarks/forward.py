@@ -99,6 +99,6 @@ def measure() -> dict[str, Any]:
     paths = sorted(
         p for p in (SHARED / "data/esc10-mini").rglob("*") if p.suffix in (".ogg", ".wav", ".flac")
     )
-    sounds = [Parts(audio=read_audio(path, encoder.spec.sampling)) for path in paths[:8]]
+    sounds = [Parts(audio=read_audio(path)) for path in paths[:8]]
     figures[encoder.spec.name] = _beside_torch(encoder, [prepare(encoder.preprocessor, s) for s in sounds])
     return figures | {SMOLVLM: _questions()}

@@ -36,7 +36,7 @@ def _cpu_seconds(folder: Path, tasks: Any, model: Noise) -> float:
     """Of this process, in all its threads."""
     with imports_done(), tempfile.TemporaryDirectory(dir=folder) as scratch:
         before = time.process_time()
-        evaluate(model, tasks, output=scratch, cache_dir=scratch, fingerprint="noise")
+        evaluate(model, tasks, output=scratch, cache_dir=scratch, fingerprint="noise", copies="exact")
         return time.process_time() - before
 
 
@@ -48,14 +48,16 @@ def measure(clips: int = 6000) -> dict[str, Any]:
         with ProcessPoolExecutor(cores, get_context("spawn")) as pool:
             list(pool.map(_decode, [paths[:20]] * cores))
             bare, _ = timed(lambda: list(pool.map(_decode, [paths[nth::cores] for nth in range(cores)])))
-        options: Any = {"output": f"{scratch}/out", "cache_dir": f"{scratch}/cache", "fingerprint": "noise"}
-        seconds, _ = timed(evaluate, Noise(512), tasks, **options)
+        seconds = {}
+        for copies in ("exact", "near"):  # all show the same footage, which is the search's worst case
+            options: Any = dict.fromkeys(("output", "cache_dir"), f"{scratch}/{copies}") | {"copies": copies}
+            seconds[copies], _ = timed(evaluate, Noise(512), tasks, fingerprint="noise", **options)
         large = Noise(512)
         large.preprocessor = ToModelSize()
         cpu_seconds = _cpu_seconds(Path(scratch), tasks, large)
     return {
         "bare_decode_seconds": bare,
         "seconds": seconds,
-        "ratio": seconds / bare,
+        "ratio": {copies: own / bare for copies, own in seconds.items()},
         "clips_per_main_process_second": clips / cpu_seconds,
     }

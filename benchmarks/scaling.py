@@ -40,7 +40,13 @@ def _run(clips: int, dimensions: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch, imports_done():
         tasks = distinct_copies(footage(4, 64, 1) / "0.mp4", clips, Path(scratch, "clips"))
         seconds, run = timed(
-            evaluate, Noise(dimensions), tasks, output=scratch, cache_dir=scratch, fingerprint="noise"
+            evaluate,
+            Noise(dimensions),
+            tasks,
+            output=scratch,
+            cache_dir=scratch,
+            fingerprint="noise",
+            copies="exact",
         )
     return {"clips": run.encoded["video"], "seconds": seconds, "peak_mb": peak_bytes() / 1e6}
 

@@ -105,11 +105,11 @@ class ZeroShot(RankingFamily[ZeroShotDefinition]):
             with_training = tables.clips(table.followed_by(trained))
         classes = read_classes(with_training, definition.label)
         labels = classes.of_clip[: len(clips)]
-        texts = definition.texts(classes.names)
+        items, texts = tables.in_units(table, clips.listed), definition.texts(classes.names)
         if tables.protocol == "paper":
-            return ArgmaxProblem(items=clips.items, labels=labels, class_texts=texts)
+            return ArgmaxProblem(items=items, labels=labels, class_texts=texts)
         return RankingProblem(
-            queries={str(number): item for number, item in enumerate(clips.items)},
+            queries={str(number): item for number, item in enumerate(items)},
             documents={str(number): Item(text=text.strip()) for number, text in enumerate(texts)},
             qrels={str(number): {str(label): 1} for number, label in enumerate(labels)},
             k_values=definition.k_values,

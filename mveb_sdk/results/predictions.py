@@ -1,9 +1,9 @@
 """Per-item predictions: a JSON Lines file of a header and then one line for each item."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,8 @@ def read_predictions(path: Path) -> list[list[Prediction]]:
             if header["format"] > PREDICTIONS_FORMAT:
                 raise StorageError(f"{path} has format {header['format']}. Upgrade mveb-sdk to read it.")
             _check_belongs(path, header["result_sha256"])
-            source = cache(_source)  # a clip comes up in many rows, and its path is slow to parse
             return [
-                [_prediction(json.loads(file.readline()), source) for _ in range(entry["count"])]
+                [_prediction(json.loads(file.readline())) for _ in range(entry["count"])]
                 for entry in header["entries"]
             ]
     except OSError as error:
@@ -123,10 +122,10 @@ def _plain(value: str | Item, digests: _Digests) -> str | dict[str, Any]:
     return _present(text=value.text, group=value.group, **media)
 
 
-def _prediction(row: dict[str, Any], source: Callable[..., Source]) -> Prediction:
+def _prediction(row: dict[str, Any]) -> Prediction:
     def item(fields: dict[str, Any]) -> Item:
         text, group = fields.pop("text", None), fields.pop("group", None)
-        media: dict[str, Any] = {name: source(*own.pop("span", ()), **own) for name, own in fields.items()}
+        media: dict[str, Any] = {name: _source(*own.pop("span", ()), **own) for name, own in fields.items()}
         return Item(text, group=group, **media)
 
     expected, predicted = (
@@ -138,5 +137,6 @@ def _prediction(row: dict[str, Any], source: Callable[..., Source]) -> Predictio
     )
 
 
+@lru_cache(1 << 16)  # a clip comes up in many rows and tasks, and its path is slow to parse
 def _source(*span: float, path: str, **fields: Any) -> Source:
     return Source(Path(path), span=Span(*span) if span else None, **fields)

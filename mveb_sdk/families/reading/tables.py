@@ -154,6 +154,8 @@ class TaskTables:
 
     def in_units(self, table: Table, items: Sequence[Item]) -> list[Item]:
         """The same items, each with the `group` that it shares with its segments and copies."""
+        if self.protocol != "own":  # no score of theirs depends on it, so they are spared the search
+            return list(items)
         clips = self._clips(table, [replace(item, text=None) if item.media else item for item in items])
         return [
             replace(item, group=clips.items[clip].group) if item.media else item
