@@ -30,8 +30,8 @@ def _theirs(name: str, is_bfloat16: bool) -> tuple[float, float]:
         module = module.model
     module.to(torch.bfloat16 if is_bfloat16 else torch.float32)
 
-    def widened(tensor: torch.Tensor) -> Any:  # its wrappers cannot return bfloat16
-        return to_numpy(tensor.float() if tensor.dtype == torch.bfloat16 else tensor)
+    def widened(tensor: torch.Tensor, **options: Any) -> Any:  # its wrappers cannot return bfloat16
+        return to_numpy(tensor.float() if tensor.dtype == torch.bfloat16 else tensor, **options)
 
     with patch.object(torch.Tensor, "numpy", widened):
         seconds, scores = mteb_side.run(model, _task(name), batch_size=8, num_proc=None)
