@@ -21,7 +21,7 @@ from torch.overrides import TorchFunctionMode
 _FLOATS = (torch.float32, torch.bfloat16)
 _LEAST_PRODUCTS = 1 << 22
 """A smaller call would not earn back the time that it takes to choose."""
-_LEAST_GAIN = 1.15
+_LEAST_GAIN, _HEATS = 1.15, 12
 _MOST_PACKED_BYTES = 2 << 30
 _TYPICAL_ROWS = 512
 _LONG_SEQUENCE = 1024
@@ -216,9 +216,9 @@ def _gelu_by_sigmoid(values: Tensor) -> Tensor:
 
 
 _RACES: Mapping[Callable[..., Tensor], tuple[Callable[..., Tensor], Sequence[tuple[int, ...]]]] = {
-    _packed_linear: (functional.linear, [(1536, 768), (768, 768)]),
-    _attend_in_batches: (functional.scaled_dot_product_attention, [(4, 8, 197, 64)] * 3),
-    _attend_head_by_head: (functional.scaled_dot_product_attention, [(1, 2, 1536, 64)] * 3),
+    _packed_linear: (functional.linear, [(384, 768), (768, 768)]),
+    _attend_in_batches: (functional.scaled_dot_product_attention, [(2, 12, 197, 64)] * 3),
+    _attend_head_by_head: (functional.scaled_dot_product_attention, [(1, 1, 1536, 64)] * 3),
     _gelu_by_sigmoid: (partial(functional.gelu, approximate="tanh"), [(512, 2048)]),
 }
 """Each kernel with torch's own, and the shapes on which they are timed."""
@@ -231,20 +231,20 @@ def _race(kernel: Callable[..., Tensor], dtype: torch.dtype) -> tuple[float, flo
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randn(shape, generator=generator, device="cpu").to(dtype) for shape in shapes]
 
-    def timed(function: Callable[..., Tensor]) -> tuple[float, Tensor]:
-        seconds = []
-        for _ in range(3):
-            started = time.perf_counter()
-            result = function(*inputs)
-            seconds.append(time.perf_counter() - started)
-        return min(seconds), result.float()
+    def timed(function: Callable[..., Tensor]) -> float:
+        started = time.perf_counter()
+        function(*inputs)
+        return time.perf_counter() - started
 
     with torch.autocast("cpu", enabled=False):
-        own_seconds, expected = timed(own)
         try:
-            seconds, result = timed(kernel)
+            expected, result = own(*inputs).float(), kernel(*inputs).float()
         except (AttributeError, RuntimeError):  # oneDNN's operators are private, and not in every build
-            return own_seconds, math.inf
+            return min(timed(own) for _ in range(_HEATS)), math.inf
+        # The best of many short heats, since workers that decode take the cores now and then.
+        own_seconds, seconds = map(
+            min, zip(*((timed(own), timed(kernel)) for _ in range(_HEATS)), strict=True)
+        )
     agrees = (result - expected).norm() <= 16 * torch.finfo(dtype).eps * expected.norm()
     return own_seconds, seconds if agrees else math.inf
 

@@ -47,6 +47,10 @@ class Arithmetic:
             from mveb_sdk.embedders import kernels
 
             self._kernels = kernels.CpuKernels()
+        if is_fast and not self._on_offer():
+            logger.warning(
+                "On %s, no reduced precision is faster for this model, so it runs as usual.", device
+            )
 
     def inputs_to_try(self, mix: tuple[Modality, ...]) -> int:
         """How many more are encoded both ways before the precision is chosen."""
