@@ -45,7 +45,9 @@ def measure(timed_clips: int = 6, output: Path | None = None) -> dict[str, Any]:
     tasks = table_tasks(rows, KINETICS, "kinetics", sound=False)
     chosen = [task for task in tasks if task.family in ("classification", "zero_shot")]
     started = time.process_time()
-    runs = evaluate_many([encoder], chosen, outputs="all", workers=0, cache=False, output=output)
+    runs = evaluate_many(
+        [encoder], chosen, outputs="all", protocol="v1", workers=0, cache=False, output=output
+    )
     total, ratio = time.process_time() - started, passes["all"] / passes["one"]
     # A run of one output would have the same decoding, cheaper passes, and its share of the scoring.
     scoring = sum(result.record.seconds["scoring"] for run in runs for result in run.results.values())

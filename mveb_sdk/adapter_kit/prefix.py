@@ -88,6 +88,7 @@ class PrefixSharing:
     def _after_prefix(self, inputs: dict[str, Any]) -> Pooled:
         prefix, mask = self._prefix, inputs["attention_mask"]
         assert prefix
+        self._prefix = None  # a pass that fails leaves its layers at different lengths
         if surplus := prefix.cache.get_seq_length() - prefix.length:
             prefix.cache.crop(-surplus)
         rest = {name: inputs[name][:, prefix.length :] for name in _BY_TOKEN if name in inputs}
@@ -96,6 +97,7 @@ class PrefixSharing:
         if prefix.next_position is not None:
             rest["position_ids"] = prefix.next_position + torch.arange(count, device=mask.device)
         _, pooled = self._run({**rest, self._cache_name: prefix.cache, "use_cache": True}, mask[:, -count:])
+        self._prefix = prefix
         means = {name: (own + count * pooled[name]) / mask.shape[1] for name, own in prefix.sums.items()}
         return pooled | means
 
