@@ -9,8 +9,14 @@ import PIL.Image
 import torch
 
 from mveb_sdk.adapter_kit.layers import LAST, pooling_each_layer, poolings
-from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
+from mveb_sdk.adapter_kit.media_tokens import (
+    PatchGrid,
+    channels_first,
+    spectrogram_device,
+    spectrogram_samples,
+)
 from mveb_sdk.adapter_kit.prefix import Pooled, PrefixSharing
+from mveb_sdk.adapter_kit.towers import reuse_towers
 from mveb_sdk.adapter_kit.user_text import UserText
 from mveb_sdk.encoders import Context, Modality, ModelSpec, Parts, Preprocessor
 from mveb_sdk.encoders.dispatch import run_memory
@@ -48,7 +54,11 @@ def model_inputs(
     if sounds:
         arguments["audio"] = [sound.samples for sound in sounds]
         length = spectrogram_samples(sounds, spec.sampling)
-        arguments["audio_kwargs"] = {"sampling_rate": sounds[0].sample_rate, "max_length": length}
+        arguments["audio_kwargs"] = {
+            "sampling_rate": sounds[0].sample_rate,
+            "max_length": length,
+            "device": spectrogram_device(model.device),
+        }
     layout = {"padding": True, "padding_side": "left"}
     start = processor.tokenizer.bos_token
     if start and prompts[0].startswith(start):
@@ -97,6 +107,7 @@ class LastTokenEncoder(ABC):
         self.preprocessor = preprocessor or PatchGrid.like(processor.video_processor, frame_pixels)
         self.as_text = UserText(processor.tokenizer, max_text_tokens or spec.max_tokens)
         skip_logits(model)
+        reuse_towers(model)
 
     @abstractmethod
     def prompt(self, item: Parts, context: Context) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mveb_sdk.adapter_kit.frames import BICUBIC
 from mveb_sdk.encoders import Clip, Preprocessor, Sampling, Waveform
 
 if TYPE_CHECKING:
@@ -54,26 +55,47 @@ class PatchGrid(AudiblePreprocessor):
         return rows * self.step, columns * self.step
 
     def video(self, clip: Clip) -> Clip:
-        frames = bicubic(channels_first(clip.frames), self.fit(*clip.frames.shape[1:3]))
-        return replace(clip, frames=frames.permute(0, 2, 3, 1).numpy())
+        return _resized(clip, self.fit(*clip.frames.shape[1:3]))
 
 
 @dataclass(frozen=True)
 class EnoughFrames(AudiblePreprocessor):
-    """For a processor that resizes by itself: repeats the frames of a clip too short for one token."""
+    """For a processor that resizes by itself: repeats the frames of a clip too short for one token.
+
+    If that is one of Qwen's, frames also get the size that it will choose, which spares it the work.
+    """
 
     count: int
+    video_processor: Any = None
 
     @classmethod
     def like(cls, video_processor: Any) -> Self:
-        return cls(getattr(video_processor, "temporal_patch_size", 1))
+        is_known = type(video_processor).__name__ in ("Qwen2VLVideoProcessor", "Qwen3VLVideoProcessor")
+        resizes = is_known and video_processor.do_resize and video_processor.resample == BICUBIC
+        return cls(getattr(video_processor, "temporal_patch_size", 1), video_processor if resizes else None)
 
     def video(self, clip: Clip) -> Clip:
-        if len(clip.frames) >= self.count:
-            return clip
-        chosen = [min(position, len(clip.frames) - 1) for position in range(self.count)]
-        times, indices = tuple(clip.times[at] for at in chosen), tuple(clip.indices[at] for at in chosen)
-        return replace(clip, frames=clip.frames[chosen], times=times, indices=indices)
+        if len(clip.frames) < self.count:
+            chosen = [min(position, len(clip.frames) - 1) for position in range(self.count)]
+            times, indices = tuple(clip.times[at] for at in chosen), tuple(clip.indices[at] for at in chosen)
+            clip = replace(clip, frames=clip.frames[chosen], times=times, indices=indices)
+        if self.video_processor:
+            size = self._chosen_size(len(clip.frames), clip.frames.shape[1:3])
+            if self._chosen_size(len(clip.frames), size) == size:  # or it would resize them a second time
+                return _resized(clip, size)
+        return clip
+
+    def _chosen_size(self, count: int, size: tuple[int, ...]) -> tuple[int, int]:
+        import torch
+
+        no_pixels = torch.empty(count, 3, *size, dtype=torch.uint8, device="meta")
+        options = {"do_sample_frames": False, "input_data_format": "channels_first", "return_tensors": "pt"}
+        _, rows, columns = self.video_processor(videos=[no_pixels], **options)["video_grid_thw"][0].tolist()
+        return rows * self.video_processor.patch_size, columns * self.video_processor.patch_size
+
+
+def _resized(clip: Clip, size: tuple[int, int]) -> Clip:
+    return replace(clip, frames=bicubic(channels_first(clip.frames), size).permute(0, 2, 3, 1).numpy())
 
 
 def video_metadata(clip: Clip) -> dict[str, Any]:
@@ -106,3 +128,8 @@ def spectrogram_samples(waveforms: Sequence[Waveform], sampling: Sampling) -> in
     needed = math.ceil((longest + 2 * _WINDOW) / _HOP) * _HOP
     cap = sampling.audio_max_seconds
     return needed if cap is None else min(needed, max(longest, round(cap * sampling.audio_rate)))
+
+
+def spectrogram_device(device: torch.device) -> str:
+    """For a Whisper feature extractor. On a CPU, minutes of sound would keep a GPU waiting."""
+    return str(device) if device.type == "cuda" else "cpu"

@@ -1,22 +1,25 @@
-"""Attention within windows, as in Qwen's towers for frames and sound, in a few calls for all windows.
+"""The windows of Qwen's towers for frames and sound, all in a few calls.
 
-Without flash attention, transformers makes one call for each window, and waits for the device in each layer.
+Without flash attention, transformers attends in one window at a time, and waits for the device in each layer.
+It embeds patches with a convolution, which some devices also run as if each patch were a video.
 """
 
 import copy
 import inspect
 import re
+from functools import partial
 from typing import Any
 
 import torch
 
 _LAYERS = re.compile(r"(Qwen2_5Omni(Vision|Audio)|Qwen(2_5_|3)VLVision|Vision)Attention")
+_PATCHES = re.compile(r"(Qwen2_5_Vision|Qwen3VLVision|)PatchEmbed")
 _NAME = "flash_by_window_length"
 """transformers hands all windows at once only to an implementation that has "flash" in its name."""
 
 
 def batch_windows(model: torch.nn.Module) -> None:
-    """Changes the attention layers of Qwen's towers, which take the borders of windows as `cu_seqlens`."""
+    """Changes the layers of Qwen's towers, whose attention takes the borders of windows as `cu_seqlens`."""
     attend = _WindowAttention()
     for layer in model.modules():
         config, registry = getattr(layer, "config", None), _attention_functions(layer)
@@ -26,6 +29,17 @@ def batch_windows(model: torch.nn.Module) -> None:
             own: Any = layer
             own.config, own.attend_in_windows = copy.copy(config), attend
             own.config._attn_implementation_internal = _NAME
+        elif _PATCHES.fullmatch(type(layer).__name__):
+            for convolution in layer.children():
+                if type(convolution) is torch.nn.Conv3d:
+                    convolution.forward = partial(_embed_patches, convolution)  # type: ignore[method-assign]
+
+
+def _embed_patches(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
+    if patches.shape[1:] != convolution.weight.shape[1:] or convolution.padding != (0, 0, 0):
+        return torch.nn.Conv3d.forward(convolution, patches)
+    rows = torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
+    return rows[..., None, None, None]
 
 
 def _attention_functions(layer: torch.nn.Module) -> Any:

@@ -98,6 +98,7 @@ def running_options(
         bool, option(MODEL, "Run code from the model's repository.", "--trust-remote-code")
     ] = False,
     device: Annotated[str | None, option(SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
+    fast: Annotated[bool, option(SPEED, "Reduced precision, if it does no harm.", "--fast")] = False,
     batch_size: Annotated[int | None, option(SPEED, "Default: the model's.")] = None,
     workers: Annotated[int | None, option(SPEED, "Decoding processes. Default: one a core.")] = None,
     decode_timeout: Annotated[float | None, option(SPEED, "Seconds a file may take to decode.")] = None,

@@ -30,7 +30,7 @@ _VECTORS_AT_ONCE = 2048
 _OPTIONS = frozenset({
     "checkpoint", "protocol", "display_aspect", "decoder", "device", "dtype", "batch_size", "workers",
     "decode_timeout", "skip_bad", "cache", "cache_dir", "cache_limit_gb", "fingerprint", "trust_remote_code",
-    "progress", "outputs", "audio_seconds",
+    "progress", "outputs", "audio_seconds", "fast",
 })  # fmt: skip
 logger = logging.getLogger(__name__)
 

@@ -102,10 +102,10 @@ def randomize(model, seed=0):
     """Weights under which inputs get distinct vectors, and skipping any norm or bias shows."""
     import torch
 
-    random = torch.Generator().manual_seed(seed)
+    random = torch.Generator(torch.get_default_device()).manual_seed(seed)
     with torch.no_grad():
         for name, weight in model.named_parameters():
-            noise = torch.randn(weight.shape, generator=random)
+            noise = torch.randn(weight.shape, generator=random, device=weight.device)
             if name.endswith("alpha") or (weight.ndim == 1 and name.endswith("weight")):
                 weight.copy_(1 + noise / 5)
             else:

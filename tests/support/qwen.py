@@ -64,7 +64,7 @@ def _vl_ids(tokenizer):
 
 def _randomise(parameters, seed, gain=1.0):
     """With the default initialisation, all inputs get nearly the same vector."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator(torch.get_default_device()).manual_seed(seed)
     for name, weight in parameters:
         noise = torch.randn(weight.shape, generator=generator)
         if weight.ndim > 1:
@@ -82,7 +82,7 @@ def _save(folder, model_class, config, processor):
     return folder
 
 
-def save_thinker(folder, *, media=tuple(_OMNI_MEDIA), **text_config):
+def save_thinker(folder, *, media=tuple(_OMNI_MEDIA), vision=(), audio=(), **text_config):
     """The Qwen2.5-Omni thinker, whose template knows the kinds of `media`."""
     tokenizer = _tokenizer(_OMNI_TOKENS)
     token = {name: tokenizer.convert_tokens_to_ids(text) for name, text in _OMNI_TOKENS.items()}
@@ -90,11 +90,11 @@ def save_thinker(folder, *, media=tuple(_OMNI_MEDIA), **text_config):
         text_config={**_text_config(tokenizer), **text_config},
         vision_config={
             "depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 32,
-            "fullatt_block_indexes": [1],
+            "fullatt_block_indexes": [1], **dict(vision),
         },
         audio_config={
             "d_model": 32, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64,
-            "output_dim": 32,
+            "output_dim": 32, **dict(audio),
         },
         **{f"{name}_token_index": token[f"{name}_token"] for name in _OMNI_MEDIA},
         audio_start_token_id=token["audio_bos_token"],
@@ -134,14 +134,14 @@ def save_qwen2_vl(folder):
     return folder
 
 
-def save_qwen3_vl(folder):
+def save_qwen3_vl(folder, vision=(), **text_config):
     tokenizer = _tokenizer(list(_VL_TOKENS))
     text = _text_config(tokenizer, mrope_section=[4, 2, 2], mrope_interleaved=True)
     config = hf.Qwen3VLConfig(
-        text_config={**text, "head_dim": 16},
+        text_config={**text, "head_dim": 16, **text_config},
         vision_config={
             "depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 32,
-            "num_position_embeddings": 16, "deepstack_visual_indexes": [0],
+            "num_position_embeddings": 16, "deepstack_visual_indexes": [0], **dict(vision),
         },
         **_vl_ids(tokenizer),
     )  # fmt: skip
@@ -164,7 +164,8 @@ def save_pipeline(folder, plain, pooling="lasttoken", task="feature-extraction",
         reading = {"modality_config": kinds, "module_output_name": "token_embeddings"}
     ending = {"chat_template": {"add_generation_prompt": pooling == "lasttoken"}}
     backbone = Transformer(str(plain), transformer_task=task, processing_kwargs=ending, **reading)
-    pipeline = SentenceTransformer(modules=[backbone, Pooling(32, pooling), Normalize()], **settings)
+    pooled = Pooling(backbone.model.config.get_text_config().hidden_size, pooling)
+    pipeline = SentenceTransformer(modules=[backbone, pooled, Normalize()], **settings)
     pipeline.save(str(folder), create_model_card=False)
     return folder
 

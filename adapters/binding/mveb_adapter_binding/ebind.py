@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from pathlib import Path
 
 import ftfy
 import numpy as np
@@ -16,10 +17,10 @@ from mveb_adapter_binding.weights import backbone_file, read_weights, required_f
 from mveb_sdk import Clip, Context, Image, LoadOptions, ModelSpec, Vectors, Waveform
 from mveb_sdk.adapter_kit.frames import Normalize, to_device
 from mveb_sdk.adapter_kit.text_tower import tokenize
-from mveb_sdk.adapter_kit.weights import require_all_weights
+from mveb_sdk.adapter_kit.weights import TOKENIZER_FILES, holds_any, require_all_weights
 
 # Neither eBind's repositories nor the backbone's hold a tokenizer. This one is the standard CLIP vocabulary.
-_TOKENIZER, _TOKENIZER_REVISION = "microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
+_TOKENIZER = LoadOptions("microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963")
 _normalize = Normalize(mean=(127.5,) * 3, std=(127.5,) * 3)
 
 
@@ -29,7 +30,9 @@ class EBind:
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         self.spec = spec
         self._dtype = getattr(torch, options.dtype)
-        self._tokenizer = CLIPTokenizer.from_pretrained(_TOKENIZER, revision=_TOKENIZER_REVISION)
+        has_own = Path(options.checkpoint).is_dir() and holds_any(options, TOKENIZER_FILES)
+        vocabulary = options if has_own else _TOKENIZER
+        self._tokenizer = CLIPTokenizer.from_pretrained(vocabulary.checkpoint, revision=vocabulary.revision)
         self.model = torch.nn.ModuleDict()
 
         own_file = required_file(options, "model.safetensors")

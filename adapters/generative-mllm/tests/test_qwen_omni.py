@@ -138,7 +138,7 @@ def test_windows_of_one_length_share_an_attention_call(monkeypatch):
     batch_windows(tower)
     states, calls = states_and_calls()
     assert (config.depth, before, calls) == (32, 12_640, 32)
-    assert torch.allclose(states, expected, atol=1e-5)
+    assert (states - expected).norm() < 1e-5 * expected.norm()
 
 
 def test_questions_on_one_clip_share_its_pass_and_get_their_own_vectors(encoder):

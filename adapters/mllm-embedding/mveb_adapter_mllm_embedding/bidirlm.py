@@ -7,20 +7,19 @@ import torch
 
 from mveb_adapter_mllm_embedding.messages import MessageEncoder, with_times
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, Parts
-from mveb_sdk.adapter_kit.media_tokens import AudiblePreprocessor, channels_first
+from mveb_sdk.adapter_kit.media_tokens import EnoughFrames, channels_first
 
 
 class BidirLm(MessageEncoder):
     order = ("image", "audio", "text", "video")
     max_tokens_of_text_alone = 1024
-    preprocessor = AudiblePreprocessor()
 
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         super().__init__(spec, options, video_processor={"do_sample_frames": False})
+        self.preprocessor = EnoughFrames.like(self.processor.video_processor)
 
     def video_input(self, clip: Clip) -> dict[str, Any]:
-        frames = channels_first(clip.frames)
-        return with_times(frames.repeat(2, 1, 1, 1) if len(frames) == 1 else frames, clip)
+        return with_times(channels_first(clip.frames).to(self.pipeline.device), clip)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         # Its audio encoder lets the sounds of one batch change each other.

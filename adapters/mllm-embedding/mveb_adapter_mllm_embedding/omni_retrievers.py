@@ -7,7 +7,13 @@ import torch
 
 from mveb_adapter_mllm_embedding.messages import MessageEncoder
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, Parts
-from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
+from mveb_sdk.adapter_kit.media_tokens import (
+    PatchGrid,
+    channels_first,
+    spectrogram_device,
+    spectrogram_samples,
+)
+from mveb_sdk.adapter_kit.towers import reuse_towers
 
 _FRAME_PIXELS = (6_272, 50_176)
 
@@ -18,6 +24,7 @@ class OmniRetriever(MessageEncoder):
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         super().__init__(spec, options)
         self.preprocessor = PatchGrid.like(self.processor.video_processor, _FRAME_PIXELS)
+        reuse_towers(self.pipeline)
 
     def video_input(self, clip: Clip) -> torch.Tensor:
         return channels_first(clip.frames).to(self.pipeline.device)
@@ -25,7 +32,8 @@ class OmniRetriever(MessageEncoder):
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         settings: dict[str, Any] = {"video": {"do_resize": False, "do_sample_frames": False}}
         if sounds := [item.audio for item in items if item.audio]:
-            settings["audio"] = {"max_length": spectrogram_samples(sounds, self.spec.sampling)}
+            length = spectrogram_samples(sounds, self.spec.sampling)
+            settings["audio"] = {"max_length": length, "device": spectrogram_device(self.pipeline.device)}
         return self.encode(items, self.pipeline.prompts.get(context.role), context.role, **settings)
 
 

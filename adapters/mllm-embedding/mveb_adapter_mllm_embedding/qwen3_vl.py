@@ -9,15 +9,19 @@ import torch
 from mveb_adapter_mllm_embedding.messages import MessageEncoder, with_times
 from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, Parts
+from mveb_sdk.adapter_kit.towers import reuse_towers
 
 _DEFAULT_INSTRUCTION = "Represent the user's input."
 
 
 class Qwen3VlEmbedding(MessageEncoder):
+    takes_clips_in_turn = True  # one is thousands of tokens
+
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         super().__init__(spec, options)
         videos = self.processor.video_processor
         self.preprocessor = Qwen3Frames(videos.patch_size * videos.merge_size)
+        reuse_towers(self.pipeline)
 
     def video_input(self, clip: Clip) -> dict[str, Any]:
         return with_times(torch.tensor(clip.features["pixels"], device=self.pipeline.device).float(), clip)

@@ -66,7 +66,6 @@ def command(
     ] = False,
     decoder: Annotated[str, option(_EXPERIMENT, "pyav, decord, or a plugin's.")] = "pyav",
     dtype: Annotated[DType | None, option(_EXPERIMENT, "Default: the model's.")] = None,
-    fast: Annotated[bool, option(_EXPERIMENT, "Reduced precision, if it does no harm.", "--fast")] = False,
     limit: Annotated[int | None, option(_EXPERIMENT, "A trial on about N items; never ranked.")] = None,
     skip_bad: Annotated[
         bool, option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
@@ -134,7 +133,6 @@ def command(
                 devices=[f"cuda:{name}" if name.isdigit() else name for name in _split(devices)],
                 distributed=is_torchrun,
                 dtype=dtype,
-                fast=fast,
                 limit=limit,
                 skip_bad=skip_bad,
                 disk_budget_gb=disk_budget_gb,

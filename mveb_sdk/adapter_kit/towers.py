@@ -1,0 +1,101 @@
+"""Qwen's towers for frames and sound, which within a run encode each clip and each sound once.
+
+A model that reads the text first has no prefix to share between the prompts on a clip, but it has this.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mveb_sdk.encoders.dispatch import run_memory
+
+_MOST_BYTES = 2 << 30
+_STATES = ("last_hidden_state", "pooler_output")
+_STACKED = "deepstack_features"
+
+
+def reuse_towers(model: torch.nn.Module) -> None:
+    """Only for a model whose towers have the same weights for every context."""
+    for tower in model.modules():
+        name = type(tower).__name__
+        if name in ("Qwen2_5OmniVisionEncoder", "Qwen3VLVisionModel"):
+            tower.forward = _EachOnce(tower, tower.forward, "grid_thw", axis=0)
+        elif name == "Qwen2_5OmniAudioEncoder":
+            tower.forward = _EachOnce(tower, tower.forward, "feature_lens", axis=1)
+
+
+@dataclass
+class _Encoded:
+    values: Tensor
+    output_type: type
+    states: list[Tensor]
+
+    @property
+    def size(self) -> int:
+        return sum(each.nbytes for each in (self.values, *self.states))
+
+
+@dataclass(eq=False)
+class _EachOnce:
+    """A tower takes its inputs joined along `axis`, and their shapes as the keyword `shapes`."""
+
+    tower: Any
+    forward: Callable[..., Any]
+    shapes: str
+    axis: int
+
+    def __call__(self, *given: Tensor, **options: Any) -> Any:
+        memory, shapes = run_memory.get(), options.get(self.shapes)
+        tensors = {name for name, value in options.items() if isinstance(value, Tensor)}
+        is_understood = len(given) == 1 and tensors <= {self.shapes, "aftercnn_lens"}
+        if memory is None or shapes is None or not is_understood:
+            return self.forward(*given, **options)
+        recent: OrderedDict[Hashable, _Encoded] = memory.setdefault(id(self), OrderedDict())
+        inputs = given[0].split(self._lengths(shapes), self.axis)
+        sums = torch.stack([each.sum(dtype=torch.float32) for each in inputs])
+        keys = list(zip(map(str, shapes.tolist()), sums.tolist(), strict=True))
+        encoded = {
+            row: recent[key]
+            for row, key in enumerate(keys)
+            if key in recent and torch.equal(recent[key].values, inputs[row])
+        }
+        if new := [row for row in range(len(keys)) if row not in encoded]:
+            options |= {name: options[name][new] for name in tensors}
+            encoded.update(zip(new, self._encode([inputs[row] for row in new], options), strict=True))
+        for row, key in enumerate(keys):
+            recent[key] = encoded[row]
+            recent.move_to_end(key)
+        excess = sum(each.size for each in recent.values()) - _MOST_BYTES
+        while excess > 0:
+            excess -= recent.popitem(last=False)[1].size
+        return _joined([encoded[row] for row in range(len(keys))])
+
+    def _lengths(self, shapes: Tensor) -> list[int]:
+        return shapes.reshape(len(shapes), -1).prod(dim=1).tolist()
+
+    def _encode(self, inputs: Sequence[Tensor], options: dict[str, Any]) -> Iterator[_Encoded]:
+        shapes = options[self.shapes]
+        output = self.forward(torch.cat(list(inputs), self.axis), **options | {"output_hidden_states": False})
+        if self.axis:
+            shapes = self.tower._get_feat_extract_output_lengths(shapes)[1]
+        lengths = self._lengths(shapes)
+        present = [output[name] for name in _STATES if name in output]
+        pieces = [
+            # Some states have one row for each four patches.
+            states.split([length * len(states) // sum(lengths) for length in lengths])
+            for states in (*present, *output.get(_STACKED, ()))
+        ]
+        # Copies, since a view would keep its whole batch alive.
+        for values, *states in zip(inputs, *pieces, strict=True):
+            yield _Encoded(values.clone(), type(output), [each.clone() for each in states])
+
+
+def _joined(encoded: Sequence[_Encoded]) -> Any:
+    states = [torch.cat(parts) for parts in zip(*(each.states for each in encoded), strict=True)]
+    output_type = encoded[0].output_type
+    stacked = {_STACKED: states[len(_STATES) :]} if hasattr(output_type, _STACKED) else {}
+    return output_type(**dict(zip(_STATES, states, strict=False)), **stacked)
