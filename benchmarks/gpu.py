@@ -120,8 +120,8 @@ def _run(name: str, checkpoint: Path, folder: Path, device: str, fast: bool) -> 
 
 def _plain(name: str, checkpoint: Path, device: str, dtype: str | None) -> Any:
     with ExitStack() as undo:
-        for module in ("mveb_sdk.adapter_kit.windows", "mveb_adapter_mllm_embedding.pipeline"):
-            undo.enter_context(patch(f"{module}.batch_windows"))
+        for module in ("mveb_adapter_mllm_embedding.pipeline", "mveb_sdk.adapter_kit.qwen_layers"):
+            undo.enter_context(patch(f"{module}.speed_up_layers"))
         return load_model(name, checkpoint, device=device, dtype=dtype)
 
 
@@ -154,7 +154,9 @@ def measure_one(name: str, clips: Sequence[Path], device: str, is_tiny: bool) ->
         del encoder
         for mode in ("default", "fast") if spec.dtype == "float32" else ("default",):
             gc.collect()
-            torch.cuda.empty_cache()
+            if not is_tiny:
+                torch.cuda.empty_cache()
+                torch.cuda.reset_peak_memory_stats()
             figures[mode], vectors = _run(name, checkpoint, folder, device, mode == "fast")
             error = np.linalg.norm(unit(vectors) - exact, axis=1).max()
             figures[mode] |= {"cosine": 1 - error**2 / 2, "error_of_distance": error / apart}

@@ -24,6 +24,8 @@ from mveb_sdk.errors import ModelError
 
 OUTPUT_LAYER = ("lm_head.",)
 """For `unused=`: an encoder that reads hidden states does without it, and many checkpoints lack it."""
+_VALUES_IN_A_BATCH = 40 << 20
+"""Of frames. In Qwen's models they make about 9,000 tokens."""
 
 
 def skip_logits(model: Any) -> None:
@@ -48,7 +50,7 @@ def model_inputs(
         arguments["images"] = [[PIL.Image.fromarray(image.pixels)] for image in images]
     clips = [item.video for item in items if item.video]
     if clips:
-        arguments["videos"] = [channels_first(clip.frames).to(model.device) for clip in clips]
+        arguments["videos"] = [channels_first(clip.frames, model.device) for clip in clips]
         arguments["videos_kwargs"] = {"do_resize": False, "do_sample_frames": False, **video}
     sounds = [item.audio for item in items if item.audio]
     if sounds:
@@ -74,15 +76,16 @@ def require_media_tokens(
     """A chat template skips the kinds of content it does not know, and the model would not notice."""
     for name in modalities:
         token = getattr(processor, f"{name}_token", None)
-        # Some processors write each frame of a video as an image.
-        written = [token, getattr(processor, "image_token", token)] if name == "video" else [token]
-        if token and not _all_hold(input_ids, processor.tokenizer.convert_tokens_to_ids(written)):
+        if token and not _stands_for(name, processor, input_ids).any(dim=1).all():
             raise ModelError(f"The chat template of {spec.name} leaves out the {name}: it has no {token}.")
 
 
-def _all_hold(input_ids: torch.Tensor, ids: Sequence[int | None]) -> bool:
-    known = input_ids.new_tensor([each for each in ids if each is not None])
-    return bool(torch.isin(input_ids, known).any(dim=1).all())
+def _stands_for(modality: Modality, processor: Any, input_ids: torch.Tensor) -> torch.Tensor:
+    # Some processors write each frame of a video as an image.
+    names = ("video", "image") if modality == "video" else (modality,)
+    tokens = filter(None, (getattr(processor, f"{name}_token", None) for name in names))
+    known = [each for each in processor.tokenizer.convert_tokens_to_ids(list(tokens)) if each is not None]
+    return torch.isin(input_ids, input_ids.new_tensor(known))
 
 
 class LastTokenEncoder(ABC):
@@ -118,20 +121,31 @@ class LastTokenEncoder(ABC):
         return {}
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Any:
-        # A video is thousands of tokens: alone it fills the device, and needs no square padding mask.
-        batches = [[item] for item in items] if items[0].video else [list(items)]
-        pooled = [self._pooled(batch, context) for batch in batches]
+        pooled = [self._pooled(batch, context) for batch in self._batches(items)]
         vectors = {
             name: torch.nn.functional.normalize(torch.cat([each[name] for each in pooled]), dim=-1)
             for name in pooled[0]
         }
         return vectors if self.spec.outputs else vectors[LAST]
 
+    def _batches(self, items: Sequence[Parts]) -> list[list[Parts]]:
+        """A large video fills the device alone, and then needs no square padding mask."""
+        batches = [[items[0]]]
+        for item in items[1:]:
+            joined = [*batches[-1], item]
+            largest = max(each.video.frames.size if each.video else 0 for each in joined)
+            is_alike = self.video_settings(item) == self.video_settings(joined[0])
+            if is_alike and len(joined) * largest <= _VALUES_IN_A_BATCH:
+                batches[-1] = joined
+            else:
+                batches.append([item])
+        return batches
+
     def _pooled(self, items: Sequence[Parts], context: Context) -> dict[str, torch.Tensor]:
         prompts = [self.prompt(item, context) for item in items]
         settings = self.video_settings(items[0])
         inputs = model_inputs(self.model, self.processor, self.spec, prompts, items, **settings)
-        if prefixes := self._prefix_sharing(items[0], inputs["input_ids"][0]):
+        if len(items) == 1 and (prefixes := self._prefix_sharing(items[0], inputs["input_ids"][0])):
             return prefixes(dict(inputs))
         mask = inputs.get("attention_mask") if self.spec.outputs else None
         with pooling_each_layer(self.model, mask, bool(self.spec.outputs)) as layers:
@@ -143,15 +157,12 @@ class LastTokenEncoder(ABC):
         memory = run_memory.get()
         if memory is None or not item.video or item.image:
             return None
-        # Some processors write each frame of a video as an image.
-        of_clip, of_sound = self._positions(ids, "video", "image"), self._positions(ids, "audio")
+        of_clip, of_sound = self._positions(ids, "video"), self._positions(ids, "audio")
         if not of_clip or (item.audio and min(of_sound, default=0) < of_clip[-1]):
             return None
         if id(self) not in memory:
             memory[id(self)] = PrefixSharing(self.model, bool(self.spec.outputs))
         return partial(memory[id(self)].pooled, length=of_clip[-1] + 1)
 
-    def _positions(self, ids: torch.Tensor, *modalities: Modality) -> list[int]:
-        tokens = filter(None, (getattr(self.processor, f"{name}_token", None) for name in modalities))
-        wanted = set(self.processor.tokenizer.convert_tokens_to_ids(list(tokens)))
-        return [position for position, token in enumerate(ids.tolist()) if token in wanted]
+    def _positions(self, ids: torch.Tensor, modality: Modality) -> list[int]:
+        return _stands_for(modality, self.processor, ids).nonzero().flatten().tolist()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mveb_sdk.adapter_kit.frames import BICUBIC
+from mveb_sdk.adapter_kit.frames import BICUBIC, to_device
 from mveb_sdk.encoders import Clip, Preprocessor, Sampling, Waveform
 
 if TYPE_CHECKING:
@@ -104,10 +104,12 @@ def video_metadata(clip: Clip) -> dict[str, Any]:
     return {**timing, "frames_indices": list(clip.indices)}
 
 
-def channels_first(frames: Any) -> torch.Tensor:
+def channels_first(frames: Any, device: torch.device | None = None) -> torch.Tensor:
     """An array of (frames, height, width, 3) as a tensor of (frames, 3, height, width)."""
     import torch
 
+    if device and device.type != "cpu":
+        return to_device([frames], device).permute(0, 3, 1, 2)
     return torch.from_numpy(np.require(frames, requirements=["C", "W"])).permute(0, 3, 1, 2)
 
 

@@ -51,7 +51,7 @@ def load_pretrained(
     """
     import torch
 
-    from mveb_sdk.adapter_kit.windows import batch_windows
+    from mveb_sdk.adapter_kit.qwen_layers import speed_up_layers
 
     with refusing_code(options.checkpoint):
         model, report = model_class.from_pretrained(
@@ -69,7 +69,7 @@ def load_pretrained(
         (key for key in report["missing_keys"] if not key.startswith(tuple(unused))),
         (key for key in left_over if not key.startswith((*unused, *spare))),
     )
-    batch_windows(model)
+    speed_up_layers(model)
     return model.to(options.device).eval()
 
 

@@ -1,19 +1,16 @@
-"""The windows of Qwen's towers for frames and sound, all in a few calls.
+"""Attention within windows, as in Qwen's towers for frames and sound, in a few calls for all windows.
 
-Without flash attention, transformers attends in one window at a time, and waits for the device in each layer.
-It embeds patches with a convolution, which some devices also run as if each patch were a video.
+Without flash attention, transformers makes one call for each window, and waits for the device in each layer.
 """
 
 import copy
 import inspect
 import re
-from functools import partial
 from typing import Any
 
 import torch
 
 _LAYERS = re.compile(r"(Qwen2_5Omni(Vision|Audio)|Qwen(2_5_|3)VLVision|Vision)Attention")
-_PATCHES = re.compile(r"(Qwen2_5_Vision|Qwen3VLVision|)PatchEmbed")
 _NAME = "flash_by_window_length"
 """transformers hands all windows at once only to an implementation that has "flash" in its name."""
 
@@ -29,17 +26,13 @@ def batch_windows(model: torch.nn.Module) -> None:
             own: Any = layer
             own.config, own.attend_in_windows = copy.copy(config), attend
             own.config._attn_implementation_internal = _NAME
-        elif _PATCHES.fullmatch(type(layer).__name__):
-            for convolution in layer.children():
-                if type(convolution) is torch.nn.Conv3d:
-                    convolution.forward = partial(_embed_patches, convolution)  # type: ignore[method-assign]
+            if "max_seqlen" in inspect.signature(layer.forward).parameters:
+                layer.register_forward_pre_hook(_without_longest_window, with_kwargs=True)
 
 
-def _embed_patches(convolution: torch.nn.Conv3d, patches: torch.Tensor) -> torch.Tensor:
-    if patches.shape[1:] != convolution.weight.shape[1:] or convolution.padding != (0, 0, 0):
-        return torch.nn.Conv3d.forward(convolution, patches)
-    rows = torch.nn.functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
-    return rows[..., None, None, None]
+def _without_longest_window(_layer: Any, given: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Nothing here reads it, and each layer would wait for the device to work it out."""
+    return given, options | {"max_seqlen": 0}
 
 
 def _attention_functions(layer: torch.nn.Module) -> Any:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 _FIRST_PATIENCE = 8
 _LARGEST = 256
+_BYTES_THAT_FILL_A_GPU = 16 << 20
+"""A larger batch is no faster, and the device would wait while the workers fill it."""
 
 
 class BatchSize:
     """Halves when memory runs out, and doubles back after some successes. Each failure doubles their number.
 
-    With `has_room`, it also doubles beyond where it began, for as long as that says so.
+    With `has_room`, it also doubles beyond where it began, while that says so and its inputs are small.
     """
 
     def __init__(self, size: int, has_room: Callable[[], bool] | None = None) -> None:
@@ -22,11 +24,12 @@ class BatchSize:
         self._patience, self._successes = 2 * self._patience, 0
         self._has_room = None
 
-    def succeeded(self, count: int) -> None:
+    def succeeded(self, count: int, input_bytes: int = 0) -> None:
         if count < self.size:
             return
         self._successes += 1
-        if self._has_room and self.size < _LARGEST and self._has_room():
+        is_small = self.size < _LARGEST and input_bytes < _BYTES_THAT_FILL_A_GPU
+        if is_small and self._has_room and self._has_room():
             self.size = self._largest = min(2 * self.size, _LARGEST)
         elif self._successes >= self._patience:
             self.size, self._successes = min(2 * self.size, self._largest), 0

@@ -97,11 +97,15 @@ class BatchEncoder:
         self._in_flight: Iterator[Answer] = iter(())
         self.shares_memory = False
 
-    def add(self, item: ModelInput, is_last: bool) -> Iterator[Answer]:
+    def add(self, item: ModelInput, is_last: bool, shares_clip: bool = False) -> Iterator[Answer]:
         """`is_last` says that no more of its kind will come before `finish`."""
         kind = item.request.kind
-        if kind.video and getattr(self._encoder, "takes_clips_in_turn", False):
-            self._batch_sizes.setdefault(kind, BatchSize(1))
+        if shares_clip and getattr(self._encoder, "takes_clips_in_turn", False):
+            if item.request.outputs:
+                yield from self._run([item])
+            if is_last:
+                yield from self._drain(kind)
+            return
         waiting, size = self._waiting[kind], self._batch_sizes[kind].size
         insort(waiting, item, key=_length)
         self._free_bytes -= item.size
@@ -143,7 +147,7 @@ class BatchEncoder:
             logger.debug("%s raised", self._name, exc_info=True)
             reason, ran_out = f"{type(error).__name__}: {error}", is_out_of_memory(error)
         else:
-            self._batch_sizes[kind].succeeded(len(batch))
+            self._batch_sizes[kind].succeeded(len(batch), sum(item.size for item in batch))
             is_on_gpu = _is_on_gpu(output)
             fetch = _start_copy_to_host(output) if is_on_gpu else lambda: output
             current = self._collect(batch, fetch, time.perf_counter() - started, precision)

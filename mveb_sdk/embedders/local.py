@@ -185,6 +185,7 @@ class LocalEmbedder:
         if not requests:
             return
         groups, to_come = group_by_clip(requests), Counter(request.kind for request in requests)
+        uses = Counter((r.kind.model, r.item.media.get("video")) for r in requests if r.kind.video)
         clips, decoder = [group for group in groups if group[0].clip], cloudpickle.dumps(self.decoder)
         batch_size = max(self.models[name].batch_size for name in self._loaded)
         for encoder in self._loaded.values():
@@ -200,7 +201,8 @@ class LocalEmbedder:
                     yield Failure(arrival.request.keys, fault)
                     continue
                 to_come[kind] -= 1
-                outcomes = self._loaded[kind.model].add(arrival, is_last=not to_come[kind])
+                shares_clip = uses[kind.model, arrival.request.item.media.get("video")] > 1
+                outcomes = self._loaded[kind.model].add(arrival, not to_come[kind], shares_clip)
                 yield from self.progress.timed("model", outcomes)
             else:
                 yield arrival

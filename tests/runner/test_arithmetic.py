@@ -129,3 +129,10 @@ def test_a_batch_size_follows_the_room_on_the_device():
     for _ in range(20):
         batch.succeeded(batch.size)
     assert batch.size == 64
+
+
+def test_a_batch_stops_growing_once_it_fills_the_device():
+    batch = BatchSize(8, has_room=lambda: True)
+    for _ in range(20):
+        batch.succeeded(batch.size, input_bytes=batch.size * 8 * 224 * 224 * 3)
+    assert batch.size == 16

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from mveb_sdk import ModelSpec, export_vectors
+from mveb_sdk import ModelEntry, ModelSpec, export_vectors, hookimpl
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 TEXTS = [f"text {number}" for number in range(600)]
@@ -42,10 +42,17 @@ def vectors_of(model, path, **options):
     return np.array(pq.read_table(path / "vectors.parquet").sort_by("text")["vector"].to_pylist())
 
 
-def test_batches_grow_where_there_is_room(tmp_path):
+def test_batches_grow_where_there_is_room(tmp_path, plugins):
     growing, fixed = Wide(), Wide()
+
+    class Plugin:
+        @hookimpl
+        def mveb_models(self):
+            return [ModelEntry(Wide.spec, lambda spec, options: growing)]
+
+    plugins.add(Plugin(), "wide")
     np.testing.assert_allclose(
-        vectors_of(growing, tmp_path), vectors_of(fixed, tmp_path, batch_size=8), atol=1e-5
+        vectors_of("me/wide", tmp_path), vectors_of(fixed, tmp_path, batch_size=8), atol=1e-5
     )
     assert (max(growing.batches), max(fixed.batches)) == (256, 8)
 

@@ -20,7 +20,7 @@ from mveb_sdk.adapter_kit.text_tower import tokenize
 from mveb_sdk.adapter_kit.weights import TOKENIZER_FILES, holds_any, require_all_weights
 
 # Neither eBind's repositories nor the backbone's hold a tokenizer. This one is the standard CLIP vocabulary.
-_TOKENIZER = LoadOptions("microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963")
+_TOKENIZER, _TOKENIZER_REVISION = "microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
 _normalize = Normalize(mean=(127.5,) * 3, std=(127.5,) * 3)
 
 
@@ -31,8 +31,8 @@ class EBind:
         self.spec = spec
         self._dtype = getattr(torch, options.dtype)
         has_own = Path(options.checkpoint).is_dir() and holds_any(options, TOKENIZER_FILES)
-        vocabulary = options if has_own else _TOKENIZER
-        self._tokenizer = CLIPTokenizer.from_pretrained(vocabulary.checkpoint, revision=vocabulary.revision)
+        name, revision = (options.checkpoint, "main") if has_own else (_TOKENIZER, _TOKENIZER_REVISION)
+        self._tokenizer = CLIPTokenizer.from_pretrained(name, revision=revision)
         self.model = torch.nn.ModuleDict()
 
         own_file = required_file(options, "model.safetensors")

@@ -145,4 +145,14 @@ def test_questions_on_one_clip_share_its_pass_and_get_their_own_vectors(encoder)
     clips = [sample_clip(seed, encoder.spec.sampling) for seed in range(2)]
     others = [{}, {"text": "Who?"}, {"audio": sample_sound(0, 16000)}, {"text": "And where is that?"}]
     items = [Parts(video=clip, **other) for clip in clips for other in others]
-    assert_shares_prefixes(encoder, items, encoder.model.model.visual, passes=2 + 1)
+    assert_shares_prefixes(encoder, items, encoder.model.get_encoder("image"), passes=2 + 1)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpus_faster_layers_give_the_vectors_of_a_cpu(tmp_path):
+    folder = qwen.save_thinker(tmp_path, vision={"intermediate_size": 70})
+    cpu, gpu = (
+        load_model("Qwen/Qwen2.5-Omni-3B", folder, device=d, dtype="float32") for d in ("cpu", "cuda")
+    )
+    items = [Parts(video=sample_clip(0, cpu.spec.sampling), audio=sample_sound(0, 16000))]
+    assert abs(embed(gpu, items) - embed(cpu, items)).max() < 1e-3

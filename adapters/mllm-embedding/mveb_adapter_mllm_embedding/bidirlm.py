@@ -19,7 +19,7 @@ class BidirLm(MessageEncoder):
         self.preprocessor = EnoughFrames.like(self.processor.video_processor)
 
     def video_input(self, clip: Clip) -> dict[str, Any]:
-        return with_times(channels_first(clip.frames).to(self.pipeline.device), clip)
+        return with_times(channels_first(clip.frames, self.pipeline.device), clip)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         # Its audio encoder lets the sounds of one batch change each other.

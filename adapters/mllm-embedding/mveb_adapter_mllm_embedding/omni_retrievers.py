@@ -27,7 +27,7 @@ class OmniRetriever(MessageEncoder):
         reuse_towers(self.pipeline)
 
     def video_input(self, clip: Clip) -> torch.Tensor:
-        return channels_first(clip.frames).to(self.pipeline.device)
+        return channels_first(clip.frames, self.pipeline.device)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         settings: dict[str, Any] = {"video": {"do_resize": False, "do_sample_frames": False}}

@@ -16,6 +16,7 @@ from transformers import AutoVideoProcessor, PreTrainedModel
 from mveb_sdk import LoadOptions, ModelError, ModelSpec
 from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
+from mveb_sdk.adapter_kit.qwen_layers import speed_up_layers
 from mveb_sdk.adapter_kit.weights import (
     PROCESSOR_FILES,
     SAFETENSORS_FILES,
@@ -25,7 +26,6 @@ from mveb_sdk.adapter_kit.weights import (
     refusing_code,
     require_all_weights,
 )
-from mveb_sdk.adapter_kit.windows import batch_windows
 
 _BASE_REVISIONS = {"Tevatron/Qwen2.5-Omni-7B-Thinker": "8876e9bc7e6af2ecbdfb14e0416e2c1105f0f7bb"}
 _NEVER_LOADED = ("*.pt", "*.pth", "*.onnx*", "*.gguf", "*.h5", "*.msgpack", "*.ot", "openvino/*")  # exports
@@ -64,7 +64,7 @@ def load_pipeline(
     require_lora_effect(options.checkpoint, pipeline)
     if base:
         apply_lora(pipeline[0].model, options)
-    batch_windows(pipeline)
+    speed_up_layers(pipeline)
     return pipeline.eval()
 
 

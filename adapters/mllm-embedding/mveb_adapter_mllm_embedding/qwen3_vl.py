@@ -9,13 +9,14 @@ import torch
 from mveb_adapter_mllm_embedding.messages import MessageEncoder, with_times
 from mveb_adapter_mllm_embedding.qwen3_frames import Qwen3Frames
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, Parts
+from mveb_sdk.adapter_kit.frames import to_device
 from mveb_sdk.adapter_kit.towers import reuse_towers
 
 _DEFAULT_INSTRUCTION = "Represent the user's input."
 
 
 class Qwen3VlEmbedding(MessageEncoder):
-    takes_clips_in_turn = True  # one is thousands of tokens
+    takes_clips_in_turn = True  # its tower's outputs are too large to keep for many
 
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         super().__init__(spec, options)
@@ -24,7 +25,7 @@ class Qwen3VlEmbedding(MessageEncoder):
         reuse_towers(self.pipeline)
 
     def video_input(self, clip: Clip) -> dict[str, Any]:
-        return with_times(torch.tensor(clip.features["pixels"], device=self.pipeline.device).float(), clip)
+        return with_times(to_device([clip.features["pixels"]], self.pipeline.device).float(), clip)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         instruction = context.instruction.strip() or _DEFAULT_INSTRUCTION

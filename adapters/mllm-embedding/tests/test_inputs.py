@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 from transformers.models.qwen2_vl.video_processing_qwen2_vl import smart_resize
 
 from mveb_sdk import Context, Parts, Sampling, embed
-from mveb_sdk.adapter_kit.media_tokens import PatchGrid, channels_first, spectrogram_samples
+from mveb_sdk.adapter_kit.media_tokens import EnoughFrames, PatchGrid, channels_first, spectrogram_samples
 from mveb_sdk.adapter_kit.user_text import WORD_JOINER
+from mveb_sdk.embedders.precision import Arithmetic
+from mveb_sdk.encoders.dispatch import call_encoder, prepare
+from support import adapters
 from support.adapters import sample_clip, sample_frames, sample_items, sample_sound
 from support.qwen_families import load
 
@@ -113,3 +116,56 @@ def test_less_padding_gives_the_same_spectrogram(seconds):
 
 def test_a_sound_that_a_sweep_lets_past_the_cap_is_not_cut():
     assert spectrogram_samples([sample_sound(0, 16000, 3)], Sampling(audio_max_seconds=2)) == 48000
+
+
+@pytest.mark.parametrize(("family", "towers"), [("e5", 2), ("qwen3", 1)])
+def test_a_model_that_reads_text_first_runs_its_towers_once_a_clip(folders, family, towers):
+    encoder = load(family, folders[family])
+    clips = [adapters.sample_clip(seed, encoder.spec.sampling, 2 + seed) for seed in range(3)]
+    # The same pixels in another order have the same sum.
+    clips.append(replace(clips[0], frames=clips[0].frames[::-1]))
+    sounds = [adapters.sample_sound(seed, 16000, 1 + seed) if towers == 2 else None for seed in range(4)]
+    items = [
+        prepare(encoder.preprocessor, Parts(video=c, audio=s)) for c, s in zip(clips, sounds, strict=True)
+    ]
+    batches = [
+        [replace(items[row], text=text) for row in rows]
+        for text, rows in (("Who?", [0, 1]), ("Where?", [2, 1, 0]), ("Why?", [1, 2]), ("How?", [3]))
+    ]
+    expected = [call_encoder(encoder, batch, Context()) for batch in batches]
+    in_a_run, passes = Arithmetic(call_encoder, "cpu", is_fast=False), []
+    for name, layer in encoder.pipeline.named_modules():
+        if name.endswith(("visual.patch_embed", "audio_tower.conv1")):
+            layer.register_forward_hook(lambda *_: passes.append(1))
+
+    counts = []
+    for batch, own in zip(batches, expected, strict=True):
+        assert (in_a_run(encoder, batch, Context())[0] - own).abs().max() < 1e-5
+        counts.append(len(passes))
+    assert counts == [towers, 2 * towers, 2 * towers, 3 * towers]
+
+
+@pytest.mark.parametrize("kind", ["Qwen2VLVideoProcessor", "Qwen3VLVideoProcessor"])
+@pytest.mark.parametrize(("seconds", "size"), [(2, (360, 640)), (0.1, (90, 50)), (3.5, (301, 203))])
+def test_frames_resized_in_the_feed_are_those_that_the_processor_would_make(kind, seconds, size):
+    processor = getattr(transformers, kind)(size={"shortest_edge": 16_384, "longest_edge": 150_000})
+    clip = adapters.sample_clip(0, Sampling(fps=2), seconds, size)
+    ours = EnoughFrames.like(processor).video(clip)
+
+    def pixels(clip):
+        videos = [channels_first(clip.frames)]
+        return processor(videos=videos, do_sample_frames=False, return_tensors="pt").pixel_values_videos
+
+    assert ours.frames.shape[1:3] != size
+    assert torch.equal(pixels(ours), pixels(EnoughFrames(2).video(clip)))
+
+
+@pytest.mark.parametrize("family", ["lco", "vlm2vec"])
+def test_small_clips_share_a_pass_and_keep_their_vectors(folders, family):
+    encoder, passes = load(family, folders[family]), []
+    clips = [adapters.sample_clip(n, encoder.spec.sampling, 1 + n, (72, 96 + 40 * n)) for n in range(3)]
+    alone = np.concatenate([embed(encoder, [Parts(video=clip)]) for clip in clips])
+    with encoder.model.register_forward_hook(lambda *_: passes.append(1)):
+        together = embed(encoder, [Parts(video=clip) for clip in clips])
+    assert len(passes) == 1
+    np.testing.assert_allclose(together, alone, atol=1e-5)
