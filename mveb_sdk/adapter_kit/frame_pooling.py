@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +81,12 @@ def _frames_of(item: Clip | Image) -> NDArray[np.uint8]:
 
 def shape_of(item: Clip | Image) -> Hashable:
     return _frames_of(item).shape, tuple(array.shape for array in item.features.values())
+
+
+def class_token_only(last_layer: Any) -> AbstractContextManager[Any]:
+    """Where only the class token is read after a transformer's last layer, its MLP can skip the patches."""
+    hook: AbstractContextManager[Any] = last_layer.mlp.register_forward_pre_hook(lambda _, x: x[0][:, :1])
+    return hook
 
 
 class FramePooling(ABC):

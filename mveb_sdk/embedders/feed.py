@@ -90,6 +90,8 @@ class Feed:
     workers: Workers
     cache: InputCache
     batch_size: int
+    takes_all_cores: Callable[[], bool] = lambda: False
+    """Of a model. Its threads spin whenever a worker displaces one of them, so the two then take turns."""
 
     def __post_init__(self) -> None:
         self._started: deque[tuple[_Needs, list[_Decode]]] = deque()
@@ -99,12 +101,20 @@ class Feed:
         self._top_up()
 
     def __iter__(self) -> Iterator[ModelInput | Failure | BadFile]:
+        started, waited = time.perf_counter(), 0.0
         while self._started:
             since = time.perf_counter()
             needs, decodes = self._started.popleft()
             tracks, bad_files = self._collect(needs, decodes)
-            self._top_up()
-            seconds_each = (time.perf_counter() - since) / len(needs)
+            # Where decoding is most of the work, the cores must not wait for the slowest file.
+            if not self.takes_all_cores() or waited > (since - started) / 2:
+                self._top_up()
+            elif not self._started:
+                self._top_up()
+                for _, wait in (decode for _, decodes in self._started for decode in decodes):
+                    wait()
+            seconds = time.perf_counter() - since
+            waited, seconds_each = waited + seconds, seconds / len(needs)
             yield from bad_files
             yield from self._hand_out(needs, tracks, seconds_each)
         forget_readers()  # with no workers, they are in this process

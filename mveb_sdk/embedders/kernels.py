@@ -24,7 +24,7 @@ _LEAST_PRODUCTS = 1 << 22
 _LEAST_GAIN, _HEATS = 1.15, 12
 _MOST_PACKED_BYTES = 2 << 30
 _TYPICAL_ROWS = 512
-_LONG_SEQUENCE = 1024
+_SHORT_SEQUENCE, _LONG_SEQUENCE = 128, 1024
 _SCORES_AT_ONCE, _VALUES_AT_ONCE = 1 << 21, 1 << 18
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 _GELU = math.sqrt(8 / math.pi)
@@ -42,14 +42,14 @@ class CpuKernels(TorchFunctionMode):
             functional.scaled_dot_product_attention: _attention,
             functional.gelu: _gelu,
         }
-        self._is_model_large = False
+        self.is_model_large = False
         self.float32_seconds = 0.0
         """Spent in large float32 calls, which are what reduced precision speeds up."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Around one call of an encoder."""
-        with _keeping_freed_memory() if self._is_model_large else nullcontext(), self:
+        with _keeping_freed_memory() if self.is_model_large else nullcontext(), self:
             yield
 
     def __torch_function__(
@@ -77,7 +77,7 @@ class CpuKernels(TorchFunctionMode):
             return None
         if rows.numel() * len(weight) < _LEAST_PRODUCTS:
             return None
-        self._is_model_large = True
+        self.is_model_large = True
         if not _is_faster(_packed_linear, dtype):
             return None
         bias = None if bias is None else bias.to(dtype).contiguous()
@@ -167,10 +167,13 @@ def _attention(
     dtype = _dtype_for(query, key, value)
     if not dtype or query.ndim != 4 or query.numel() * query.shape[2] < _LEAST_PRODUCTS:
         return None
-    is_long = query.shape[2] >= _LONG_SEQUENCE
-    attend = _attend_head_by_head if is_long else _attend_in_batches
     # torch gives batches of float32 products to the very library that its attention uses.
-    if not (is_long or dtype == torch.bfloat16) or not _is_faster(attend, dtype):
+    attend = _attend_in_batches if dtype == torch.bfloat16 else _attend_by_convolution
+    if query.shape[2] >= _LONG_SEQUENCE:
+        attend = _attend_head_by_head
+    if (attend is _attend_by_convolution and query.shape[2] < _SHORT_SEQUENCE) or not _is_faster(
+        attend, dtype
+    ):
         return None
     return attend(query.to(dtype), key.to(dtype), value.to(dtype), scale)
 
@@ -183,6 +186,27 @@ def _attend_in_batches(query: Tensor, key: Tensor, value: Tensor, scale: float |
         scores = q.contiguous() @ k.contiguous().mT
         scores *= width**-0.5 if scale is None else scale
         part[:] = torch.softmax(scores, -1, out=scores) @ v.contiguous()
+    return result
+
+
+def _attend_by_convolution(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    """Each head is a group, whose weights are its keys and then its values."""
+    _, heads, length, width = query.shape
+    step = max(1, 2 * _SCORES_AT_ONCE // (heads * length**2))
+    result = torch.empty_like(query)
+
+    def product(rows: Tensor, weights: Tensor) -> Tensor:
+        groups = len(weights) * heads
+        channels = rows.view(1, length, 1, -1).permute(0, 3, 1, 2)
+        filters = weights.reshape(-1, weights.shape[-1], 1, 1)
+        convolved = torch.mkldnn_convolution(channels, filters, None, (0, 0), (1, 1), (1, 1), groups)
+        return convolved.permute(0, 2, 3, 1).reshape(length, len(weights), heads, -1)
+
+    for q, k, v, part in zip(*(each.split(step) for each in (query, key, value, result)), strict=True):
+        by_token = q.new_empty(length, len(q), heads, width)
+        torch.mul(q.permute(2, 0, 1, 3), width**-0.5 if scale is None else scale, out=by_token)
+        scores = product(by_token, k)
+        part[:] = product(torch.softmax(scores, -1, out=scores), v.mT).permute(1, 2, 0, 3)
     return result
 
 
@@ -218,6 +242,7 @@ def _gelu_by_sigmoid(values: Tensor) -> Tensor:
 _RACES: Mapping[Callable[..., Tensor], tuple[Callable[..., Tensor], Sequence[tuple[int, ...]]]] = {
     _packed_linear: (functional.linear, [(384, 768), (768, 768)]),
     _attend_in_batches: (functional.scaled_dot_product_attention, [(2, 12, 197, 64)] * 3),
+    _attend_by_convolution: (functional.scaled_dot_product_attention, [(4, 12, 197, 64)] * 3),
     _attend_head_by_head: (functional.scaled_dot_product_attention, [(1, 1, 1536, 64)] * 3),
     _gelu_by_sigmoid: (partial(functional.gelu, approximate="tanh"), [(512, 2048)]),
 }

@@ -163,6 +163,9 @@ class LocalEmbedder:
     def seconds_that_fast_would_save(self) -> float:
         return sum(encoder.arithmetic.seconds_that_fast_would_save for encoder in self._loaded.values())
 
+    def _takes_all_cores(self) -> bool:
+        return any(encoder.arithmetic.takes_all_cores for encoder in self._loaded.values())
+
     def _start_trials(self, requests: Sequence[Request]) -> dict[str, Future[list[Any]]]:
         """A worker repeats each preprocessor's trial, while the others decode."""
         sources = {r.kind.model: s for r in requests for s in r.item.media.values()} if self._trials else {}
@@ -191,7 +194,9 @@ class LocalEmbedder:
         for encoder in self._loaded.values():
             encoder.shares_memory = len(self._loaded) > 1
         trials = self._start_trials(requests)
-        feed = Feed(clips, self._preprocessors, decoder, self.workers, self.inputs, batch_size)
+        feed = Feed(
+            clips, self._preprocessors, decoder, self.workers, self.inputs, batch_size, self._takes_all_cores
+        )
         # Texts go first, while the workers decode the first clips.
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
         for arrival in chain(texts, self.progress.timed("waiting for the feed", iter(feed))):

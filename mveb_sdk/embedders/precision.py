@@ -111,6 +111,10 @@ class Arithmetic:
             yield
 
     @property
+    def takes_all_cores(self) -> bool:
+        return bool(self._kernels and self._kernels.is_model_large)
+
+    @property
     def seconds_that_fast_would_save(self) -> float:
         """An estimate, from the time in matrix products. It is only made on a CPU."""
         if self._is_fast or not self._kernels or self._kernels.float32_seconds < 1 or not self._on_offer():

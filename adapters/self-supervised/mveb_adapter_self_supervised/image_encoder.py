@@ -1,11 +1,13 @@
 """Any image encoder of timm or transformers, pooled over frames."""
 
+from contextlib import nullcontext
+
 import torch
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
 from mveb_sdk import LoadOptions, ModelSpec
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
-from mveb_sdk.adapter_kit.frame_pooling import FramePooling
+from mveb_sdk.adapter_kit.frame_pooling import FramePooling, class_token_only
 
 
 class ImageEncoder(FramePooling):
@@ -28,7 +30,9 @@ class ImageEncoder(FramePooling):
         self._has_class_token = any(name.endswith("cls_token") for name, _ in model.named_parameters())
 
     def frame_vectors(self, **inputs: torch.Tensor) -> torch.Tensor:
-        output = self.model(**inputs)
+        is_dino = self.model.config.model_type in ("dinov2", "dinov2_with_registers")
+        with class_token_only(self.model.encoder.layer[-1]) if is_dino else nullcontext():
+            output = self.model(**inputs)
         pooled: torch.Tensor | None = output.get("pooler_output")
         if pooled is not None:
             return pooled.flatten(1)

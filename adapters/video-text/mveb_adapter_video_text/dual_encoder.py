@@ -28,6 +28,12 @@ class DualEncoder(FramePooling):
 
 
 class Siglip(DualEncoder):
+    def frame_vectors(self, **inputs: torch.Tensor) -> torch.Tensor:
+        # Its patches come transposed, and every layer would then add across their strides.
+        embeddings = self.model.vision_model.embeddings
+        with embeddings.register_forward_hook(lambda _layer, _given, patches: patches.contiguous()):
+            return super().frame_vectors(**inputs)
+
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         # It is read at the last position of a full row, and was trained without a mask.
         ids = self._tokenizer(

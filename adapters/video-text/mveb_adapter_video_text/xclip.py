@@ -7,6 +7,7 @@ from transformers import AutoImageProcessor, AutoTokenizer, XCLIPModel
 
 from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
+from mveb_sdk.adapter_kit.frame_pooling import class_token_only
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
 from mveb_sdk.adapter_kit.text_tower import tokenize
 
@@ -35,9 +36,7 @@ class XClip:
 
     def _encode(self, clips: Sequence[Clip]) -> torch.Tensor:
         pixels = self._normalize([clip.frames for clip in clips], self.model.device, self.model.dtype)
-        # Only the class token is read after the last layer, so its MLP can skip the patches.
-        last_mlp = self.model.vision_model.encoder.layers[-1].mlp
-        with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+        with class_token_only(self.model.vision_model.encoder.layers[-1]):
             features = self.model.get_video_features(pixels.unflatten(0, (len(clips), -1)))
         vectors: torch.Tensor = features.pooler_output
         return vectors
