@@ -16,6 +16,10 @@ class DataError(MvebError):
     """A task's data is missing, malformed or ambiguous."""
 
 
+class NoSuchSplitError(DataError):
+    """The data has no rows in that split."""
+
+
 class HubUnreachableError(DataError):
     """Other data sets would fare no better."""
 

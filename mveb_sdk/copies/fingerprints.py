@@ -4,9 +4,13 @@ Levels are those of 8-bit video.
 """
 
 import io
+import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,7 +50,25 @@ class Fingerprint:
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         content = io.BytesIO(zlib.decompress(stored))
-        return cls(*(np.load(content, allow_pickle=False)[()] for _ in fields(cls)))
+        return cls(*(_read_array(content)[()] for _ in fields(cls)))
+
+
+def _read_array(content: io.BytesIO) -> NDArray[Any]:
+    """As `np.load`, which would spend most of its time on parsing the same few headers again."""
+    np.lib.format.read_magic(content)
+    size = content.read(2)
+    shape, is_by_column, dtype = _header(size + content.read(int.from_bytes(size, "little")))
+    return np.ndarray(
+        shape, dtype, content.read(math.prod(shape) * dtype.itemsize), order="F" if is_by_column else "C"
+    )
+
+
+@lru_cache(256)
+def _header(stored: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    shape, is_by_column, dtype = np.lib.format.read_array_header_1_0(io.BytesIO(stored))
+    if dtype.hasobject:
+        raise ValueError("A fingerprint holds no objects.")
+    return shape, is_by_column, dtype
 
 
 @dataclass(frozen=True)
@@ -104,13 +126,18 @@ def appearance(head: HeadFingerprint) -> Points:
     return np.append(cells, np.float32(1000 * np.log(head.seconds + 20)))
 
 
-def head_distance(one: HeadFingerprint, other: HeadFingerprint) -> float:
+def head_distances(one: HeadFingerprint, others: Sequence[HeadFingerprint]) -> list[float]:
     """From either's first frame to the closest of the other's first few, as a root mean square."""
-    if not _last_alike(one.seconds, other.seconds):
-        return np.inf
-    ones, others = levelled(one.thumbnails), levelled(other.thumbnails)
-    differences = np.vstack([ones[0] - others, ones - others[0]])
-    return float(np.sqrt((differences**2).mean(1).min()))
+    counts = [len(head.thumbnails) for head in (one, *others)]
+    starts = list(accumulate(counts[:-1], initial=0))
+    levels = levelled(np.concatenate([head.thumbnails for head in (one, *others)]))
+    forth, back = levels - levels[0], levels[starts, None] - levels[: counts[0]]
+    squares = np.minimum(np.minimum.reduceat(np.vecdot(forth, forth), starts), np.vecdot(back, back).min(1))
+    distances = np.sqrt(squares[1:] / levels.shape[1]).tolist()
+    return [
+        distance if _last_alike(one.seconds, other.seconds) else np.inf
+        for distance, other in zip(distances, others, strict=True)
+    ]
 
 
 def motion(sample: SampledFingerprint) -> Points:

@@ -16,7 +16,7 @@ from mveb_sdk.copies.fingerprints import (
     SampledFingerprint,
     SoundFingerprint,
     appearance,
-    head_distance,
+    head_distances,
     motion,
     same_footage,
     same_sound,
@@ -52,6 +52,7 @@ def find_near_copies(scanner: FileScanner, files: Sequence[Source], byte_copies:
         if head.sound_digest:
             copies.join(firsts.setdefault(head.sound_digest, file), file)
     videos = {file: head for file, head in heads.items() if not head.sound_digest}
+    scanner.playable.update(file.place for file in videos)
     pairs = list(_beginning_alike(scanner, videos))
     sampled = scanner.ask(_SAMPLED, dict.fromkeys(file for pair in pairs for file in pair))
     likely = UnionFind[Source]()
@@ -69,7 +70,10 @@ def _beginning_alike(scanner: FileScanner, heads: Mapping[Source, HeadFingerprin
     with scanner.bar("Sorting copies", len(files)) as bar:
         neighbours = nearest(np.array([appearance(head) for head in values]), _NEIGHBOURS)
         for own, row in enumerate(neighbours.tolist()):
-            distances = {other: head_distance(values[own], values[other]) for other in row if other >= 0}
+            others = [other for other in row if other >= 0]
+            distances = dict(
+                zip(others, head_distances(values[own], [values[n] for n in others]), strict=True)
+            )
             next_closest = max(distances.values()) if len(distances) == _NEIGHBOURS else np.inf
             for other, distance in distances.items():
                 side = min(values[own].shorter_side, values[other].shorter_side)
@@ -108,7 +112,7 @@ def _join_sampled(
             if (
                 copies.root(one) != copies.root(other)
                 and motions[one] @ motions[other] >= _LEAST_MOTION_COSINE
-                and head_distance(heads[one], heads[other]) <= _FARTHEST
+                and head_distances(heads[one], [heads[other]])[0] <= _FARTHEST
                 and same_footage(sampled_of(one), sampled_of(other), throughout)
             ):
                 copies.join(one, other)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mveb_sdk.data.cells import column_key
 from mveb_sdk.data.table import BLANK, Table, Usage
-from mveb_sdk.errors import DataError
+from mveb_sdk.errors import NoSuchSplitError
 from mveb_sdk.wording import quoted, refuse, some
 
 ALL = "all"
@@ -76,7 +76,7 @@ def rows_of_split(
         wanted = "validation"
         table.warn("no row is in the test split, so the validation split is scored in its place.")
     if wanted not in splits:
-        raise DataError(
+        raise NoSuchSplitError(
             f"{table.title} has no row in the split {wanted!r}, only in {some(sorted(set(splits)))}. "
             "Mark some, choose one with `--split`, or set `split` or `train_split` in the task's file. "
             "For a folder, `--column split=` does without."

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +24,7 @@ from mveb_sdk.encoders.dispatch import call_encoder, preprocessor_of
 from mveb_sdk.errors import MediaError, ModelError
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.hashing import file_id
+from mveb_sdk.media.source import Place
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.models.live.borrowing import Call
@@ -47,6 +48,7 @@ class LocalEmbedder:
     inputs: InputCache = field(default_factory=InputCache)
     readable: set[Track] = field(default_factory=set)
     call: Call = call_encoder
+    playable: Container[Place] = ()
 
     def __post_init__(self) -> None:
         self._loaded: dict[str, BatchEncoder] = {}
@@ -61,7 +63,8 @@ class LocalEmbedder:
         for request in requests:
             for modality, source in request.item.media.items():
                 track = (modality, file_id(source))
-                if track not in self.readable:
+                is_playable = modality == "video" and source.digest and source.place in self.playable
+                if track not in self.readable and not is_playable:
                     unchecked.setdefault(track, []).append(request)
 
         sources = {track: own[0].item.media[track[0]] for track, own in unchecked.items()}

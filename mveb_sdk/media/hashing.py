@@ -31,7 +31,7 @@ class StampedSource(Source):
 
 def file_id(source: Source) -> str:
     """The same for copies and for all spans. A file that has no digest is known by where it lies."""
-    return source.digest or ascii((str(source.path), source.offset, source.size))
+    return source.digest or ascii(source.place)
 
 
 def content_id(source: Source) -> str:

@@ -14,7 +14,7 @@ from mveb_sdk.database import Database, Layout
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.hashing import stamp_of
-from mveb_sdk.media.source import Source
+from mveb_sdk.media.source import Place, Source
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.progress import Bar, Progress
 
@@ -77,6 +77,8 @@ class FileScanner:
         self._workers = workers
         self._store = store or FactStore(None)
         self._progress = progress or Progress(False)
+        self.playable: set[Place] = set()
+        """Of videos whose first frames a probe has decoded, so that they need no further check."""
         self._known: dict[bytes, bytes] = {}
         self._transient_errors: set[bytes] = set()
         """Answers that are missing for a cause that may pass, such as the time limit."""
@@ -123,8 +125,7 @@ class FileScanner:
         return self._progress.bar(label, total if total >= _FILES_WORTH_A_BAR else 0)
 
     def _key(self, name: str, file: Source) -> bytes:
-        where = str(file.path), file.offset, file.size, file.span
-        return fact_key(name, self._decoder_version, *where, stamp_of(file.path))
+        return fact_key(name, self._decoder_version, *file.place, file.span, stamp_of(file.path))
 
     def _read(self, probe: FileProbe, files: list[Source], keys: dict[Source, bytes]) -> None:
         unsaved: dict[bytes, bytes] = {}

@@ -26,6 +26,10 @@ class Span(NamedTuple):
         return f"{round(self.start, 3):.10g}-{round(self.end, 3):.10g} s"
 
 
+Place = tuple[str, int, int | None]
+"""A path, an offset and a size."""
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     """A file, a byte range of one, or a folder of frames. Cheap to hold and to send to a worker."""
@@ -46,6 +50,10 @@ class Source:
     def __hash__(self) -> int:
         """Of fewer fields, since a path's is slow and every clip is looked up many times."""
         return hash((self.name, self.span))
+
+    @property
+    def place(self) -> Place:
+        return str(self.path), self.offset, self.size
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.__match_args__)

@@ -95,6 +95,7 @@ class Pipeline:
             self.kept.inputs,
             self.kept.readable,
             call,
+            self.file_inspector.scanner.playable,
         )
 
     def _open_leader(self, undo: ExitStack) -> None:

@@ -93,6 +93,12 @@ def test_a_copy_of_a_training_clip_is_not_held_out_in_any_family(every_column, c
     assert "1 copies of training clips are not held out" in caplog.text
 
 
+def test_a_faulty_training_row_does_not_let_copies_of_training_clips_through(tmp_path):
+    rows = zip(FILES, "aabbab", ["train"] * 4 + ["test"] * 2, ["soon", *"00000"], "111111", strict=False)
+    folder = write_table(tmp_path, [["file_name", "label", "split", "start", "end"], *rows])
+    assert "'soon'" in outcomes(folder, "own", sound=False)["zero-shot.v"]
+
+
 def test_a_class_that_only_training_has_is_still_a_wrong_answer_in_zero_shot(tmp_path):
     rows = zip(FILES, "aabbccab", ["train"] * 6 + ["test"] * 2, strict=False)
     problem = outcomes(write_table(tmp_path, [["file_name", "label", "split"], *rows]), "own")["zero-shot.v"]

@@ -21,7 +21,7 @@ from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsa
 from mveb_sdk.data.table import Column, Table, Usage, pick
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import ProtocolName
-from mveb_sdk.errors import DataError
+from mveb_sdk.errors import DataError, NoSuchSplitError
 from mveb_sdk.families.definition import Columns, Definition
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import some
@@ -75,7 +75,7 @@ class TaskTables:
             return None
         try:
             return replace(self, usage=Usage()).rows(self.definition.train_split or "train")
-        except DataError:  # there are none, or the tasks that learn from them say what is wrong
+        except NoSuchSplitError:
             return None
 
     def without_copies_of(self, trained: Sequence[Source], table: Table, columns: Sequence[str]) -> Table:
@@ -221,7 +221,7 @@ class TaskTables:
         is_linked = self.definition.shape in ("retrieval_tables", "linked_tables")
         if wanted == ALL or (len(splits) == 1 and (is_linked or UNNAMED in splits)):
             return list(splits)
-        raise DataError(
+        raise NoSuchSplitError(
             f"{title} has no split {wanted!r}. It has: {', '.join(splits)}. "
             "Set `split` or `train_split` in the task's file."
         )
@@ -241,7 +241,7 @@ class TaskTables:
                 self._say_held_out(table, found, len(rows), clip_column)
             return rows
         if split == definition.train_split:
-            raise DataError(
+            raise NoSuchSplitError(
                 f"{table.title} is not divided into splits. Divide it, or leave `train_split` out to "
                 "cross-validate."
             )
