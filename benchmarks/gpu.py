@@ -120,7 +120,7 @@ def _run(name: str, checkpoint: Path, folder: Path, device: str, fast: bool) -> 
 
 def _plain(name: str, checkpoint: Path, device: str, dtype: str | None) -> Any:
     with ExitStack() as undo:
-        for module in ("mveb_adapter_mllm_embedding.pipeline", "mveb_sdk.adapter_kit.qwen_layers"):
+        for module in ("mveb_adapter_mllm_embedding.pipeline", "mveb_sdk.adapter_kit.faster_layers"):
             undo.enter_context(patch(f"{module}.speed_up_layers"))
         return load_model(name, checkpoint, device=device, dtype=dtype)
 

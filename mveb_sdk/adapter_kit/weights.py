@@ -51,7 +51,7 @@ def load_pretrained(
     """
     import torch
 
-    from mveb_sdk.adapter_kit.qwen_layers import speed_up_layers
+    from mveb_sdk.adapter_kit.faster_layers import speed_up_layers
 
     with refusing_code(options.checkpoint):
         model, report = model_class.from_pretrained(

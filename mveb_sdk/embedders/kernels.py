@@ -16,18 +16,26 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_function
 
 _FLOATS = (torch.float32, torch.bfloat16)
 _LEAST_PRODUCTS = 1 << 22
 """A smaller call would not earn back the time that it takes to choose."""
-_LEAST_GAIN, _HEATS = 1.15, 12
+_LEAST_GAIN, _HEATS = 1.1, 12
 _MOST_PACKED_BYTES = 2 << 30
 _TYPICAL_ROWS = 512
 _SHORT_SEQUENCE, _LONG_SEQUENCE = 128, 1024
 _SCORES_AT_ONCE, _VALUES_AT_ONCE = 1 << 21, 1 << 18
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 _GELU = math.sqrt(8 / math.pi)
+
+
+def linear_and_gelu(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """One call, which `CpuKernels` can then make in one pass."""
+    if has_torch_function((rows,)):
+        result: Tensor = handle_torch_function(linear_and_gelu, (rows,), rows, weight, bias)
+        return result
+    return functional.gelu(functional.linear(rows, weight, bias))
 
 
 class CpuKernels(TorchFunctionMode):
@@ -39,6 +47,7 @@ class CpuKernels(TorchFunctionMode):
         self._free_bytes = _MOST_PACKED_BYTES
         self._faster: Mapping[Any, Callable[..., Tensor | None]] = {
             functional.linear: self._linear,
+            linear_and_gelu: partial(self._linear, then="gelu"),
             functional.scaled_dot_product_attention: _attention,
             functional.gelu: _gelu,
         }
@@ -71,7 +80,9 @@ class CpuKernels(TorchFunctionMode):
             self.float32_seconds += time.perf_counter() - started
         return result
 
-    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    def _linear(
+        self, rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none"
+    ) -> Tensor | None:
         dtype = _dtype_for(rows, weight, *(() if bias is None else (bias,)))
         if not dtype or min(rows.ndim, weight.ndim) < 2 or rows.shape[-1] != weight.shape[-1]:
             return None
@@ -81,7 +92,7 @@ class CpuKernels(TorchFunctionMode):
         if not _is_faster(_packed_linear, dtype):
             return None
         bias = None if bias is None else bias.to(dtype).contiguous()
-        return _product(rows.to(dtype), self._weight(weight, dtype), bias)
+        return _product(rows.to(dtype), self._weight(weight, dtype), bias, then)
 
     def _weight(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
         """In oneDNN's own layout, if it is a lasting one and there is room for the copy."""
@@ -140,8 +151,8 @@ def _pack(weight: Tensor) -> Tensor:
     return packed
 
 
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, then, [], "none")
     return result
 
 

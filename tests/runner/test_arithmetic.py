@@ -1,5 +1,8 @@
 """Other kernels give torch's numbers, and `fast` is taken only where it does no harm."""
 
+import time
+
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -7,7 +10,10 @@ from torch.nn import functional
 from mveb_sdk import ALL_CONTEXT, ModelSpec, Sampling, evaluate
 from mveb_sdk.embedders import kernels
 from mveb_sdk.embedders.batch_size import BatchSize
-from support.toy import retrieval
+from mveb_sdk.embedders.precision import Arithmetic
+from mveb_sdk.media.workers import Workers
+from support.clips import moving_frames, write_clip
+from support.toy import Toy, retrieval
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
 
@@ -30,6 +36,7 @@ def attention(length, **options):
 LAYER = torch.nn.Linear(256, 128)
 CALLS = {
     "a layer": lambda: LAYER(noise(4, 100, 256)),
+    "a layer and gelu": lambda: kernels.linear_and_gelu(3 * noise(4, 100, 256), LAYER.weight, LAYER.bias),
     "strided rows": lambda: LAYER(noise(256, 400).T),
     "a slice of weights": lambda: functional.linear(noise(999, 128), LAYER.weight[:, :128], bias=LAYER.bias),
     "short attention": attention(200),
@@ -136,3 +143,26 @@ def test_a_batch_stops_growing_once_it_fills_the_device():
     for _ in range(20):
         batch.succeeded(batch.size, input_bytes=batch.size * 8 * 224 * 224 * 3)
     assert batch.size == 16
+
+
+@pytest.mark.parametrize("takes_all_cores", [False, True])
+def test_decoding_takes_turns_with_a_model_that_needs_all_cores(tmp_path, monkeypatch, takes_all_cores):
+    paths = [write_clip(tmp_path / f"{n}.mp4", moving_frames(2, seed=n)) for n in range(14)]
+    started, seen, submit = [], [], Workers.submit_together
+
+    class Slow(Toy):
+        def encode_video(self, clips, context):
+            time.sleep(0.3)
+            seen.append(len(started))
+            return super().encode_video(clips, context)
+
+    def noted(self, function, calls):
+        waits = submit(self, function, calls)
+        started.extend(waits)
+        return waits
+
+    monkeypatch.setattr(Workers, "submit_together", noted)
+    monkeypatch.setattr(Arithmetic, "takes_all_cores", takes_all_cores)
+    evaluate(Slow(), retrieval(paths), workers=1, batch_size=1)
+    # In turns, the workers get many clips at once, and then none until the model has had them all.
+    assert (max(np.diff(seen)) > 2) == takes_all_cores

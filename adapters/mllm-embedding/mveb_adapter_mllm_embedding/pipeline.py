@@ -15,8 +15,8 @@ from transformers import AutoVideoProcessor, PreTrainedModel
 
 from mveb_sdk import LoadOptions, ModelError, ModelSpec
 from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
+from mveb_sdk.adapter_kit.faster_layers import speed_up_layers
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
-from mveb_sdk.adapter_kit.qwen_layers import speed_up_layers
 from mveb_sdk.adapter_kit.weights import (
     PROCESSOR_FILES,
     SAFETENSORS_FILES,

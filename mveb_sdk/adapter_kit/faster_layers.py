@@ -1,4 +1,4 @@
-"""The same arithmetic for the layers of Qwen's models, in forms that devices are fast at."""
+"""The same arithmetic for common layers of transformers' models, in forms that devices are fast at."""
 
 import re
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mveb_sdk.adapter_kit.windows import batch_windows
+from mveb_sdk.embedders.kernels import linear_and_gelu
+from mveb_sdk.encoders.dispatch import run_memory
 
 _ALIGNMENT = 64
 
@@ -26,6 +28,8 @@ def speed_up_layers(model: torch.nn.Module) -> None:
             _replace_forward(layer, _fused_norm)
         elif re.fullmatch(r"Qwen2_5(_VL|Omni)MLP", name):
             _replace_forward(layer, _aligned_mlp)
+        elif re.fullmatch(r"(Dinov2|VJEPA2)MLP", name):
+            _replace_forward(layer, _fused_mlp)
 
 
 def _replace_forward(layer: Any, forward: Callable[[Any, Tensor], Tensor]) -> None:
@@ -65,3 +69,13 @@ def _aligned_mlp(mlp: Any, states: Tensor) -> Tensor:
 
     hidden = mlp.act_fn(widened(gate)) * widened(up)
     return functional.linear(hidden, functional.pad(down.weight, (0, lacking)), down.bias)
+
+
+def _fused_mlp(mlp: Any, states: Tensor) -> Tensor:
+    """Spares a CPU one pass over the wide hidden layer. Fusing other activations gains nothing."""
+    activation = getattr(mlp, "activation_fn", None) or mlp.activation
+    is_plain = type(mlp.fc1) is torch.nn.Linear and type(activation).__name__ == "GELUActivation"
+    if not is_plain or run_memory.get() is None:
+        return _as_usual(mlp, states)
+    result: Tensor = mlp.fc2(linear_and_gelu(states, mlp.fc1.weight, mlp.fc1.bias))
+    return result
