@@ -32,7 +32,8 @@ from mveb_sdk.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
     from mveb_sdk.data.item import Item
-    from mveb_sdk.encoders.dispatch import Matrix, embed
+    from mveb_sdk.embedders.precision import embed
+    from mveb_sdk.encoders.dispatch import Matrix
     from mveb_sdk.families.definition import Definition
     from mveb_sdk.families.family import Family, Offer, Roles
     from mveb_sdk.families.metric import Metric
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from mveb_sdk.media.decoder import Decoder
     from mveb_sdk.media.read import read_audio, read_video
     from mveb_sdk.media.source import Source
+    from mveb_sdk.report.results import Results
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.export import export_vectors
     from mveb_sdk.runner.run import Run, TasksFailedError
@@ -75,7 +77,8 @@ _IMPORTED_ON_USE = {
     "Evaluator": "training.evaluator",
     "Run": "runner.run",
     "TasksFailedError": "runner.run",
-    "embed": "encoders.dispatch",
+    "Results": "report.results",
+    "embed": "embedders.precision",
     "evaluate": "runner.evaluate",
     "evaluate_many": "runner.evaluate",
     "export_vectors": "runner.export",
@@ -122,6 +125,7 @@ __all__ = [
     "Prediction",
     "Preprocessor",
     "Problem",
+    "Results",
     "Roles",
     "RowProblem",
     "Run",

@@ -4,14 +4,16 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count, islice
 from pathlib import Path
 
 import av
 import numpy as np
 
-from mveb_sdk.encoders import Encoder, Parts, Sampling
-from mveb_sdk.encoders.dispatch import embed
+from mveb_sdk.embedders.precision import Arithmetic
+from mveb_sdk.encoders import Clip, Context, Encoder, Parts, Sampling
+from mveb_sdk.encoders.dispatch import as_matrix, call_encoder, pick_output, preprocessor_of
 from mveb_sdk.errors import StorageError
 from mveb_sdk.media.read import read_video
 from mveb_sdk.media.source import Source
@@ -76,10 +78,24 @@ def decoded_per_second(clip: Path, sampling: Sampling, worker_count: int) -> flo
         return at_once * _per_second(decode_some)
 
 
-def embedded_per_second(encoder: Encoder, clip: Path) -> float:
-    """With its preprocessing, which a run leaves to the workers."""
-    batch = [Parts(video=read_video(clip, encoder.spec.sampling))] * encoder.spec.batch_size
-    return len(batch) * _per_second(lambda: embed(encoder, batch))
+def embedded_per_second(encoder: Encoder, clip: Path, device: str) -> float:
+    """As in a run, whose workers do the preprocessing."""
+    spec, in_a_run, turns = encoder.spec, Arithmetic(call_encoder, device, is_fast=False), count(1)
+    ready = preprocessor_of(encoder).video(read_video(clip, spec.sampling))
+
+    def shifted(turn: int) -> Clip:
+        """A model could reuse its work on the same pixels."""
+        features = {
+            name: np.roll(each, turn) if each.ndim > 3 else each for name, each in ready.features.items()
+        }
+        return replace(ready, frames=np.roll(ready.frames, turn), features=features)
+
+    def encode() -> None:
+        clips = map(shifted, islice(turns, spec.batch_size))
+        returned, _ = in_a_run(encoder, [Parts(video=each) for each in clips], Context())
+        as_matrix(pick_output(returned, spec), spec.batch_size, spec)
+
+    return spec.batch_size * _per_second(encode)
 
 
 def cosine_to_cpu(device: str) -> float:
@@ -119,5 +135,5 @@ def forecast(
     size = _ASSUMED_BYTES_PER_VIDEO_SECOND * sum(task.video_seconds or 0 for task in largest)
     seconds = {"download": 8 * size / (1e6 * link_mbit), "decoding": clips / decoded_per_second}
     if embedded_per_second:
-        seconds["model"] = sum(task.clips or 0 for task in tasks) / embedded_per_second
+        seconds["model"] = clips / embedded_per_second
     return Forecast(clips, size, seconds)

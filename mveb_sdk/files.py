@@ -1,9 +1,11 @@
 """The cache's folders, stamps that show a change to a file, and writing files whole."""
 
+import json
 import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -45,3 +47,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def parsed_object(text: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -2,8 +2,9 @@
 
 import logging
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from pickle import UnpicklingError
@@ -53,7 +54,7 @@ def load_pretrained(
 
     from mveb_sdk.adapter_kit.faster_layers import speed_up_layers
 
-    with refusing_code(options.checkpoint):
+    with refusing_code(options.checkpoint), without_chatter():
         model, report = model_class.from_pretrained(
             _weights_location(options),
             revision=options.revision,
@@ -91,6 +92,22 @@ def refusing_code(checkpoint: str) -> Iterator[None]:
             f"{checkpoint} has a pickle that is damaged or holds more than tensors. Reading it could run "
             "code, so it is refused. If you trust it, load it yourself and save it as safetensors."
         ) from error
+
+
+@contextmanager
+def without_chatter() -> Iterator[None]:
+    """Around a load, whose bars and reports would bury the run's own. A debugging log keeps them."""
+    library = sys.modules.get("transformers")
+    with ExitStack() as undo:
+        if library and not logger.isEnabledFor(logging.DEBUG):
+            log = library.logging
+            undo.callback(log.set_verbosity, log.get_verbosity())
+            log.set_verbosity_error()
+            earlier = log.set_tqdm_hook(
+                lambda bar, given, options: bar(*given, **options | {"disable": True})
+            )
+            undo.callback(log.set_tqdm_hook, earlier)
+        yield
 
 
 def _without_numbers(key: str) -> str:

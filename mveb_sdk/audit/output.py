@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import io
+import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from mveb_sdk.audit.findings import FLATTERED, Audit, Finding, ListedClip
 from mveb_sdk.data.exclusions import file_cell
-from mveb_sdk.data.paths import IMAGE_SUFFIXES, suffix
+from mveb_sdk.data.paths import IMAGE_SUFFIXES, printable, suffix
 from mveb_sdk.errors import MediaError, StorageError, UsageError
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.preview import jpeg_strip
@@ -93,7 +94,22 @@ def _figures(finding: Finding) -> list[_Figure]:
     return [_Figure(clip, spans.get(clip), clip in excluded) for clip in finding.clips]
 
 
-def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: bool) -> str:
+def evaluate_command(folder: Path, destination: Path, model: str | None) -> str:
+    """For the folder that the audit was run in. A page is shared, so a path from elsewhere keeps only its end."""
+
+    def shown(path: Path) -> str:
+        path = path.absolute()
+        return printable(
+            str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else f".../{path.name}"
+        )
+
+    words = ["--model", without_paths(model) or "MODEL", "--data", shown(folder)]
+    return shlex.join(
+        ["mveb-sdk", "evaluate", *words, "--exclude-clips", f"{shown(destination)}/{ALL_TABLE}"]
+    )
+
+
+def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: bool, command: str) -> str:
     sections = {
         kind: [(finding, _figures(finding)) for finding in audit.of_kind(kind)]
         for kind in ("copy", "overlap", "label")
@@ -118,6 +134,7 @@ def render_page(audit: Audit, workers: Workers, most_shown: int, shows_outside: 
         .get_template("audit.html")
         .render(
             audit=audit,
+            command=command,
             model=without_paths(audit.model),
             sections=sections,
             most_shown=most_shown,

@@ -14,6 +14,7 @@ from mveb_sdk.audit.output import (
     PAGE,
     REPEATS_TABLE,
     check_replaceable,
+    evaluate_command,
     exclusion_table,
     render_page,
     write_files,
@@ -77,9 +78,9 @@ def audit(
         texts = {ALL_TABLE: exclusion_table(outcome.findings)}
         if outcome.of_kind("label"):
             texts[REPEATS_TABLE] = exclusion_table(outcome.of_kind("copy", "overlap"))
-        write_files(
-            destination, {PAGE: render_page(outcome, pipeline.workers, most_shown, show_outside), **texts}
-        )
+        command = evaluate_command(root, destination, model if isinstance(model, str) else None)
+        page = render_page(outcome, pipeline.workers, most_shown, show_outside, command)
+        write_files(destination, {PAGE: page, **texts})
     return outcome
 
 

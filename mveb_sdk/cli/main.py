@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -48,6 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
     # and again at exit, takes a tenth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if "--verbose" not in (sys.argv if arguments is None else arguments):
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     logger, handler = logging.getLogger("mveb_sdk"), MessageHandler()
     logger.addHandler(handler)
     try:

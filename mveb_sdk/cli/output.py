@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -27,6 +28,10 @@ def say(message: str, style: str | None = None) -> None:
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         print(_printable(line))
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size((120, 24)).columns
 
 
 def print_json(data: Any) -> None:

@@ -7,7 +7,6 @@ import shutil
 import sys
 from collections.abc import Collection, Sequence
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +14,7 @@ import typer
 from typer.core import TyperCommand
 
 from mveb_sdk.cli.output import print_json, print_table, say
-from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from mveb_sdk.ranking.score_table import ScoreTable
@@ -56,6 +55,10 @@ Exclude = Annotated[
 MetricOption = Annotated[
     str | None, typer.Option("--metric", help="Another metric, such as R@1. Tasks without it are left out.")
 ]
+ByOption = Annotated[
+    str | None,
+    typer.Option("--by", metavar="COLUMN", help="Also for each value of this column of your table."),
+]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print.")]
 
 
@@ -76,32 +79,19 @@ def read_runs(
     refresh: bool,
     exclude: Sequence[str] | None,
     tasks: Collection[str] | None = None,
-    metric: str | None = None,
 ) -> list[StoredRun]:
-    from mveb_sdk.ranking.metric_choice import with_metric
-    from mveb_sdk.results.published import PUBLIC_RESULTS, read_published
-    from mveb_sdk.results.reading import merge_runs, read_results
+    from mveb_sdk.report import results
+    from mveb_sdk.results.published import PUBLIC_RESULTS
 
-    if not folders and published is None:
-        raise UsageError("Name a folder of results, or pass --published.")
     logging.getLogger("mveb_sdk").setLevel(logging.INFO)
-    runs = read_results(*folders or (), tasks=tasks)
-    if published is not None:
-        source = PUBLIC_RESULTS if published == _PUBLIC else published
-        added = read_published(source, tasks=tasks, refresh=refresh)
-        if not folders and Path(source).is_dir() and all(run.records for run in added):
-            raise UsageError(
-                f"--published took {source} as its source, which looks like your own results. "
-                "Put folders before --published."
-            )
-        runs = merge_runs([*runs, *added])
-    names = {run.model for run in runs}
-    for pattern in exclude or ():
-        matched = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
-        if not matched:
-            raise unknown_name("model", pattern, names, "--exclude matches none of these results.")
-        runs = [run for run in runs if run.model not in matched]
-    return with_metric(runs, metric) if metric else runs
+    source = PUBLIC_RESULTS if published == _PUBLIC else published
+    runs = results.read_runs(folders or (), source, exclude or (), refresh, tasks)
+    if source and not folders and Path(source).is_dir() and all(run.records for run in runs):
+        raise UsageError(
+            f"--published took {source} as its source, which looks like your own results. "
+            "Put folders before --published."
+        )
+    return runs
 
 
 def read_table(
@@ -116,15 +106,14 @@ def read_table(
     metric: str | None = None,
 ) -> ScoreTable:
     """With no tasks named: those in `folders` or, for published results alone, `published_default`."""
-    from mveb_sdk.ranking.score_table import score_table
+    from mveb_sdk.report.results import Results
     from mveb_sdk.tasks.lookup import get_benchmark
 
     if not (folders or benchmark or tasks):
         benchmark = published_default
     only = get_benchmark(benchmark).task_names if benchmark and not tasks else None
-    runs = read_runs(folders, published, refresh, exclude, only, metric)
-    table = score_table(runs, benchmark, tasks or (), all_steps)
-    return table.held() if metric else table
+    runs = read_runs(folders, published, refresh, exclude, only)
+    return Results(runs, benchmark=benchmark, tasks=tasks or (), metric=metric).table(all_steps)
 
 
 def print_tables(tables: Sequence[Listing], form: Format, as_json: bool) -> None:

@@ -1,49 +1,116 @@
-"""What `evaluate` prints: its plan for --dry-run, and its scores at the end."""
+"""What `evaluate` prints at its end."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
-from rich.filesize import decimal
-
-from mveb_sdk.cli.output import print_json, print_lines, print_table, say
-from mveb_sdk.lookup import get_model
+from mveb_sdk.cli.output import print_json, print_lines, print_table, say, screen_width
+from mveb_sdk.ranking.experiments import SETTINGS
+from mveb_sdk.ranking.score_table import score_table
+from mveb_sdk.ranking.verdicts import verdicts
+from mveb_sdk.report.findings import all_findings
 from mveb_sdk.report.listing import duration
+from mveb_sdk.report.overview import overview
+from mveb_sdk.report.verdict_text import verdict_lines
+from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
 from mveb_sdk.results.record import Scale
-from mveb_sdk.runner.downloads import TaskEstimate, estimates
 from mveb_sdk.runner.run import Run, describe_failures
-from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.task import Task
 
 _SECONDS_WORTH_NAMING = 0.05
 _SECONDS_WORTH_SAVING = 20
 _MOST_SKIPPED_LISTED = 5
-_Plan = Mapping[str, TaskEstimate | str]
-"""By task, its estimate or why it is skipped."""
 
 
-def show_runs(runs: Sequence[Run], tasks: Sequence[Task], as_json: bool) -> None:
+def show_runs(
+    runs: Sequence[Run], tasks: Sequence[Task], output: Path, as_json: bool, has_details: bool
+) -> None:
     for line in describe_failures(runs):
         say(line, style="red")
     for issue in dict.fromkeys(i for task in tasks for i in task.known_issues if _ran(task, runs)):
         say(f"Note: {issue}")
     _say_cost(runs)
-    starts = [index for index, run in enumerate(runs) if not run.is_side_run]
-    mains = [runs[index] for index in starts]
-    for folder in dict.fromkeys(file.parent for run in mains for file in run.files.values()):
+    folders = dict.fromkeys(file.parent for run in runs if not run.is_side_run for file in run.files.values())
+    for folder in [output] if len(folders) > 1 and not has_details else folders:
         say(f"Results: {folder}")
     if as_json:
         print_json([_described(run) for run in runs])
     else:
-        _show_tables(runs, tasks, starts)
+        _show_scores(runs, tasks, output, has_details)
     if runs[0].fast_would_save > _SECONDS_WORTH_SAVING:
         spent, saved = duration(runs[0].seconds["model"]), duration(runs[0].fast_would_save)
         say(f"With --fast, the model's {spent} would be about {saved} shorter, if it passes the check.")
 
 
-def _show_tables(runs: Sequence[Run], tasks: Sequence[Task], starts: Sequence[int]) -> None:
-    """`starts` are the positions of the main runs, each of which its experiments follow."""
+def _show_scores(runs: Sequence[Run], tasks: Sequence[Task], output: Path, has_details: bool) -> None:
+    mains = [run for run in runs if not run.is_side_run]
+    results = [result for run in mains for result in run.results.values()]
+    stored = _comparable_runs(runs, output)
+    table = None
+    if stored:
+        has_steps = any("step" in run.experiment for run in mains)
+        table = score_table(stored, tasks=sorted({result.task for result in results}), all_steps=has_steps)
+    has_overview = bool(table and table.entrants[1:])
+    if has_details or not has_overview or len(mains) == 1:
+        _show_tables(runs, tasks, has_details or not table)
+    else:
+        for line in dict.fromkeys(_remarks(mains)):
+            say(line)
+    if table and has_overview:
+        found = verdicts(table)
+        details = verdict_lines(found) if has_details else []
+        print_lines(
+            [
+                *[""] * (has_details or len(mains) == 1),
+                *details,
+                *overview(table, found).lines(screen_width()),
+            ]
+        )
+    if table and (sentences := all_findings(table, _only_asked_for(stored, runs))):
+        print_lines(["", *sentences])
+
+
+def _comparable_runs(runs: Sequence[Run], output: Path) -> list[StoredRun]:
+    """All in the output folder, less their results on other data of the same name. None after a trial."""
+    own = [(task, result) for run in runs if not run.is_side_run for task, result in run.results.items()]
+    if not own or not all(result.record.comparable for _, result in own):
+        return []
+    files = {file.resolve() for run in runs for file in run.files.values()}
+    stored = read_results(output)
+    fresh = [
+        (run, result) for run in stored for result in run.results.values() if result.path.resolve() in files
+    ]
+    keys = {result.task: result.key for run, result in fresh if not run.is_side_run}
+
+    def is_kept(result: StoredResult) -> bool:
+        return (
+            result.task not in keys
+            or not keys[result.task].difference(result.key)
+            or result.path.resolve() in files
+        )
+
+    kept = (
+        replace(run, results={task: r for task, r in run.results.items() if is_kept(r)}) for run in stored
+    )
+    return [run for run in kept if not keys.keys().isdisjoint(run.results)]
+
+
+def _only_asked_for(stored: Sequence[StoredRun], runs: Sequence[Run]) -> list[StoredRun]:
+    folders = {file.parent.resolve() for run in runs for file in run.files.values()}
+    return [run for run in stored if run.folder.resolve() in folders]
+
+
+def _remarks(runs: Sequence[Run]) -> Iterator[str]:
+    """What a run's own table would note beside a score."""
+    for task, result in (pair for run in runs for pair in run.results.items()):
+        yield from (f"{task}: {note}." for note in result.record.notes)
+
+
+def _show_tables(runs: Sequence[Run], tasks: Sequence[Task], has_experiments: bool) -> None:
+    """Each main run is followed by its experiments."""
+    starts = [index for index, run in enumerate(runs) if not run.is_side_run]
     mains = [runs[index] for index in starts]
     for run, start, end in zip(mains, starts, [*starts[1:], len(runs)], strict=True):
         settings = ", ".join(f"{name}={value}" for name, value in run.experiment.items())
@@ -54,27 +121,19 @@ def _show_tables(runs: Sequence[Run], tasks: Sequence[Task], starts: Sequence[in
         columns = ["Task", "Metric", "Score", *(["Chance"] if has_chance else []), "Note"]
         rows = _rows(run, tasks)
         print_table(columns, [[row.get(column) for column in columns] for row in rows], title)
-        if others := runs[start + 1 : end]:
+        others = runs[start + 1 : end]
+        # Otherwise a sentence tells of each.
+        if others := [each for each in others if has_experiments or _is_left_untold(each, run)]:
             show_experiments(run, others)
-    if len(mains) > 1:
-        _show_verdicts(mains)
 
 
-def _show_verdicts(runs: Sequence[Run]) -> None:
-    """Of these runs alone, whatever else the output folder holds."""
-    from mveb_sdk.ranking.score_table import score_table
-    from mveb_sdk.ranking.verdicts import verdicts
-    from mveb_sdk.report.verdict_text import verdict_lines
-    from mveb_sdk.results.reading import read_results
-
-    files = {file.resolve() for run in runs for file in run.files.values()}
-    stored = [
-        replace(run, results=own)
-        for run in read_results(*sorted({file.parent for file in files}))
-        if (own := {task: result for task, result in run.results.items() if result.path.resolve() in files})
+def _is_left_untold(run: Run, main: Run) -> bool:
+    kinds = [
+        names
+        for names in SETTINGS.values()
+        if any(run.experiment.get(n) != main.experiment.get(n) for n in names)
     ]
-    if len(stored) > 1 and (found := verdicts(score_table(stored, all_steps=True))):
-        print_lines(["", *verdict_lines(found)])
+    return len(kinds) > 1 or "output" in run.experiment or run.results.keys() != main.results.keys()
 
 
 def _ran(task: Task, runs: Sequence[Run]) -> bool:
@@ -160,58 +219,3 @@ def _experiment_row(main: Run, run: Run) -> list[object]:
     notes = [f"{reasons.count(reason)} skipped: {reason}" for reason in dict.fromkeys(reasons)]
     failed = [f"{len(run.failed)} failed"] if run.failed else []
     return [", ".join(apart), len(tasks), *means, "; ".join([*failed, *notes])]
-
-
-def show_dry_run(models: Sequence[str], tasks: Sequence[Task], settings: Settings, as_json: bool) -> None:
-    plans = {name: _plan(name, tasks, settings) for name in models}
-    faults = (
-        each.fault for plan in plans.values() for each in plan.values() if isinstance(each, TaskEstimate)
-    )
-    for fault in dict.fromkeys(filter(None, faults)):
-        say(f"Some sizes are unknown: {fault}", style="yellow")
-    if as_json:
-        print_json(
-            [_described_plan(name, task, plan[task.name]) for name, plan in plans.items() for task in tasks]
-        )
-        return
-    for name, plan in plans.items():
-        amounts = {t.name: _amounts(t, each) for t in tasks if isinstance(each := plan[t.name], TaskEstimate)}
-        rows = [
-            [t.name, *_cells(amounts[t.name]), ""]
-            if t.name in amounts
-            else [t.name, None, None, None, None, f"skipped: {plan[t.name]}"]
-            for t in tasks
-        ]
-        on_hub = [amounts[t.name] for t in tasks if t.name in amounts and t.revision(settings.protocol)]
-        totals = [
-            sum(own[nth] or 0 for own in amounts.values())
-            if all(own[nth] is not None for own in on_hub)
-            else None
-            for nth in range(4)
-        ]
-        rows.append([f"{len(amounts)} of {len(tasks)} tasks", *_cells(totals), ""])
-        print_table(["Task", "New clips", "Hours", "To fetch", "To keep", "Note"], rows, name)
-
-
-def _plan(model: str, tasks: Sequence[Task], settings: Settings) -> _Plan:
-    spec = get_model(model).spec
-    skipped = {task.name: reason for task in tasks if (reason := task.skip_reason(spec))}
-    able = [task for task in tasks if task.name not in skipped]
-    return {**skipped, **{t.name: each for t, each in zip(able, estimates(able, settings), strict=True)}}
-
-
-def _described_plan(model: str, task: Task, planned: TaskEstimate | str) -> dict[str, object]:
-    skipped, estimate = (planned, TaskEstimate()) if isinstance(planned, str) else (None, planned)
-    whole = {"clips": task.clips, "video_seconds": task.video_seconds}
-    return {"model": model, "name": task.name, "skipped": skipped, **whole, **asdict(estimate)}
-
-
-def _amounts(task: Task, estimate: TaskEstimate) -> list[float | None]:
-    seconds = (estimate.new_clips or 0) * (task.video_seconds or 0) / (task.clips or 1)
-    return [estimate.new_clips, seconds, estimate.fetch_bytes, estimate.keep_bytes]
-
-
-def _cells(amounts: Sequence[float | None]) -> list[object]:
-    clips, seconds, *sizes = amounts
-    hours = f"{seconds / 3600:.1f}" if seconds else None
-    return [clips, hours, *(None if size is None else decimal(int(size)) for size in sizes)]

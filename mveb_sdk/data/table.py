@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 from mveb_sdk.data.cells import (
     as_text,
@@ -57,12 +57,19 @@ class Column:
     holds_media: bool = False
 
 
+class LocatedRows(NamedTuple):
+    table: "Table"
+    media: Mapping[str, Sequence[Source]]
+    """By header, each row's clip."""
+
+
 @dataclass
 class Usage:
     """What one task has read of its data, and what it has to say about it."""
 
     tables: list["Table"] = field(default_factory=list)
     """Whole, as they were opened."""
+    located: list[LocatedRows] = field(default_factory=list)
     headers: set[tuple[str, str]] = field(default_factory=set)
     """The key of each column that was read, with the file of one of its rows."""
     rows: set[Place] = field(default_factory=set)

@@ -13,6 +13,8 @@ from mveb_sdk.data.table import Table, Usage
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import abridged, some
 
+CHECKSUMS = "checksums.json"
+"""Of the files that the starter suite has rendered."""
 _EXAMPLES = 5
 _NAMES_A_SOURCE = re.compile(
     "group|source|src|speaker|subject|actor|person|patient|participant|session|record|scene|camera|(video|youtube|yt|user)id"
@@ -119,7 +121,7 @@ def _unused_files(root: Path, names: Iterable[str], used: set[Path]) -> Iterator
     if media:
         yield f"{root}: no task uses {len(media)} of its media files: {some(media, _EXAMPLES)}."
     # One of each kind comes first, so that a thousand subtitles do not hide a clip in an unknown format.
-    others = [name for name in unused if suffix(name) not in MEDIA_SUFFIXES]
+    others = [name for name in unused if suffix(name) not in MEDIA_SUFFIXES and name != CHECKSUMS]
     kinds = {name if name.endswith("/") else suffix(name): name for name in reversed(others)}
     if others:
         listed = dict.fromkeys([*sorted(kinds.values()), *others])

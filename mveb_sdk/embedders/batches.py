@@ -7,17 +7,19 @@ import time
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mveb_sdk.embedders.batch_size import BatchSize
-from mveb_sdk.embedders.embedder import IN_PRECISION, Answer, Embedded, Embedding, Failure, InputKind, Key
+from mveb_sdk.embedders.embedder import Answer, Computed, Embedded, Embedding, Failure, InputKind, Key
 from mveb_sdk.embedders.feed import ModelInput
 from mveb_sdk.embedders.precision import Arithmetic
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output
 from mveb_sdk.errors import ModelError
+from mveb_sdk.models.profile import hardware_of
 
 _BATCHES_TO_CHOOSE_FROM = 4
 _BYTES_IN_A_BATCH = 1 << 30
@@ -69,6 +71,24 @@ def _start_copy_to_host(output: Any) -> Callable[[], Any]:
     return wait
 
 
+def _stopwatch(device: str) -> Callable[[], Callable[[], float]]:
+    """Starts now. Stopping it gives a way to read it later, since a GPU is still at work by then."""
+    started = time.perf_counter()
+    if not device.startswith("cuda"):
+        return lambda: partial(float, time.perf_counter() - started)
+    import torch
+
+    def mark() -> Any:
+        return torch.cuda.current_stream(device).record_event(torch.cuda.Event(enable_timing=True))
+
+    def read(start: Any, end: Any) -> float:
+        end.synchronize()
+        return float(start.elapsed_time(end) / 1000)
+
+    start = mark()
+    return lambda: partial(read, start, mark())
+
+
 def _length(item: ModelInput) -> float:
     """Roughly in tokens, which is what padding costs."""
     parts = item.parts
@@ -95,6 +115,7 @@ class BatchEncoder:
         self._free_bytes = limit_bytes
         self._widths: dict[tuple[InputKind, str | None], int] = {}
         self._in_flight: Iterator[Answer] = iter(())
+        self._hardware = hardware_of(device)
         self.shares_memory = False
 
     def add(self, item: ModelInput, is_last: bool, shares_clip: bool = False) -> Iterator[Answer]:
@@ -140,7 +161,7 @@ class BatchEncoder:
 
     def _run(self, batch: list[ModelInput]) -> Iterator[Answer]:
         """A GPU's vectors are collected one batch late, so that it computes while the next is copied."""
-        started, kind = time.perf_counter(), batch[0].request.kind
+        stop, kind = _stopwatch(self._device), batch[0].request.kind
         try:
             output, precision = self.arithmetic(self._encoder, [item.parts for item in batch], kind.context)
         except Exception as error:
@@ -150,7 +171,7 @@ class BatchEncoder:
             self._batch_sizes[kind].succeeded(len(batch), sum(item.size for item in batch))
             is_on_gpu = _is_on_gpu(output)
             fetch = _start_copy_to_host(output) if is_on_gpu else lambda: output
-            current = self._collect(batch, fetch, time.perf_counter() - started, precision)
+            current = self._collect(batch, fetch, stop(), precision)
             yield from self._in_flight
             self._in_flight = current
             if not is_on_gpu:
@@ -175,9 +196,12 @@ class BatchEncoder:
             yield from self._run(batch[start : start + size])
 
     def _collect(
-        self, batch: list[ModelInput], fetch: Callable[[], Any], seconds: float, precision: str | None
+        self,
+        batch: list[ModelInput],
+        fetch: Callable[[], Any],
+        seconds: Callable[[], float],
+        precision: str | None,
     ) -> Iterator[Answer]:
-        started = time.perf_counter()
         returned = fetch()
         matrices: dict[str | None, Matrix] = {}
         broken: list[Failure] = []
@@ -186,8 +210,8 @@ class BatchEncoder:
                 matrices[output] = self._matrix(returned, output, batch)
             except ModelError as error:
                 broken.append(self._failure(batch, str(error), [output]))
-        seconds_each = (seconds + time.perf_counter() - started) / len(batch)
-        device = f"{self._device}{IN_PRECISION}{precision}" if precision else self._device
+        seconds_each = seconds() / len(batch)
+        device = str(Computed(self._device, precision or "", self._hardware))
         vectors: dict[Key, Embedding] = {}
         for row, item in enumerate(batch):
             for key, output in item.request.outputs.items():

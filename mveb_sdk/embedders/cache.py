@@ -9,6 +9,7 @@ import numpy as np
 from mveb_sdk.embedders.embedder import (
     Answer,
     BadFile,
+    Computed,
     Embedded,
     Embedder,
     Embedding,
@@ -129,6 +130,7 @@ class ModelCache:
             device=identity.device,
             made_up={modality: vectors[output].tolist() for modality, vectors in identity.made_up.items()},
             is_untouched=self._model.is_untouched,
+            profile=self._model.profile,
         )
         for old in sorted(alike, key=lambda each: -len(held[each.salt])):
             agrees = self._agrees(old, chosen, _sample(requests, held[old.salt]))
@@ -149,6 +151,7 @@ class ModelCache:
     def _use(self, generation: Generation, is_saved: bool) -> None:
         self._generation = generation
         self._is_saved = is_saved
+        self._model.profile = generation.profile or self._model.profile
         self._known = [generation, *(each for each in self._known if each.salt != generation.salt)]
         if self._model.identity:
             self._model.identity = replace(self._model.identity, label=generation.label)
@@ -178,7 +181,9 @@ class ModelCache:
             return True if old.contents is not None else None
         devices = {each.device for each in (*stored.values(), *fresh.values())} | {old.device, new.device}
         is_half = self._model.is_fast or (self._model.dtype or self._model.spec.dtype) != "float32"
-        is_coarse = is_half or len({device.partition(":")[0] for device in devices if device}) > 1
+        is_coarse = (
+            is_half or len({Computed.parse(each).device.partition(":")[0] for each in devices if each}) > 1
+        )
         rounding = _COARSE_ROUNDING if is_coarse else _ROUNDING
         return all(min(own) <= rounding and max(own) <= rounding + _PADDING for own in moves.values())
 
@@ -216,7 +221,8 @@ def _claimed(old: Generation, new: Generation) -> Generation:
     """`old`, with what the model that agrees with it knows besides."""
     if old.contents is None:
         return new.model_copy(update={"salt": old.salt, "label": ""})
-    return old.model_copy(update={"is_untouched": old.is_untouched or new.is_untouched})
+    known = {"is_untouched": old.is_untouched or new.is_untouched, "profile": old.profile or new.profile}
+    return old.model_copy(update=known)
 
 
 def _sample(requests: Sequence[Request], held: set[Key]) -> list[Request]:

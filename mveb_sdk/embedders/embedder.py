@@ -18,7 +18,6 @@ ControlName = Literal["one-frame", "shuffled", "muted"]
 _MOST_SPANS_IN_A_GROUP = 64
 
 Key = bytes
-IN_PRECISION = " in "
 """A hash of everything that a vector depends on."""
 
 
@@ -113,12 +112,30 @@ class DecodeFacts(NamedTuple):
         )
 
 
+class Computed(NamedTuple):
+    """Where and how a vector was made. As text: `cpu in bfloat16 on AMD EPYC, 2 cores`."""
+
+    device: str
+    precision: str = ""
+    hardware: str = ""
+
+    def __str__(self) -> str:
+        reduced = f" in {self.precision}" if self.precision else ""
+        return f"{self.device}{reduced} on {self.hardware}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Computed":
+        how, _, hardware = text.partition(" on ")
+        device, _, precision = how.partition(" in ")
+        return cls(device, precision, hardware)
+
+
 @dataclass(frozen=True, slots=True)
 class Embedding:
     vector: Matrix
     facts: DecodeFacts
     device: str
-    """With any reduced precision, as in `cpu in bfloat16`."""
+    """The text of a `Computed`."""
     model_seconds: float
     feed_seconds: float
 

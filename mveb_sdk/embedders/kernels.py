@@ -41,10 +41,11 @@ def linear_and_gelu(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 class CpuKernels(TorchFunctionMode):
     """Acts only on the thread that enters it. It keeps copies of weights, so each run makes its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_weights: bool = True) -> None:
         super().__init__()
         self._packed: dict[tuple[int, torch.dtype], tuple[Tensor, tuple[int, int], Tensor]] = {}
-        self._free_bytes = _MOST_PACKED_BYTES
+        self._free_bytes = _MOST_PACKED_BYTES if keeps_weights else 0
+        self._least_rows = 1 if keeps_weights else _TYPICAL_ROWS // 4
         self._faster: Mapping[Any, Callable[..., Tensor | None]] = {
             functional.linear: self._linear,
             linear_and_gelu: partial(self._linear, then="gelu"),
@@ -86,7 +87,7 @@ class CpuKernels(TorchFunctionMode):
         dtype = _dtype_for(rows, weight, *(() if bias is None else (bias,)))
         if not dtype or min(rows.ndim, weight.ndim) < 2 or rows.shape[-1] != weight.shape[-1]:
             return None
-        if rows.numel() * len(weight) < _LEAST_PRODUCTS:
+        if rows.numel() * len(weight) < _LEAST_PRODUCTS or rows.numel() < self._least_rows * rows.shape[-1]:
             return None
         self.is_model_large = True
         if not _is_faster(_packed_linear, dtype):

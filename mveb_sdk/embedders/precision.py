@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mveb_sdk.encoders import Context, Encoder, Modality, Parts
+from mveb_sdk.encoders import Context, Encoder, Modality, Parts, dispatch
 from mveb_sdk.encoders.dispatch import Matrix, as_matrix, pick_output, run_memory, unit
 from mveb_sdk.models.live.borrowing import Call
 
@@ -122,6 +122,20 @@ class Arithmetic:
         from mveb_sdk.embedders.kernels import bfloat16_gain
 
         return self._kernels.float32_seconds * (1 - 1 / bfloat16_gain())
+
+
+def embed(
+    encoder: Encoder, items: Sequence[Parts], context: Context | None = None, output: str | None = None
+) -> Matrix:
+    """Preprocess, encode and fuse one batch of decoded items in this process, with no cache."""
+    torch = sys.modules.get("torch")
+    if not torch or torch.cuda.is_initialized():
+        return dispatch.embed(encoder, items, context, output)
+    from mveb_sdk.embedders.kernels import CpuKernels
+
+    # It keeps no weights, since they may be trained between two calls.
+    with CpuKernels(keeps_weights=False):
+        return dispatch.embed(encoder, items, context, output)
 
 
 def _main_vectors(returned: Any, encoder: Encoder, count: int) -> Matrix:

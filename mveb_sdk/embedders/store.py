@@ -23,6 +23,7 @@ from mveb_sdk.encoders import MODALITIES, Modality
 from mveb_sdk.errors import StorageError, unknown_name
 from mveb_sdk.files import chance_cache, data_cache
 from mveb_sdk.media.scanner import FACTS_FILE
+from mveb_sdk.models.profile import Profile
 
 STORE_FILE = "vectors.sqlite"
 _SECONDS_BETWEEN_COMMITS = 0.25
@@ -54,6 +55,8 @@ class Generation(BaseModel):
     label: str = ""
     device: str = ""
     made_up: dict[Modality, list[float]] = {}
+    profile: Profile | None = None
+    """For a run that need not load the model."""
     is_untouched: bool = False
     """A model that no program can have altered gave these vectors."""
 

@@ -139,7 +139,7 @@ def unit(vectors: Matrix) -> Matrix:
 def embed(
     encoder: Encoder, items: Sequence[Parts], context: Context | None = None, output: str | None = None
 ) -> Matrix:
-    """Preprocess, encode and fuse one batch of decoded items in this process, with no cache."""
+    """The package's `embed`, with torch's own kernels."""
     if output not in (None, *encoder.spec.outputs):
         raise unknown_name("output", str(output), encoder.spec.outputs)
     context = context or Context()

@@ -150,6 +150,13 @@ class ClusteringProblem(RowProblem):
         return RowProblem.limited(self.take(self._labelled), size, seed)
 
 
+def _v_measure(rows: Sequence[Prediction]) -> float:
+    from sklearn.metrics import v_measure_score
+
+    runs = zip(*details(rows, "clusters"), strict=True)
+    return float(np.mean([v_measure_score(details(rows, "label"), clusters) for clusters in runs]))
+
+
 def _reweighted_v_measure(rows: Sequence[Prediction]) -> Statistic:
     """Less its observed value, from each item's influence by the jackknife.
 
@@ -197,7 +204,7 @@ class Clustering(Family[ClusteringDefinition]):
     instruction = "Identify categories in user passages."
     mteb_type = "VideoClustering"
     metrics = (
-        Metric("v_measure", statistic=_reweighted_v_measure, title="V-measure"),
+        Metric("v_measure", statistic=_reweighted_v_measure, title="V-measure", of_predictions=_v_measure),
         *(Metric(name, low=-1, statistic=None, title=name.upper()) for name in ("ami", "ari")),
         *(Metric(name, statistic=None) for name in _B_CUBED),
     )

@@ -47,6 +47,8 @@ class Metric:
     """For people, if the name will not do."""
     term: Callable[[Prediction], float] | None = None
     """An item's score by this metric, from a prediction that was made for another main score."""
+    of_predictions: Callable[[Sequence[Prediction]], float] | None = None
+    """The score of some of a task's predictions, for slices, if it is not the mean of their scores."""
 
 
 def class_mean(classes: Iterable[Hashable], scores: ArrayLike) -> float:
@@ -69,4 +71,14 @@ def mean_of_classes(rows: Sequence[Prediction]) -> Statistic:
     return lambda weights, _: (weights - 1) @ terms
 
 
-BALANCED_ACCURACY = Metric("balanced_accuracy", statistic=mean_of_classes, title="Balanced accuracy")
+def unweighted(statistic: Callable[[Sequence[Prediction]], Statistic], rows: Sequence[Prediction]) -> float:
+    """For `of_predictions`, from a statistic that gives the score itself."""
+    return float(statistic(rows)(np.ones((1, len(rows))), np.random.default_rng(0))[0])
+
+
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy",
+    statistic=mean_of_classes,
+    title="Balanced accuracy",
+    of_predictions=lambda rows: class_mean((row.expected for row in rows), [row.score for row in rows]),
+)

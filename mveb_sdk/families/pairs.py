@@ -21,7 +21,7 @@ from mveb_sdk.encoders import Similarity
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.family import Family, Offer, Roles
-from mveb_sdk.families.metric import Metric, Statistic, details
+from mveb_sdk.families.metric import Metric, Statistic, details, unweighted
 from mveb_sdk.families.problem import SEED, Prediction, Problem, RowProblem, Scored, check_main_score
 from mveb_sdk.families.reading.labels import LabelledDefinition, read_classes
 from mveb_sdk.families.reading.tables import TaskTables
@@ -119,6 +119,9 @@ def _metric(function: str, name: str) -> Metric:
     return Metric(
         f"{function}_{name}",
         statistic=partial(_reweighted_ap, function=function) if name == "ap" else None,
+        of_predictions=partial(unweighted, partial(_reweighted_ap, function=function))
+        if name == "ap"
+        else None,
         title="Average precision" if (function, name) == ("max", "ap") else None,
     )
 

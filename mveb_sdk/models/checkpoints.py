@@ -73,11 +73,13 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
         _stamps[str(folder), revision] = stamps
         return UserWeights(f"local/{folder.name}", revision, str(folder), None)
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     repository, _, revision = where.partition("@")
     try:
         # Resolves a branch to its commit, offline too, without fetching the weights.
-        snapshot = snapshot_download(repository, revision=revision or None, allow_patterns="*config.json")
+        with disable_progress_bars():
+            snapshot = snapshot_download(repository, revision=revision or None, allow_patterns="*config.json")
     except Exception as error:
         raise UsageError(
             f"The checkpoint {where!r} is no folder, and the Hub did not give it: {error}"

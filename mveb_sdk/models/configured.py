@@ -26,6 +26,7 @@ from mveb_sdk.models.identity import (
 )
 from mveb_sdk.models.live.borrowing import Call, held_tensors, owns_random_state, torch_modules
 from mveb_sdk.models.model import ExternalLoader, Model, OptionsInUse, pick_device
+from mveb_sdk.models.profile import Profile, measure_profile
 from mveb_sdk.plugins.reads import Reads, watching
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,9 @@ class ConfiguredModel:
     """Not so for a live model of which neither vectors nor results are kept."""
     is_fast: bool = False
     batch_may_grow: bool = False
+    is_profiled: bool = True
+    """Not so in a training loop."""
+    profile: Profile | None = field(default=None, init=False)
     identity: Identity | None = field(default=None, init=False)
     is_untouched: bool = field(default=False, init=False)
     """It is pinned, and no program can have altered it, so its cached vectors hold without a comparison."""
@@ -110,6 +114,12 @@ class ConfiguredModel:
 
     def load(self, device: str | None, trust_remote_code: bool, call: Call) -> tuple[Encoder, str]:
         """The encoder and its device. The first load fixes the identity."""
+        encoder, device = self._load(device, trust_remote_code, call)
+        if self.is_profiled and not self.profile:
+            self.profile = measure_profile(encoder, device, call)
+        return encoder, device
+
+    def _load(self, device: str | None, trust_remote_code: bool, call: Call) -> tuple[Encoder, str]:
         model = self.model
         if not isinstance(model, Model):
             return model, self._identify_live(model, call)

@@ -1,6 +1,6 @@
 """Two runs side by side: paired differences per task, and the settings that differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ from mveb_sdk.ranking.item_intervals import (
     mean_of,
     stored_predictions,
 )
+from mveb_sdk.ranking.slices import column_named, no_such_column, part_of, split_by
 from mveb_sdk.ranking.training_runs import run_at_step, training_runs
+from mveb_sdk.results.in_memory import FinishedRun, stored_runs
 from mveb_sdk.results.reading import StoredResult, StoredRun, read_results
 from mveb_sdk.results.record import Scale
 
@@ -36,6 +38,10 @@ class TaskDifference:
     scale: Scale = field(default_factory=Scale)
     scale_b: Scale = field(default_factory=Scale)
     """Of `b`. It is another than `scale` only where the runs are not comparable."""
+    value: str | None = None
+    """For a slice, that of its column."""
+    units: int = 0
+    """How many independent clips or groups the interval rests on."""
 
     @property
     def better(self) -> str | None:
@@ -60,12 +66,15 @@ class Comparison:
     settings: Sequence[SettingDifference]
     overall: TaskDifference | None = None
     """Of the mean over the comparable tasks that are scored out of 100, if there are any."""
+    slices: Sequence[TaskDifference] = ()
+    confidence: float = 0.95
 
 
 def compare(
-    a: StoredRun | str | Path,
-    b: StoredRun | str | Path,
+    a: FinishedRun | StoredRun | str | Path,
+    b: FinishedRun | StoredRun | str | Path,
     *,
+    by: str | None = None,
     steps: tuple[int, int] | None = None,
     confidence: float = 0.95,
     resamples: int = RESAMPLES,
@@ -73,13 +82,10 @@ def compare(
 ) -> Comparison:
     """Each of `a` and `b` is a run, or a folder that holds one. With `steps`, a training run's folder."""
     check_settings(confidence, resamples, seed)
-    first, second = (
-        run if isinstance(run, StoredRun) else _run_in(run) if step is None else run_at_step(run, step)
-        for run, step in zip((a, b), steps or (None, None), strict=True)
-    )
+    first, second = (_one_run(run, step) for run, step in zip((a, b), steps or (None, None), strict=True))
     shared = sorted(first.results.keys() & second.results.keys())
     if not shared:
-        raise UsageError(f"{first.folder} and {second.folder} share no task. Evaluate both on the same ones.")
+        raise UsageError(f"{first.model} and {second.model} share no task. Evaluate both on the same ones.")
     tasks = []
     for task in dict.fromkeys([*shared, *first.results, *second.results]):
         x, y = first.results.get(task), second.results.get(task)
@@ -93,7 +99,39 @@ def compare(
         tasks.append(found)
     averaged = [task.task for task in tasks if task.difference is not None and task.scale.is_standard]
     overall = _overall(first, second, averaged, confidence, seed) if averaged else None
-    return Comparison(first, second, tasks, _setting_differences(first, second, shared), overall)
+    sliced = []
+    if by is not None:
+        pairs = [(first.results[t.task], second.results[t.task]) for t in tasks if t.difference is not None]
+        sliced = [each for x, y in pairs for each in _slices(x, y, by, confidence, resamples, seed)]
+        if pairs and not sliced:
+            raise no_such_column(by, (result for pair in pairs for result in pair))
+    settings = _setting_differences(first, second, shared)
+    return Comparison(first, second, tasks, settings, overall, sliced, confidence)
+
+
+def _one_run(given: FinishedRun | StoredRun | str | Path, step: int | None) -> StoredRun:
+    if isinstance(given, str | Path):
+        return _run_in(given) if step is None else run_at_step(given, step)
+    runs = stored_runs(given)
+    if len(runs) != 1:
+        raise UsageError(f"Compare one run with another. This gives {len(runs)} runs with results.")
+    return runs[0]
+
+
+def _slices(
+    a: StoredResult, b: StoredResult, by: str, confidence: float, resamples: int, seed: int
+) -> Iterator[TaskDifference]:
+    """Both have the same items, so the newer table's column serves both."""
+    column = column_named(b, by) or column_named(a, by)
+    if not (column and stored_predictions(a) and stored_predictions(b)):
+        return
+    rows_a, rows_b = split_by(a, column), split_by(b, column)
+    for value in column["values"]:
+        x, y = part_of(a, rows_a[value]), part_of(b, rows_b[value])
+        found = TaskDifference(a.task, None, None, note="its items give no score")
+        if x and y:
+            found = _difference(x, y, confidence, resamples, seed)
+        yield replace(found, scale=a.scale, scale_b=b.scale, value=value)
 
 
 def _overall(
@@ -139,7 +177,7 @@ def _difference(
         interval(b.score, b.scale, drawn_b, confidence),
         drawn_b,
     )
-    return TaskDifference(*scores, interval=(found.low, found.high))
+    return TaskDifference(*scores, interval=(found.low, found.high), units=drawn_a.units)
 
 
 def _mismatch(

@@ -2,15 +2,25 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 from statistics import fmean
 from typing import Literal
 
+from mveb_sdk.ranking.costs import encoding_seconds
 from mveb_sdk.ranking.item_intervals import Interval, estimates
+from mveb_sdk.ranking.leaderboard import SEED
 from mveb_sdk.ranking.ranked_task import RankedTask
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.results.reading import StoredResult, StoredRun
 
-_BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}
+Kind = Literal["output", "size", "control", "template", "sampling"]
+SETTINGS: dict[Kind, tuple[str, ...]] = {
+    "output": ("output",),
+    "size": ("dimensions", "precision"),
+    "control": ("control",),
+    "template": ("template",),
+    "sampling": ("num_frames", "fps", "audio_max_seconds"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,20 +40,14 @@ class Sweep:
         return fmean(task.score(run) for task in self.tasks)
 
     def encoding_seconds(self) -> float:
-        records = (self.main.run.results[task.name].record for task in self.tasks)
-        return sum(r.seconds.get("feed", 0) + r.seconds.get("model", 0) for r in records if r)
-
-    def vector_bytes(self, run: StoredRun) -> int:
-        record = run.results[self.tasks[0].name].record
-        bits = _BITS[run.experiment.get("precision", "float32")] * ((record and record.dimensions) or 0)
-        return -(-bits // 8)
+        return encoding_seconds(self.main.run.results[task.name] for task in self.tasks) or 0
 
 
 @dataclass(frozen=True)
 class Change:
     main: RankedRun
     value: str
-    """The control or the template."""
+    """Of the setting, in words."""
     task: RankedTask
     before: float
     after: float
@@ -62,17 +66,57 @@ def sweeps(table: ScoreTable, runs: Sequence[StoredRun], settings: Collection[st
     return found
 
 
-def changes(
-    table: ScoreTable, runs: Sequence[StoredRun], setting: Literal["control", "template"]
-) -> Iterator[Change]:
-    """On each task that it bears on. A template is a part of its task's data, and of no other task's."""
-    for main in table.entrants:
-        for other in _beside(main.run, runs, [setting]):
-            for task in table.tasks:
-                if pair := _pair(task, main.run, other, is_same_data=setting == "control"):
-                    before, after = estimates(pair, seed=0)
-                    value = other.experiment.get(setting, "the default")
-                    yield Change(main, value, task, before.score, after.score, after.lead_over(before))
+def changes(table: ScoreTable, runs: Sequence[StoredRun], kind: Kind) -> Iterator[Change]:
+    """On each task that it bears on. A template is a part of its task's data, and of no other task's.
+
+    Of a model's outputs only the best on each task counts, and its interval allows for their number.
+    """
+    for main, others in _experiments(table, runs, kind):
+        pairs = [
+            (other, task, pair)
+            for other in others
+            for task in table.tasks
+            if (pair := _pair(task, main.run, other, is_same_data=kind != "template"))
+        ]
+        if kind == "output":
+            pairs.sort(key=lambda each: each[1].scale.sign * each[2][1].score)
+            best = {each[1].name: each for each in pairs}
+            pairs = [best[task.name] for task in table.tasks if task.name in best]
+        for other, task, pair in pairs:
+            before, after = estimates(pair, SEED)
+            gain = after.lead_over(before, len(others) if kind == "output" else 1)
+            yield Change(main, _in_words(other, main.run, kind), task, before.score, after.score, gain)
+
+
+def _experiments(
+    table: ScoreTable, runs: Sequence[StoredRun], kind: Kind
+) -> Iterator[tuple[RankedRun, list[StoredRun]]]:
+    if kind != "sampling":
+        yield from ((main, _beside(main.run, runs, SETTINGS[kind])) for main in table.entrants)
+        return
+    # These are main runs themselves. They are held against the model's own sampling, or else the fullest.
+    groups: dict[str, list[RankedRun]] = {}
+    for each in (each for each in table.entrants if each.run.records):
+        rest = sorted(each.run.settings_without(SETTINGS[kind]).items())
+        groups.setdefault(repr((each.run.model, each.run.revision, each.run.weights, rest)), []).append(each)
+    for group in groups.values():
+        main = max(group, key=lambda e: [e.run.experiment.get(name) or inf for name in SETTINGS[kind]])
+        yield main, [each.run for each in group if each is not main]
+
+
+def _in_words(run: StoredRun, main: StoredRun, kind: Kind) -> str:
+    forms = {
+        "dimensions": "{} dimensions",
+        "num_frames": "num_frames={}",
+        "audio_max_seconds": "{:g} s of sound",
+    }
+    differing = (
+        name for name in SETTINGS[kind] if run.experiment.get(name) not in (None, main.experiment.get(name))
+    )
+    return (
+        " with ".join(forms.get(name, "{}").format(run.experiment[name]) for name in differing)
+        or "the default"
+    )
 
 
 def _beside(main: StoredRun, runs: Sequence[StoredRun], settings: Collection[str]) -> list[StoredRun]:

@@ -64,4 +64,5 @@ def _timed_by(entrant: RankedRun) -> str:
     records = entrant.run.records
     if not records:
         return "mteb, published" if entrant.run.published else "mteb"
-    return f"mveb-sdk on {', '.join(sorted({device for record in records for device in record.devices}))}"
+    devices = ", ".join(sorted({device for record in records for device in record.devices}))
+    return f"mveb-sdk on {entrant.cost.hardware or devices}"

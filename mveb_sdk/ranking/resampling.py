@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.families.lookup import all_families
-from mveb_sdk.families.metric import Statistic, Values, mean_of_items
+from mveb_sdk.families.metric import Metric, Statistic, Values, mean_of_items
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.grouping import connected
 from mveb_sdk.results.record import Record
@@ -110,7 +110,7 @@ def resample(
     scored = entries
     if is_grouped and make_statistic is mean_of_items:
         # A fold may be a single group, and then all the noise lies between the folds.
-        scored = [[_without_stratum(row) for row in entry] for entry in entries]
+        scored = [[without_stratum(row) for row in entry] for entry in entries]
     statistics = [make_statistic(entry) for entry in scored]
     ends = np.cumsum([len(entry) for entry in entries])[:-1]
     generator = np.random.default_rng(seed)
@@ -149,13 +149,18 @@ def resample(
     return Resamples(scores(by_clip), scores(partial(_weights, pairs)), held)
 
 
-def _without_stratum(row: Prediction) -> Prediction:
+def without_stratum(row: Prediction) -> Prediction:
     return replace(row, detail={**row.detail, "stratum": None}) if row.detail else row
 
 
 def _statistic_of(record: Record) -> Callable[[Sequence[Prediction]], Statistic] | None:
     if record.scale.is_mean_of_items:
         return mean_of_items
-    family = all_families().get(record.family)
-    metric = family.metric(record.main_score) if family else None
+    metric = metric_of(record)
     return metric.statistic if metric else None
+
+
+def metric_of(record: Record) -> Metric | None:
+    """`None` if its family's plugin is not installed."""
+    family = all_families().get(record.family)
+    return family.metric(record.main_score) if family else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.plugins.registry import official_adapters, registry
+from mveb_sdk.ranking.costs import RunCost, cost_of, encoding_seconds
 from mveb_sdk.ranking.ranked_task import RankedTask, ranked_tasks
 from mveb_sdk.ranking.training_runs import best_steps
 from mveb_sdk.results.layout import without_paths
@@ -39,6 +41,10 @@ class RankedRun:
     parameters: int | None
     training_data: frozenset[str] | None
     """Its own and its ancestors' declared task names. `None` if its own are undisclosed."""
+
+    @cached_property
+    def cost(self) -> RunCost:
+        return cost_of(self.run)
 
     @property
     def declared_in(self) -> Literal["adapter", "model_meta.json"]:
@@ -101,6 +107,23 @@ def with_settings(model: str, settings: Mapping[str, object]) -> str:
     model = without_paths(model)
     listed = ", ".join(f"{key}={without_paths(value)}" for key, value in sorted(settings.items()))
     return f"{model} [{listed}]" if listed else model
+
+
+def short_labels(entrants: Sequence[RankedRun]) -> tuple[dict[RankedRun, str], dict[str, object]]:
+    """Each label without its organisation, where that leaves it unique, and without the shared settings.
+
+    Those come second.
+    """
+    first, *others = (entrant.run.experiment for entrant in entrants)
+    shared = {key: value for key, value in first.items() if all((key, value) in o.items() for o in others)}
+    full = {}
+    for entrant in entrants:
+        run = entrant.run
+        ending = entrant.label.removeprefix(with_settings(run.model, run.experiment))
+        full[entrant] = with_settings(run.model, run.settings_without(shared)) + ending
+    short = {entrant: re.sub(r"^[^/ ]+/(?=.)", "", label) for entrant, label in full.items()}
+    counts = Counter(short.values())
+    return {e: label if counts[label] == 1 else full[e] for e, label in short.items()}, shared
 
 
 def _labels(runs: Sequence[StoredRun]) -> list[str]:
@@ -228,10 +251,8 @@ class ScoreTable:
         return replace(self, tasks=[task for task, kept in zip(self.tasks, held, strict=True) if kept])
 
     def seconds(self, entrant: RankedRun) -> float | None:
-        """The recorded time of the tasks that `entrant` has, unless one of them records none."""
-        times = [r.evaluation_time for task in self.tasks if (r := entrant.run.results.get(task.name))]
-        known = [time for time in times if time is not None]
-        return sum(known) if known and len(known) == len(times) else None
+        """Of encoding, for the tasks that `entrant` has."""
+        return encoding_seconds(filter(None, (entrant.run.results.get(task.name) for task in self.tasks)))
 
     @cached_property
     def warnings(self) -> dict[RankedRun, list[str]]:

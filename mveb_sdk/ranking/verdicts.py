@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, floor, log10
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.ranking.costs import encoding_seconds
 from mveb_sdk.ranking.item_intervals import (
     CONFIDENCE,
     Interval,
@@ -37,9 +39,8 @@ class CandidateRun:
 
     @property
     def seconds(self) -> float:
-        """Of decoding and encoding, also where the vectors came from the cache."""
-        record = self.result.record
-        return sum(record.seconds.get(phase, 0) for phase in ("feed", "model")) if record else 0
+        """The model's time for this task, also where the vectors came from the cache."""
+        return encoding_seconds([self.result]) or 0
 
 
 @dataclass(frozen=True)
@@ -94,11 +95,21 @@ class Verdict:
         others = [each for each in self.candidates[1:] if each not in beaten]
         return [each for each in others if not self._beats(each, len(others))]
 
+    @cached_property
+    def contenders(self) -> set[RankedRun]:
+        """The runs that are not clearly beaten here."""
+        return {each.entrant for each in (self.best, *self.within_noise)}
+
+    def entry_of(self, entrant: RankedRun) -> CandidateRun | None:
+        """Its best, if it read the clips in several ways."""
+        return next((each for each in self.candidates if each.entrant is entrant), None)
+
     @property
     def cheapest(self) -> CandidateRun | None:
         """The fastest of the best and those within noise, if all were timed on the same devices."""
         candidates = [self.best, *self.within_noise]
-        devices = {tuple(each.result.record.devices) for each in candidates if each.result.record}
+        records = filter(None, (each.result.record for each in candidates))
+        devices = {(*record.devices, record.cost.hardware) for record in records}
         if len(candidates) == 1 or len(devices) != 1 or not all(each.seconds for each in candidates):
             return None
         return min(candidates, key=lambda each: each.seconds)

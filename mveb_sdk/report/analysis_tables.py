@@ -94,8 +94,8 @@ def pareto_table(result: Pareto) -> Listing:
     if by_time:
         columns.append(Heading("timed_by", "Timed by", detail=True))
         notes.append(
-            "Times are those in the result files, decoding included. Each harness and kind of device "
-            "has its own frontier."
+            "Our times are the model's, for encoding each input once. mteb's are those of its whole tasks. "
+            "Each harness and kind of device has its own frontier."
         )
     if result.without_cost:
         notes.append(f"No record of {result.cost}: {abridged([e.label for e in result.without_cost])}.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from string import ascii_uppercase
 from textwrap import fill
 from typing import Literal
 
@@ -25,7 +26,7 @@ _ROOM_FOR_NAMES = 8
 
 
 def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Point]]) -> None:
-    """Beside each point where there is room. Otherwise it gets a number, which a key below names.
+    """Beside each point where there is room. Otherwise it gets a letter, which a key below names.
 
     It fixes the figure's layout, so it comes last.
     """
@@ -57,10 +58,17 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Point]])
     key: list[str] = []
     for name, place in points:
         if len(points) > _ROOM_FOR_NAMES or not (write(name, place, avoided=lines) or write(name, place)):
-            key.append(f"{len(key) + 1}: {name}")
-            any(write(str(len(key)), place, reach) for reach in range(1, _FARTHEST_REACH))
+            letters = _letters(len(key))
+            key.append(f"{letters}: {name}")
+            any(write(letters, place, reach) for reach in range(1, _FARTHEST_REACH))
     if key:
         _key_below(figure, axes, key)
+
+
+def _letters(index: int) -> str:
+    """A to Z, then AA. A number would read as a rank."""
+    before, last = divmod(index, len(ascii_uppercase))
+    return (_letters(before - 1) if before else "") + ascii_uppercase[last]
 
 
 def _key_below(figure: Figure, axes: Axes, key: Sequence[str]) -> None:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from mveb_sdk.ranking.experiments import Change, Sweep, changes, sweeps
+from mveb_sdk.ranking.costs import cost_of
+from mveb_sdk.ranking.experiments import SETTINGS, Change, Kind, Sweep, changes, sweeps
 from mveb_sdk.ranking.ranked_task import RankedTask, metric_title, task_titles
 from mveb_sdk.ranking.score_table import ScoreTable
 from mveb_sdk.report.charts import Chart, Series
+from mveb_sdk.report.findings import findings
 from mveb_sdk.report.listing import Heading, Listing, duration
 from mveb_sdk.results.reading import StoredRun
 from mveb_sdk.results.record import Scale
@@ -27,17 +29,18 @@ class View(NamedTuple):
 
 def experiment_views(table: ScoreTable, runs: Sequence[StoredRun]) -> list[View]:
     """`table` holds the main runs. Only models with the same tasks share a chart."""
-    views = [_outputs(sweep) for sweep in sweeps(table, runs, ["output"])]
+    views = [_outputs(sweep) for sweep in sweeps(table, runs, SETTINGS["output"])]
     by_tasks: dict[tuple[str, ...], list[Sweep]] = {}
-    for sweep in sweeps(table, runs, ["dimensions", "precision"]):
+    for sweep in sweeps(table, runs, SETTINGS["size"]):
         by_tasks.setdefault(tuple(task.name for task in sweep.tasks), []).append(sweep)
     for alike in by_tasks.values():
         views += [_sizes(alike), _times(alike)]
-    views += [*_changes(table, runs, "control"), *_changes(table, runs, "template")]
+    views += [view for kind in SETTINGS for view in _changes(table, runs, kind)]
     keys = [view.listing.key for view in views]
     for index, (listing, chart) in enumerate(views):
-        if earlier := keys[:index].count(listing.key):  # JSON holds the listings by their keys
-            views[index] = View(replace(listing, key=f"{listing.key}_{earlier + 1}"), chart)
+        earlier = keys[:index].count(listing.key)  # JSON holds the listings by their keys
+        key = f"{listing.key}_{earlier + 1}" if earlier else listing.key
+        views[index] = View(replace(listing, key=key, title=f"{table.name}: {listing.title}"), chart)
     return views
 
 
@@ -66,7 +69,6 @@ def _score_columns(sweep: Sweep) -> list[Heading]:
 
 def _outputs(sweep: Sweep) -> View:
     scale, by_name = _scale(sweep), {run.experiment.get("output", "default"): run for run in sweep.runs}
-    main = next(iter(by_name))
     layers = {name: found for name in by_name if (found := _LAYER.fullmatch(name))}
     kinds = {name: f"{found[1]}layer-N{found[3]}" for name, found in layers.items()}
     names = sorted(
@@ -81,27 +83,31 @@ def _outputs(sweep: Sweep) -> View:
     chances = [task.chance for task in sweep.tasks]
     if None not in chances:
         levels.append(("chance", scale.factor * fmean(chance or 0 for chance in chances)))
-    best = max(by_name, key=lambda name: scale.sign * sweep.mean(by_name[name]))
-    finding = f"{sweep.main.label}: {best} scores best, with {scale.text(sweep.mean(by_name[best]))}"
-    finding += "." if best == main else f", against {scale.text(sweep.mean(sweep.main.run))} for {main}."
     listing = Listing(
         "outputs",
-        "Score against layer" if points else "Score by output",
+        f"score {'against layer' if points else 'by output'}, for {sweep.main.label}",
         [Heading("output", "Output"), *_score_columns(sweep)],
         [{"output": name, **_scores(sweep, by_name[name])} for name in names],
         [_note(sweep), "The best of many outputs is partly lucky: confirm it on other clips."],
-        finding,
     )
     series = [Series(sweep.main.label, own, kind) for kind, own in points.items()]
     return View(listing, Chart("Layer", _measure(sweep.tasks), series, "steps", levels) if series else None)
+
+
+def _bytes(run: StoredRun) -> int:
+    return cost_of(run).bytes_a_clip or 0
+
+
+def _models(alike: Sequence[Sweep]) -> str:
+    return abridged([sweep.main.label for sweep in alike], 2)
 
 
 def _sizes(alike: Sequence[Sweep]) -> View:
     first, rows = alike[0], []
     points: dict[tuple[str, str], list[tuple[float, float]]] = {}
     for sweep in alike:
-        for run in sorted(sweep.runs, key=sweep.vector_bytes, reverse=True):
-            record, size = run.results[sweep.tasks[0].name].record, sweep.vector_bytes(run)
+        for run in sorted(sweep.runs, key=_bytes, reverse=True):
+            record, size = run.results[sweep.tasks[0].name].record, _bytes(run)
             precision = run.experiment.get("precision", "float32")
             stored = {"dimensions": record and record.dimensions, "precision": precision, "bytes": size}
             rows.append(_scores(sweep, run) | stored)
@@ -116,7 +122,7 @@ def _sizes(alike: Sequence[Sweep]) -> View:
     ]
     series = [Series(label, own, precision) for (label, precision), own in points.items()]
     return View(
-        Listing("sizes", "Score against bytes a clip", columns, rows, [_note(first)]),
+        Listing("sizes", f"score against bytes a clip, for {_models(alike)}", columns, rows, [_note(first)]),
         Chart("Bytes a clip", _measure(first.tasks), series, "doublings"),
     )
 
@@ -125,18 +131,16 @@ def _times(alike: Sequence[Sweep]) -> View:
     first = alike[0]
     rows = [_scores(sweep, sweep.main.run) | {"seconds": sweep.encoding_seconds()} for sweep in alike]
     columns = [_MODEL, Heading("seconds", "Encoding time", duration), *_score_columns(first)]
-    notes = [_note(first), "At full size. The time is the sum over the tasks, as if each had run alone."]
+    notes = [_note(first), "At full size. The time is the model's, for encoding each input once."]
     factor = _scale(first).factor
     series = [Series(s.main.label, [(s.encoding_seconds(), factor * s.mean(s.main.run))]) for s in alike]
     return View(
-        Listing("encoding_time", "Score against encoding time", columns, rows, notes),
+        Listing("encoding_time", f"score against encoding time, for {_models(alike)}", columns, rows, notes),
         Chart("Encoding time in seconds", _measure(first.tasks), series, "points"),
     )
 
 
-def _changes(
-    table: ScoreTable, runs: Sequence[StoredRun], setting: Literal["control", "template"]
-) -> Iterator[View]:
+def _changes(table: ScoreTable, runs: Sequence[StoredRun], setting: Kind) -> Iterator[View]:
     found = list(changes(table, runs, setting))
     if not found:
         return
@@ -171,7 +175,13 @@ def _changes(
         notes.append(
             "Where a score does not fall, the model ignores what was taken out, or the task can do without."
         )
-    yield View(Listing(f"{setting}s", f"What each {setting} changes", columns, rows, notes, _summary(found)))
+    if setting == "output":
+        notes.append(
+            "Each row is the best other output on its task, and its interval allows for their number."
+        )
+    key = f"{setting}s" if setting in ("control", "template") else f"{setting}_changes"
+    finding = "\n".join(findings(table, found, setting))
+    yield View(Listing(key, f"what each {setting} changes", columns, rows, notes, finding))
 
 
 def _signed(scale: Scale, value: float) -> str:
@@ -184,11 +194,3 @@ def _effect(change: Change) -> str | None:
     if not change.gain:
         return None
     return "worse" if change.gain.high < 0 else "better" if change.gain.low > 0 else "within noise"
-
-
-def _summary(found: Sequence[Change]) -> str:
-    effects: dict[str, list[str | None]] = {}
-    for change in found:
-        effects.setdefault(change.value, []).append(_effect(change))
-    counts = (f"{own.count('worse')} of {len(own)} with {value}" for value, own in effects.items())
-    return f"Scores that fall by more than noise: {'; '.join(counts)}."

@@ -1,6 +1,6 @@
 """The leaderboard, the scores behind it and the contamination audit, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -9,13 +9,13 @@ import numpy as np
 
 from mveb_sdk.ranking.contamination import Contamination, contamination, source_of
 from mveb_sdk.ranking.item_intervals import score_interval
-from mveb_sdk.ranking.leaderboard import SEED, TASK_RESAMPLES, Leaderboard, ranked_order
+from mveb_sdk.ranking.leaderboard import SEED, TASK_RESAMPLES, Leaderboard, LeaderboardRow, ranked_order
 from mveb_sdk.ranking.ranked_task import MISSING, RankedTask, group_titles, metric_title, task_titles
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.report.listing import Heading, Listing, plain, size
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
-from mveb_sdk.wording import abridged, counted
+from mveb_sdk.wording import abridged, counted, listed
 
 MODEL = Heading("label", "Model")
 _FEW_TASKS = 8
@@ -156,7 +156,7 @@ def ranking_table(board: Leaderboard, seed: int = SEED) -> Listing:
             replace(score, foot=chance_text([task])),
             replace(score, key="item_interval", title="95% over items"),
         ]
-    notes = scale_notes(table)
+    notes = [*scale_notes(table), *_tie_notes(board)]
     for issue in dict.fromkeys(issue for task in table.tasks for issue in task.known_issues):
         affected = [task.name for task in table.tasks if issue in task.known_issues]
         notes.append(issue if len(affected) == len(table.tasks) else f"{', '.join(affected)}: {issue}")
@@ -186,8 +186,24 @@ def ranking_table(board: Leaderboard, seed: int = SEED) -> Listing:
     if table.is_own and (board.apart or board.unranked) and rows:
         notes.insert(0, f"Tasks: {abridged(list(task_titles(table.tasks).values()), 8, '; ')}.")
     title = f"{table.name}: {counted(len(rows), 'model')} on {counted(len(table.tasks), 'task')}"
-    finding = overlap_finding([row.contamination for row in board.rows], names_the_clean=False)
+    finding = overlap_finding([row.contamination for row in board.rows], are_ranked=True)
     return Listing("leaderboard", title, columns, rows, notes, finding)
+
+
+def _tie_notes(board: Leaderboard) -> Iterator[str]:
+    by_rank: dict[int, list[str]] = {}
+    by_mean: dict[str, list[LeaderboardRow]] = {}
+    for row in board.rows:
+        by_rank.setdefault(row.rank, []).append(row.entrant.label)
+        if row.mean is not None:
+            by_mean.setdefault(Scale().text(row.mean), []).append(row)
+    for rank, labels in by_rank.items():
+        if labels[1:]:
+            yield f"{listed(labels, 4)} tie for rank {rank}, with equal Borda points."
+    for mean, rows in by_mean.items():
+        if rows[0].rank != rows[-1].rank:
+            ranks = listed([f"{row.entrant.label} (rank {row.rank})" for row in rows], 4)
+            yield f"{ranks} tie on the mean as shown, {mean}. Their ranks differ by Borda points, from each task's exact scores."
 
 
 def _clip_notes(board: Leaderboard) -> list[str]:
@@ -336,15 +352,20 @@ def trained_sources(audit: Contamination) -> list[str]:
     return list(dict.fromkeys([*(source_of(task) or task for task in audit.by_name), *audit.by_source]))
 
 
-def overlap_finding(audits: Sequence[Contamination], names_the_clean: bool = True) -> str | None:
+def overlap_finding(audits: Sequence[Contamination], are_ranked: bool = False) -> str | None:
+    """Of a ranking's models it speaks only if some overlap."""
     affected = [f"{a.entrant.label} ({abridged(found)})" for a in audits if (found := trained_sources(a))]
-    if not (affected or names_the_clean):
+    if are_ranked and not affected:
         return None
+    whom = (
+        f"the {len(audits)} ranked models" if are_ranked else f"all {len(audits)} models here, ranked or not,"
+    )
     if len(affected) == 1:
-        sentence = "One model was trained on some of this data, so its scores here may be too high: "
+        among = f"One of {whom}" if audits[1:] else "The model"
+        sentence = f"{among} was trained on some of this data, so its scores here may be too high: "
     else:
         sentence = (
-            f"{len(affected)} models were trained on some of this data, so their scores may be too high: "
+            f"{len(affected)} of {whom} were trained on some of this data, so their scores may be too high: "
         )
     if affected:
         sentence += f"{abridged(affected, 4)}."

@@ -106,6 +106,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.{1 if seconds >= 1 else 2}f} s"
 
 
+def rate(per_second: float) -> str:
+    return f"{per_second:,.{0 if per_second >= 100 else 1 if per_second >= 1 else 2}f}"
+
+
+def latency(seconds: float) -> str:
+    return f"{rate(1000 * seconds)} ms"
+
+
 def to_markdown(tables: Sequence[Listing]) -> str:
     blocks = []
     for table in tables:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,20 +19,24 @@ from mveb_sdk.media.workers import Workers
 from mveb_sdk.pages import page_templates
 from mveb_sdk.ranking.boards import boards, parts
 from mveb_sdk.ranking.curves import StepCurves, step_curves
-from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard, ranked_order
+from mveb_sdk.ranking.leaderboard import SEED, Leaderboard, leaderboard, ranked_order
 from mveb_sdk.ranking.metric_choice import Rescored, with_metric
 from mveb_sdk.ranking.paradigms import paradigms
 from mveb_sdk.ranking.pareto import Cost, pareto
 from mveb_sdk.ranking.ranked_task import RankedTask, group_titles, metric_title, ranked_tasks, task_titles
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, score_table
-from mveb_sdk.ranking.verdicts import Verdict, verdicts
+from mveb_sdk.ranking.slices import slices
+from mveb_sdk.ranking.verdicts import verdicts
 from mveb_sdk.report import analysis_tables, leaderboard_tables, verdict_text
 from mveb_sdk.report.curves import curve_table, curve_title
 from mveb_sdk.report.experiments import experiment_views
 from mveb_sdk.report.leaderboard_tables import task_scores_table
 from mveb_sdk.report.listing import Cells, Listing
 from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
+from mveb_sdk.report.overview import overview
 from mveb_sdk.report.plots import inline_svg
+from mveb_sdk.report.slice_tables import slice_table, weakest
+from mveb_sdk.results.in_memory import FinishedRun, stored_runs
 from mveb_sdk.results.layout import without_paths
 from mveb_sdk.results.reading import StoredResult, StoredRun
 from mveb_sdk.wording import counted
@@ -156,11 +160,10 @@ class _Section:
     heat_maps: Sequence[HeatMap]
     panels: Sequence[_Panel]
     audit: Listing | None
-    verdicts: Sequence[Verdict]
 
 
 def write_report(
-    runs: Sequence[StoredRun],
+    runs: FinishedRun | Iterable[FinishedRun | StoredRun],
     output: str | Path,
     *,
     benchmark: str | None = None,
@@ -170,6 +173,7 @@ def write_report(
     title: str = "Video embedding results",
 ) -> Path:
     """On `benchmark` and `tasks` or, with neither, on all that the runs hold. `mistakes` is per task."""
+    runs = stored_runs(runs)
     if benchmark or tasks:
         everything = score_table(runs, benchmark, tasks)
         tables = [everything.held() if _is_rescored(runs) else everything]
@@ -187,7 +191,8 @@ def write_report(
         metric_title=metric_title,
     )
     sections = [_section(each) for each in tables]
-    found = [verdict for section in sections for verdict in section.verdicts]
+    own_data = everything.with_tasks(lambda task: task.is_own)
+    found = verdicts(own_data)
     order = [entrant.run for section in sections for entrant in ranked_order(section.table)]
     with Workers(1) as workers:
         finder = MistakeFinder(mistakes, workers, show_outside)
@@ -204,6 +209,9 @@ def write_report(
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         sections=sections,
+        overview=overview(own_data, found),
+        uses=verdict_text.contested(found),
+        weak_spots=_weak_spots(tables) if mistakes else [],
         curves=_curves(runs, everything),
         analyses=[*_experiments(tables, runs), *_analyses(everything, tables)],
         own_runs=own,
@@ -242,7 +250,9 @@ def _section(scores: ScoreTable) -> _Section:
         result = pareto(scores, cost)
         if len({point.cost for point in result.points}) < 2:
             raise UsageError("One cost makes no frontier.")
-        return _Panel(f"Score against {cost}", inline_svg(result), [analysis_tables.pareto_table(result)])
+        return _Panel(
+            f"{scores.name}: score against {cost}", inline_svg(result), [analysis_tables.pareto_table(result)]
+        )
 
     return _Section(
         scores,
@@ -253,7 +263,6 @@ def _section(scores: ScoreTable) -> _Section:
         leaderboard_tables.contamination_table(scores)
         if any(task.catalogued for task in scores.tasks)
         else None,
-        verdicts(scores),
     )
 
 
@@ -263,6 +272,15 @@ def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
         each = {curve_title(curve): StepCurves([curve]) for curve in found.curves}
         return [_Panel(title, inline_svg(one), [curve_table(one)]) for title, one in each.items()]
     return []
+
+
+def _weak_spots(tables: Sequence[ScoreTable]) -> list[_Panel]:
+    panels = []
+    for table in tables:
+        if found := weakest(slices(table.with_tasks(lambda task: task.is_own), None, SEED)):
+            title = f"{table.name}: where each model is weakest"
+            panels.append(_Panel(title, None, [slice_table(table, found, title)]))
+    return panels
 
 
 def _experiments(tables: Sequence[ScoreTable], runs: Sequence[StoredRun]) -> list[_Panel]:

@@ -6,7 +6,7 @@ from typing import Any
 from mveb_sdk.ranking.ranked_task import MISSING, media_used, metric_title
 from mveb_sdk.ranking.verdicts import CandidateRun, Verdict
 from mveb_sdk.report.leaderboard_tables import identity
-from mveb_sdk.report.listing import Heading, Listing, duration
+from mveb_sdk.report.listing import Heading, Listing
 from mveb_sdk.results.record import Scale
 from mveb_sdk.wording import listed
 
@@ -69,8 +69,8 @@ def _near_tie(verdict: Verdict) -> list[str]:
         sentences.append(
             "They take about as long to encode."
             if slowest < _SAME_TIME * cheapest.seconds
-            else f"The cheapest of these is {name(verdict, cheapest)}: {duration(cheapest.seconds)} to "
-            f"encode, against up to {duration(slowest)}."
+            else f"The cheapest of these is {name(verdict, cheapest)}, which encodes this task's inputs up to "
+            f"{slowest / cheapest.seconds:.1f} times as fast."
         )
     if verdict.more_clips:
         sentences.append(f"If the lead is real, about {verdict.more_clips:,} more clips would show it.")
@@ -79,37 +79,17 @@ def _near_tie(verdict: Verdict) -> list[str]:
     return sentences
 
 
-def summary(verdicts: Sequence[Verdict]) -> list[str]:
-    """Of one folder's uses."""
-    groups: dict[str, list[str]] = {}
-    for verdict in sorted(verdicts, key=lambda each: (not each.is_clear, not each.rivals, each.is_at_chance)):
-        if verdict.is_clear:
-            opening = f"{verdict.best.entrant.label} is best for"
-        elif not verdict.rivals and any(each.rivals for each in verdicts):
-            opening = f"Only {verdict.best.entrant.label} ran"
-        elif verdict.is_at_chance:
-            opening = "No model is clearly above chance for"
-        else:
-            near = sorted({each.entrant.label for each in (verdict.best, *verdict.within_noise)})
-            opening = f"No clear winner between {_some(near)} for" if near[1:] else f"Only {near[0]} ran"
-        groups.setdefault(opening, []).append(verdict.title)
-    return [f"{opening} {listed(titles)}." for opening, titles in groups.items()]
-
-
 def contested(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
-    """Beside real comparisons, a use that one model alone serves needs no more than the summary's word."""
+    """Beside real comparisons, a use that one model alone serves needs no more than its line in the overview."""
     return [each for each in verdicts if each.rivals] or verdicts
 
 
 def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
     lines = []
-    for suite in dict.fromkeys(verdict.suite for verdict in verdicts):
-        own = [verdict for verdict in verdicts if verdict.suite == suite]
-        for verdict in contested(own):
-            title = f"{suite}, {verdict.title}, by {metric_title(verdict.best.task)}"
-            lines += ["", f"{title}: {headline(verdict)}", *(f"  {each}" for each in details(verdict))]
-        lines += ["", f"Which model for {suite}?", *(f"  {each}" for each in summary(own))]
-    return lines[1:]
+    for verdict in contested(verdicts):
+        title = f"{verdict.suite}, {verdict.title}, by {metric_title(verdict.best.task)}"
+        lines += [f"{title}: {headline(verdict)}", *(f"  {each}" for each in details(verdict)), ""]
+    return lines
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Listing:

@@ -1,6 +1,5 @@
 """How a new result meets those that an output folder holds: it joins them, replaces one, or is refused."""
 
-import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from mveb_sdk.encoders import ModelSpec
 from mveb_sdk.errors import UsageError
+from mveb_sdk.files import parsed_object
 from mveb_sdk.results.layout import EXPERIMENTS, META_FILE, run_folder, task_file
 from mveb_sdk.results.record import RECORD_KEY, WEIGHTS_RULE, TaskResult
 
@@ -21,14 +21,6 @@ Document = Mapping[str, Any]
 def json_object(path: Path) -> dict[str, Any]:
     """Empty for a file that is absent, or that another program left half-written."""
     return parsed_object(path.read_bytes()) if path.is_file() else {}
-
-
-def parsed_object(text: bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(text, parse_constant=lambda _: None)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _record(document: Document) -> Document:

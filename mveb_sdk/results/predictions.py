@@ -1,7 +1,7 @@
 """Per-item predictions: a JSON Lines file of a header and then one line for each item."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -10,7 +10,9 @@ from typing import Any
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
+from mveb_sdk.families.item_columns import ItemColumn
 from mveb_sdk.families.problem import Prediction
+from mveb_sdk.files import parsed_object
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.results.layout import counterpart
 from mveb_sdk.results.record import CLIP_LISTS, TaskResult
@@ -30,14 +32,14 @@ def _result_digest(result_text: str | bytes) -> str:
     return sha256(json.dumps(json.loads(result_text), sort_keys=True).encode()).hexdigest()
 
 
-def predictions_text(result: TaskResult, result_text: str, hashed: Iterable[Source] = ()) -> str:
-    """`hashed` are the sources with the digests of the bytes that were evaluated."""
-    digests = {(source.path, source.offset): source.digest for source in hashed}
+def predictions_text(result: TaskResult, result_text: str) -> str:
+    digests = {(source.path, source.offset): source.digest for source in result.hashed}
     header = {
         "format": PREDICTIONS_FORMAT,
         "task": result.task,
         "result_sha256": _result_digest(result_text),
         "clips": {name: getattr(result.record, name) for name in CLIP_LISTS},
+        "columns": result.columns,
         "entries": [
             {"split": entry.split, "subset": entry.subset, "count": len(entry.scored.predictions)}
             for entry in result.entries
@@ -71,15 +73,20 @@ def read_predictions(path: Path) -> list[list[Prediction]]:
 
 def clip_names(result_file: Path, name: str, count: int) -> list[str]:
     """One of the `CLIP_LISTS` of a result. Without its predictions, the clips have no names."""
-    if count:
-        with (
-            suppress(OSError, ValueError, LookupError, TypeError),
-            predictions_path(result_file).open("rb") as file,
-        ):
-            names = list(json.loads(file.readline())["clips"][name])
-            if len(names) == count:
-                return names
+    names = _header(result_file).get("clips", {}).get(name, []) if count else []
+    if isinstance(names, list) and len(names) == count:
+        return names
     return ["unnamed"] * count
+
+
+def stored_columns(result_file: Path) -> dict[str, ItemColumn]:
+    return dict(_header(result_file).get("columns", {}))
+
+
+def _header(result_file: Path) -> dict[str, Any]:
+    with suppress(OSError), predictions_path(result_file).open("rb") as file:
+        return parsed_object(file.readline())
+    return {}
 
 
 def _check_belongs(path: Path, result_digest: str) -> None:

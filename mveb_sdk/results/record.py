@@ -1,15 +1,17 @@
 """What a run knows about one finished task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 from mveb_sdk.encoders import ModelSpec, Paradigm, ProtocolName, Sampling
+from mveb_sdk.families.item_columns import ItemColumn
 from mveb_sdk.families.metric import Metric, mean_of_items
 from mveb_sdk.families.problem import Scored
+from mveb_sdk.media.source import Source
 
 RESULT_FORMAT = 3
 RECORD_KEY = "mveb_sdk"
@@ -70,6 +72,21 @@ class Scale(BaseModel, frozen=True):
         return metric if self.higher_is_better else f"{metric}, lower is better"
 
 
+class Cost(BaseModel, frozen=True):
+    """Of the model alone, without decoding. `None` is unknown, as for a file of vectors."""
+
+    hardware: str | None = None
+    clip_is: str | None = None
+    """Its modalities, such as `video+audio`."""
+    clip_seconds: float | None = None
+    """The median over the task's clips, in the run's batches."""
+    query_seconds: float | None = None
+    """For one short text, alone in its batch."""
+    parameters: int | None = None
+    encodings: dict[str, float] = {}
+    """The model's seconds, by kind of input. Tasks on the same data share those of one kind."""
+
+
 class Record(BaseModel):
     """What it takes to repeat a run. A result file holds it under `RECORD_KEY`, which mteb ignores."""
 
@@ -124,6 +141,7 @@ class Record(BaseModel):
     """Items per side."""
     seconds: dict[str, float]
     """Time per phase."""
+    cost: Cost = Cost()
     limit: int | None = None
     seed: int | None = None
     """Of the subset that `limit` drew."""
@@ -155,6 +173,10 @@ class TaskResult:
     entries: Sequence[Entry]
     record: Record
     evaluation_time: float
+    hashed: Sequence[Source] = field(default=(), repr=False, compare=False)
+    """Its files, with the digests of the bytes that were evaluated."""
+    columns: Mapping[str, ItemColumn] = field(default_factory=dict, repr=False, compare=False)
+    """What the user's table says of each prediction."""
 
     @property
     def main_score(self) -> float:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,12 @@ from filelock import FileLock
 
 from mveb_sdk.encoders import MODALITIES, ModelSpec
 from mveb_sdk.errors import StorageError
-from mveb_sdk.files import write_atomically
-from mveb_sdk.media.source import Source
+from mveb_sdk.files import parsed_object, write_atomically
 from mveb_sdk.results.earlier import (
     announce_replacement,
     filed_by_weights,
     json_object,
     keeps_its_evaluator,
-    parsed_object,
 )
 from mveb_sdk.results.layout import META_FILE, NO_REVISION, SETTINGS_FILE, publishable, run_folder, task_file
 from mveb_sdk.results.predictions import predictions_path, predictions_text
@@ -45,24 +43,28 @@ _REQUIRED_BUT_UNKNOWN = (
 )  # fmt: skip
 
 
-def write_result(output: Path, result: TaskResult, hashed: Iterable[Source] = ()) -> Path:
+def write_result(output: Path, result: TaskResult) -> Path:
     """Writes the task's result file, whose path is returned, with its predictions and the run's metadata."""
     try:
         # The lock stays behind, so it is kept out of results/, which people publish.
         (output / "predictions").mkdir(parents=True, exist_ok=True)
         with FileLock(output / "predictions" / ".lock"):
-            return _write(output, publishable(result), hashed)
+            return _write(output, publishable(result))
     except OSError as error:
         raise StorageError(f"Cannot write {error.filename or output}: {error.strerror}.") from error
 
 
-def _write(output: Path, result: TaskResult, hashed: Iterable[Source]) -> Path:
+def _write(output: Path, result: TaskResult) -> Path:
     result = filed_by_weights(output, result, json.loads(_json(_document(result)))["scores"])
     folder = run_folder(output, "results", result.spec, result.experiment)
     result_file = folder / task_file(result.task)
     earlier, earlier_meta = json_object(result_file), json_object(folder / META_FILE)
     result = keeps_its_evaluator(earlier, result)
-    measured = result.spec.model_copy(update={"embed_dim": result.record.dimensions or result.spec.embed_dim})
+    sizes = {
+        "embed_dim": result.record.dimensions or result.spec.embed_dim,
+        "n_parameters": result.spec.n_parameters or result.record.cost.parameters,
+    }
+    measured = result.spec.model_copy(update=sizes)
     meta = _json(model_meta(measured, result.experiment, earlier_meta), indent=2)
     _check_same_run(folder, earlier_meta, json.loads(meta))
     _check_replaceable(result_file, result.task)
@@ -71,7 +73,7 @@ def _write(output: Path, result: TaskResult, hashed: Iterable[Source]) -> Path:
     files = {
         folder / META_FILE: meta,
         folder / SETTINGS_FILE: _settings_text(_content(folder / SETTINGS_FILE), result),
-        predictions_path(result_file): predictions_text(result, result_text, hashed),
+        predictions_path(result_file): predictions_text(result, result_text),
         result_file: result_text,
     }
     _replace_together(files)

@@ -43,10 +43,10 @@ _known: dict[str, dict[str, Levels]] = {}
 def chance_of(job: Job, revision: str, settings: Settings) -> tuple[Levels, str | None]:
     """Also which kind of baseline is the best by the main score.
 
-    Empty for public tasks, and without an output folder, as in a training loop.
+    Empty for public tasks, and in a training loop that writes no results.
     """
     task = job.task
-    if not settings.output or (task.suite is None and job.data.revision):
+    if not settings.is_reported or (task.suite is None and job.data.revision):
         return {}, None
     by_kind = _remembered(job, revision, settings)
     family = get_family(task.family)

@@ -27,7 +27,7 @@ from mveb_sdk.results.earlier import (
 )
 from mveb_sdk.results.layout import run_folder, task_file
 from mveb_sdk.results.migration import is_of_other_clips
-from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.results.predictions import predictions_path, read_predictions, stored_columns
 from mveb_sdk.results.reading import read_record
 from mveb_sdk.results.record import RECORD_KEY, Entry, TaskResult
 from mveb_sdk.runner.pipeline import Pipeline
@@ -155,4 +155,5 @@ def _stored(file: Path, job: Job, experiment: Mapping[str, object]) -> TaskResul
         entries,
         record,
         document["evaluation_time"],
+        columns=stored_columns(file),
     )

@@ -152,7 +152,7 @@ def _score_ready_jobs(pipeline: Pipeline, plan: Plan, scorer: Scorer) -> None:
 def refuse_early(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> None:
     """Whatever would otherwise end the run only after its downloads or its encoding."""
     get_decoder(settings.decoder)
-    models = [configured.model for configured in models_of(variants).values()]
+    models = [each.model for each in models_of([v for v in variants if not v.refusal]).values()]
     able = [model for model in models if not all(task.skip_reason(model.spec) for task in tasks)]
     if not able:
         spec = models[0].spec

@@ -9,16 +9,18 @@ from typing import Self
 
 import numpy as np
 
-from mveb_sdk.embedders.embedder import IN_PRECISION, Embedding, Key
+from mveb_sdk.embedders.embedder import Computed, Embedding, Key
 from mveb_sdk.encoders import ModelSpec, ProtocolName
 from mveb_sdk.encoders.dispatch import Matrix, fuse, lengths
 from mveb_sdk.errors import DataError, ModelError
+from mveb_sdk.families.item_columns import item_columns
 from mveb_sdk.media.decoder import Decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.results.record import Entry, Record, Scale, TaskResult
 from mveb_sdk.results.writing import write_result
 from mveb_sdk.runner.chance import chance_of
 from mveb_sdk.runner.collapse import find_collapse
+from mveb_sdk.runner.cost import cost_of
 from mveb_sdk.runner.earlier import data_places, data_revision, origin_of
 from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.plan import Job, Side, reason_for
@@ -39,7 +41,7 @@ def score_and_write(
     try:
         result = _result(job, vectors, hashed, pipeline.decoder, pipeline.settings)
         if output:
-            run.files[name] = write_result(output, result, hashed.values())
+            run.files[name] = write_result(output, result)
         run.results[name] = result
     except CannotShrinkError as reason:
         run.skipped[name] = str(reason)
@@ -66,7 +68,7 @@ def _result(
     for _, sides in job.problems:
         for name, side in sides.items():
             counts[name] = counts.get(name, 0) + len(side.items)
-    computed = {embedding.device.partition(IN_PRECISION) for embedding in used}
+    computed = set(map(Computed.parse, {embedding.device for embedding in used}))
     damaged, no_audio = _damaged_and_silent(job, vectors)
     record = Record(
         protocol=protocol,
@@ -90,12 +92,13 @@ def _result(
         sampling=variant.sampling,
         decoder=decoder.name,
         dtype=model.dtype,
-        devices=sorted({device for device, _, _ in computed}),
-        reduced_precision=sorted({precision for _, _, precision in computed if precision}),
+        devices=sorted({each.device for each in computed}),
+        reduced_precision=sorted({each.precision for each in computed if each.precision}),
         batch_size=model.batch_size,
         versions={**model.versions, "decoder": decoder.version},
         items=counts,
         seconds=seconds,
+        cost=cost_of(job, vectors, settings.protocol),
         limit=settings.limit,
         seed=settings.seed if settings.limit else None,
         damaged=damaged,
@@ -107,7 +110,19 @@ def _result(
     experiment = {**variant.experiment, **task.settings, **({"skip_bad": True} if job.left_out else {})}
     revision = data_revision(job, hashed)
     record.chance, record.chance_by = chance_of(job, revision, settings)
-    return TaskResult(task.name, model.spec, experiment, revision, entries, record, sum(seconds.values()))
+    files = {hashed.get(source, source) for item in job.items() for source in item.media.values()}
+    predictions = [row for entry in entries for row in entry.scored.predictions]
+    return TaskResult(
+        task.name,
+        model.spec,
+        experiment,
+        revision,
+        entries,
+        record,
+        sum(seconds.values()),
+        list(files),
+        item_columns(job.data.tables, predictions) if settings.is_reported else {},
+    )
 
 
 def _score(job: Job, spec: ModelSpec, vectors: Embeddings, protocol: ProtocolName) -> tuple[list[Entry], int]:

@@ -91,6 +91,7 @@ class Settings(Schema):
     step: NonNegativeInt | None = None
     trust_remote_code: bool = False
     progress: bool = False
+    is_in_training: bool = False
 
     @field_validator("cache_dir", mode="before")
     @classmethod
@@ -102,6 +103,11 @@ class Settings(Schema):
     def _one_or_several(cls, given: Any) -> tuple[Any, ...]:
         values = [given] if isinstance(given, str | int | float) else () if given is None else given
         return tuple(dict.fromkeys(values))
+
+    @property
+    def is_reported(self) -> bool:
+        """A training loop that writes no results needs only their scores."""
+        return bool(self.output) or not self.is_in_training
 
     @property
     def adds_runs(self) -> bool:

@@ -46,6 +46,8 @@ class Variant:
     template: str | None = None
     """One of several that a folder's tasks were given."""
     is_further_template: bool = False
+    refusal: str | None = None
+    """Why the model cannot take a setting that the run's other models can."""
 
     @property
     def is_side_run(self) -> bool:
@@ -63,7 +65,7 @@ class Variant:
         return builder.requests(self.model, self.sampling, items, context, self.control, self.output)
 
     def skip_reason(self, task: Task) -> str | None:
-        if reason := task.skip_reason(self.model.spec):
+        if reason := self.refusal or task.skip_reason(self.model.spec):
             return reason
         lacks_template = self.template and self.template not in task.templates
         if lacks_template and (task.templates or self.is_further_template):
@@ -98,6 +100,11 @@ def build_variants(
     for model in configured:
         caps = settings.audio_seconds if "audio" in model.spec.modalities else ()
         variants += [_variant(model, count, cap, settings) for count in counts for cap in caps or [None]]
+    refusals = [variant.refusal for variant in variants if variant.refusal]
+    if refusals and (len(models) == 1 or len(refusals) == len(variants)):
+        raise UsageError(f"{refusals[0]}.")
+    for refusal in dict.fromkeys(refusals):
+        logger.warning("Left out: %s.", refusal)
     return variants
 
 
@@ -112,8 +119,6 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
         model = replace(model, spec=model.spec.replace(name=saved_step(settings.checkpoint).name))
     spec = model.spec
     if isinstance(model.entry.loader, ExternalLoader):
-        if settings.dtype:
-            raise UsageError(f"{spec.name} loads no weights, so it takes no dtype.")
         if settings.cache and not spec.revision:
             logger.warning("The address of %s states no revision, so its vectors are not cached.", spec.name)
         return ConfiguredModel(model, 1)
@@ -143,7 +148,12 @@ def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
     batch_size = settings.batch_size or encoder.spec.batch_size
     is_kept = bool(settings.output or settings.fingerprint)
     return ConfiguredModel(
-        encoder, batch_size, fingerprint=settings.fingerprint, needs_identity=is_kept, is_fast=settings.fast
+        encoder,
+        batch_size,
+        fingerprint=settings.fingerprint,
+        needs_identity=is_kept,
+        is_fast=settings.fast,
+        is_profiled=not settings.is_in_training,
     )
 
 
@@ -153,11 +163,14 @@ def _variant(
     spec = model.spec
     sampling = spec.sampling_for(settings.protocol)
     experiment: dict[str, Any] = {}
+    refusal = (
+        f"{spec.name} loads no weights, so it takes no dtype" if model.external and settings.dtype else None
+    )
     if frame_count is not None and frame_count != sampling.num_frames:
         if spec.fixed_frames:
-            raise UsageError(
+            refusal = (
                 f"{spec.name} has a fixed frame count: it takes exactly {sampling.num_frames} frames, "
-                f"so it cannot run with {frame_count}."
+                f"so it cannot run with {frame_count}"
             )
         experiment = {"num_frames": frame_count} | ({"fps": None} if sampling.fps else {})
         sampling = sampling.replace(num_frames=frame_count, fps=None, min_frames=1, max_frames=None)
@@ -178,9 +191,14 @@ def _variant(
             experiment[name] = getattr(settings, name)
     if model.external:
         controls = {"control": settings.control} if settings.control else {}
-        model.external.check_experiment(experiment | controls, settings.protocol)
+        try:
+            model.external.check_experiment(experiment | controls, settings.protocol)
+        except UsageError as error:
+            refusal = refusal or str(error).rstrip(".")
     training_run = saved_step(settings.checkpoint).training_run if settings.checkpoint else spec.revision
-    return Variant(model, sampling, experiment, None if settings.step is None else training_run)
+    return Variant(
+        model, sampling, experiment, None if settings.step is None else training_run, refusal=refusal
+    )
 
 
 def with_experiments(variants: Sequence[Variant], tasks: Sequence[Task], settings: Settings) -> list[Variant]:

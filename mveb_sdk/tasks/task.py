@@ -12,7 +12,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.data.local.folder import LocalDataset
 from mveb_sdk.data.references import Reference, fetch
 from mveb_sdk.data.splits import ALL
-from mveb_sdk.data.table import BLANK, Usage
+from mveb_sdk.data.table import BLANK, LocatedRows, Usage
 from mveb_sdk.encoders import Context, Modality, ModelSpec, ProtocolName, Role
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import LETTERS, Definition, Description, Grounding
@@ -35,6 +35,8 @@ class TaskData:
     usage: Usage = field(default_factory=Usage, compare=False, repr=False)
     references: Collection[Reference] = field(default=(), compare=False, repr=False)
     """The media cells of its columns that are not on this disk."""
+    tables: Sequence[LocatedRows] = field(default=(), compare=False, repr=False)
+    """The user's rows that it came from."""
 
     def with_media(self, references: Collection[Reference]) -> "TaskData":
         """Fetches these, and puts their media into the problems."""
@@ -130,7 +132,10 @@ class Task:
             for subset in self.subsets:
                 problem = read(kind(dataset, own, subset, protocol, inspector, usage), own)
                 problems.append(replace(problem, split=split, subset=subset))
-        return TaskData(problems, dataset.commit, usage, list(dataset.references) if is_as_written else ())
+        references = list(dataset.references) if is_as_written else ()
+        # Templates and subsets read the same rows again.
+        tables = {(each.table.title, *each.table.places[:1], len(each.table)): each for each in usage.located}
+        return TaskData(problems, dataset.commit, usage, references, list(tables.values()))
 
     def media_to_check(
         self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None

@@ -47,7 +47,7 @@ class Evaluator:
         if taken := {task.name for task in self.tasks} & {_MEAN, "step"}:
             raise UsageError(f"A task named {min(taken)!r} would pass for the {min(taken)}. Rename it.")
         self._frames = [] if frames is None else [frames]
-        self._settings = Settings(**options)  # type: ignore[arg-type]
+        self._settings = Settings(**options, is_in_training=True)  # type: ignore[arg-type]
         self._kept = KeptBetweenRuns(InputCache(limit_bytes=input_cache_gb * 1e9), data={})
         self._history = History(self._settings, self._frames, [task.name for task in self.tasks])
 

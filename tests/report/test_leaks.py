@@ -39,7 +39,7 @@ def pictures(page):
 def write_mistake(output, item, is_hashed=True):
     hashed = [replace(source, digest=digest_of(source)) for source in item.media.values() if is_hashed]
     scored = Scored({"ndcg_at_10": 0.0}, [Prediction("0", item, "right", "wrong", 0.0)])
-    return write_result(output, problems.task_result(scored), hashed)
+    return write_result(output, replace(problems.task_result(scored), hashed=hashed))
 
 
 @pytest.fixture

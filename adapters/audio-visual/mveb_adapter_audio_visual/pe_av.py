@@ -1,6 +1,7 @@
 """PE-AV's encoders, and the choice among its heads."""
 
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
@@ -37,7 +38,8 @@ def _load_model(checkpoint: Checkpoint) -> Any:
     vision.num_labels = getattr(vision, "num_classes", vision.num_labels)
     # The text encoder is the lower part of a larger ModernBERT, and a file may keep the rest.
     text_layers = [f"{owner}text_model.layers." for owner in ("", "audio_model.", "video_model.")]
-    model = checkpoint.model(_Model, spare=text_layers, config=config)
+    with redirect_stdout(None):  # building it prints complaints about its own docstrings
+        model = checkpoint.model(_Model, spare=text_layers, config=config)
     model.text_model.final_norm = torch.nn.Identity()  # the heads were trained on the state before it
     for embedder in {each for each in model.modules() if hasattr(each, "dac_encoder")}:
         embedder.dac_encoder = InWindows(embedder.dac_encoder)

@@ -25,6 +25,7 @@ from mveb_sdk.adapter_kit.weights import (
     holds_any,
     refusing_code,
     require_all_weights,
+    without_chatter,
 )
 
 _BASE_REVISIONS = {"Tevatron/Qwen2.5-Omni-7B-Thinker": "8876e9bc7e6af2ecbdfb14e0416e2c1105f0f7bb"}
@@ -48,6 +49,7 @@ def load_pipeline(
         _one_folder(options, base) as folder,
         torch.random.fork_rng(devices=[]),
         refusing_code(options.checkpoint),
+        without_chatter(),
     ):
         _require_preprocessing(spec, options.checkpoint, folder)
         parts = {}

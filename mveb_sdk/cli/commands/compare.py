@@ -1,29 +1,52 @@
 """`mveb-sdk compare`."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
+from mveb_sdk.cli.output import JsonFlag, print_json, print_lines, print_table, say
+from mveb_sdk.cli.ranking_options import ByOption
 from mveb_sdk.errors import UsageError
 
-_TASK_KEYS = ("task", "a", "b", "difference", "interval", "note", "better")
+if TYPE_CHECKING:
+    from mveb_sdk.ranking.compare import Comparison
+    from mveb_sdk.ranking.gate import Gate
+    from mveb_sdk.results.reading import StoredRun
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "undecided": 3}
 
 
 def command(
-    a: Annotated[Path, typer.Argument(help="An output folder with one run, or one run's folder in it.")],
-    b: Annotated[Path | None, typer.Argument(help="The same for the other run.")] = None,
+    a: Annotated[str, typer.Argument(help="A folder with one run, or a name such as MODEL:num_frames=16.")],
+    b: Annotated[str | None, typer.Argument(help="The same for the other run.")] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="The output folder in which names are looked up. Default: out.")
+    ] = None,
     steps: Annotated[str | None, typer.Option(help="Two steps of training, such as 500,2000.")] = None,
+    by: ByOption = None,
+    fail_if_worse: Annotated[
+        bool,
+        typer.Option(
+            "--fail-if-worse",
+            help="Exit with 0 if B is shown to be within the margin everywhere, with 1 if it is worse or a "
+            "task is missing, and with 3 if there are too few clips to tell.",
+        ),
+    ] = False,
+    margin: Annotated[float | None, typer.Option(help="The points that B may lose.")] = None,
     confidence: Annotated[float, typer.Option(help="Of the intervals, as a fraction.")] = 0.95,
     seed: Annotated[int, typer.Option(min=0, help="Of the resampling of clips.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Show by how much run B differs from run A on each task, how sure that is, and which settings differ."""
     from mveb_sdk.ranking.compare import compare
+    from mveb_sdk.ranking.gate import gate
 
+    if fail_if_worse != (margin is not None):
+        raise UsageError("--fail-if-worse and --margin go together, as in --fail-if-worse --margin 2.")
     pair: tuple[int, int] | None
     match (steps or "").replace(",", " ").split():
         case [first, second] if first.isdecimal() and second.isdecimal():
@@ -31,49 +54,69 @@ def command(
         case [] if b:
             pair = None
         case _:
-            raise UsageError("Give two folders, or one and two of its steps, such as --steps 500,2000.")
-    comparison = compare(a, b or a, steps=pair, confidence=confidence, seed=seed)
-    overall = comparison.overall
-    runs = {"a": comparison.a, "b": comparison.b}
+            raise UsageError("Give two runs, or a folder and two of its steps, such as --steps 500,2000.")
+    runs: Sequence[str | StoredRun] = [a, b or a] if pair else _folders_or_runs([a, b or a], results)
+    comparison = compare(runs[0], runs[1], by=by, steps=pair, confidence=confidence, seed=seed)
+    judged = None if margin is None else gate(comparison, margin)
     if as_json:
-        print_json(
-            {
-                **{
-                    name: {"model": run.model, "revision": run.revision, "folder": str(run.folder)}
-                    for name, run in runs.items()
-                },
-                "confidence": confidence,
-                "tasks": [
-                    {
-                        **{key: getattr(task, key) for key in _TASK_KEYS},
-                        "scale": task.scale.range_and_direction(),
-                    }
-                    for task in comparison.tasks
-                ],
-                "overall": overall and {key: getattr(overall, key) for key in _TASK_KEYS},
-                "settings": [asdict(setting) for setting in comparison.settings],
-            }
-        )
-        return
-    for name, run in runs.items():
-        say(f"{name.upper()}: {run.folder}")
-    rows = []
-    for task in [*comparison.tasks, *([overall] if overall and len(comparison.tasks) > 1 else [])]:
-        signed = partial(task.scale.text, decimals=2, signed=True)
-        verdict = task.note or (f"{task.better.upper()} is better" if task.better else "no clear difference")
-        rows.append(
-            (
-                task.task,
-                None if task.a is None else task.scale.text(task.a, 2),
-                None if task.b is None else task.scale_b.text(task.b, 2),
-                None if task.difference is None else signed(task.difference),
-                task.interval and " to ".join(map(signed, task.interval)),
-                verdict if task.scale.higher_is_better else f"{verdict} (lower is better)",
-            )
-        )
-    print_table(["Task", "A", "B", "B - A", f"{100 * confidence:g}% interval", "Verdict"], rows)
+        print_json(_described(comparison, judged))
+    else:
+        _show(comparison, judged)
+    raise typer.Exit(_EXIT_CODES[judged.outcome] if judged else 0)
+
+
+def _folders_or_runs(names: list[str], folders: list[Path] | None) -> "list[str | StoredRun]":
+    from mveb_sdk.report.results import Results
+    from mveb_sdk.results.reading import read_results
+
+    def is_folder(name: str) -> bool:
+        if not (folders or Path("out").is_dir()):
+            return True
+        with suppress(UsageError):  # a model's own folder has its name too
+            return bool(read_results(name, tasks=()))
+        return False
+
+    looked_up = [name for name in names if not is_folder(name)]
+    known = Results.load(*folders or [Path("out")]) if looked_up else None
+    return [known.run(name) if known and name in looked_up else name for name in names]
+
+
+def _described(comparison: "Comparison", judged: "Gate | None") -> dict[str, Any]:
+    from mveb_sdk.report.comparison import described
+
+    runs = {"a": comparison.a, "b": comparison.b}
+    outcomes = {id(found): {"gate": outcome} for found, outcome in judged.outcomes} if judged else {}
+    tasks, slices = (
+        [
+            described(each) | {"scale": each.scale.range_and_direction()} | outcomes.get(id(each), {})
+            for each in own
+        ]
+        for own in (comparison.tasks, comparison.slices)
+    )
+    return {
+        **{
+            key: {"model": r.model, "revision": r.revision, "folder": str(r.folder)}
+            for key, r in runs.items()
+        },
+        "confidence": comparison.confidence,
+        "tasks": tasks,
+        "overall": comparison.overall and described(comparison.overall),
+        "settings": [asdict(setting) for setting in comparison.settings],
+        **({"slices": slices} if slices else {}),
+        **({"gate": judged.outcome, "margin": judged.margin} if judged else {}),
+    }
+
+
+def _show(comparison: "Comparison", judged: "Gate | None") -> None:
+    from mveb_sdk.report.comparison import comparison_table, gate_sentence
+
+    say(f"A: {comparison.a.folder}\nB: {comparison.b.folder}")
+    table = comparison_table(comparison, judged)
+    print_table([column.title for column in table.columns], table.lines)
     if comparison.settings:
         print()
         print_table(["Setting", "A", "B"], [(s.name, s.a, s.b) for s in comparison.settings])
     else:
         say("No recorded setting differs.")
+    if judged:
+        print_lines(["", gate_sentence(judged)])

@@ -67,7 +67,9 @@ def _examine(
             measures.write_sample(clip)
         sampling = chosen.spec.sampling if chosen else Sampling(num_frames=8)
         decoded = measures.decoded_per_second(clip, sampling, workers)
-        embedded = measures.embedded_per_second(chosen.load(device, None, False), clip) if chosen else None
+        embedded = (
+            measures.embedded_per_second(chosen.load(device, None, False), clip, device) if chosen else None
+        )
     cosine = None if device == "cpu" else measures.cosine_to_cpu(device)
     expected, free = forecast(tasks, link_mbit, decoded, embedded), shutil.disk_usage(folder).free
     faults = []

@@ -75,6 +75,9 @@ def command(
         float | None, option(SPEED, "The most that fetched media takes; it is dropped after its tasks.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run; fetch no media.")] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Each run's table, and each use's verdict.")
+    ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
     as_json: JsonFlag = False,
     *,
@@ -82,10 +85,12 @@ def command(
     running: Keywords,
 ) -> None:
     """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
-    from mveb_sdk.cli.run_summary import show_dry_run, show_runs
+    from mveb_sdk.cli.dry_run import show_dry_run
+    from mveb_sdk.cli.run_summary import show_runs
     from mveb_sdk.runner.evaluate import evaluate_many
     from mveb_sdk.runner.run import TasksFailedError
     from mveb_sdk.runner.settings import Settings
+    from mveb_sdk.runner.variants import build_variants
     from mveb_sdk.tasks.defining import as_asked
 
     # A shell expands `--checkpoint out/checkpoint-*` to further words.
@@ -108,7 +113,8 @@ def command(
     reads = Settings(protocol=protocol, split=split, copies=copies, limit=limit, skip_bad=skip_bad, **running)
     as_scored = as_asked(tasks, protocol, split, copies)
     if dry_run:
-        show_dry_run(model, as_scored, reads, as_json)
+        asked = reads.replace(dtype=dtype, display_aspect=display_aspect, decoder=decoder, **sweeps)
+        show_dry_run(build_variants(list(dict.fromkeys(model)), counts, asked), as_scored, reads, as_json)
         return
     is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
     is_leader = not is_torchrun or os.environ["RANK"] == "0"
@@ -143,7 +149,7 @@ def command(
             runs = error.runs
     # Only the leader reports failure: torchrun would end it, unheard, if another rank did so first.
     if is_leader:
-        show_runs(runs, as_scored, as_json)
+        show_runs(runs, as_scored, output.expanduser(), as_json, details)
         raise typer.Exit(int(any(run.failed for run in runs)))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mveb_sdk.cli import ranking_options as shared
-from mveb_sdk.cli.output import JsonFlag, print_lines, say
+from mveb_sdk.cli.output import JsonFlag, print_lines, say, screen_width
 from mveb_sdk.errors import UsageError
 
 command_class = shared.CommandWithPublished
@@ -25,6 +25,8 @@ def command(
     verdict: Annotated[
         bool, typer.Option("--verdict", help="For each use of your own data, say which model is best.")
     ] = False,
+    costs: Annotated[bool, typer.Option("--costs", help="List each model's speed and size.")] = False,
+    by: shared.ByOption = None,
     metric: shared.MetricOption = None,
     only_unranked: Annotated[
         bool, typer.Option("--unranked", help="List only the models that lack tasks.")
@@ -37,19 +39,26 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Rank models on a benchmark or, without one, on the tasks in the folders."""
-    from mveb_sdk.ranking.leaderboard import leaderboard
+    from mveb_sdk.ranking.leaderboard import SEED, leaderboard
+    from mveb_sdk.ranking.slices import slices
     from mveb_sdk.report.leaderboard_tables import (
         by_task_table,
         ranking_table,
         task_scores_table,
         unranked_table,
     )
+    from mveb_sdk.report.overview import cost_table, overview
+    from mveb_sdk.report.slice_tables import slice_table
 
     table = shared.read_table(
         folders, benchmark, task, published, refresh, exclude, all_steps=all_steps, metric=metric
     )
-    if per_task + by_task + verdict + only_unranked > 1:
-        raise UsageError("--per-task, --by-task, --verdict and --unranked each choose the table. Give one.")
+    if by is not None:
+        per_task = False  # it lists each task anyway
+    if per_task + by_task + verdict + only_unranked + costs + (by is not None) > 1:
+        raise UsageError(
+            "--per-task, --by-task, --by, --verdict, --costs and --unranked each choose the table. Give one."
+        )
     seeded = {} if seed is None else {"seed": seed}
     if verdict:
         from mveb_sdk.ranking.verdicts import verdicts
@@ -59,9 +68,16 @@ def command(
         if not found:
             raise UsageError("A verdict needs a ranked result on your own data, and there is none here.")
         if form is shared.Format.table and not as_json:
-            print_lines(verdict_lines(found))
+            print_lines([*verdict_lines(found), *overview(table, found).lines(screen_width())])
         else:
             shared.print_tables([verdict_table(found)], form, as_json)
+        return
+    if by is not None:
+        sliced = slices(table, by, SEED if seed is None else seed)
+        shared.print_tables([slice_table(table, sliced, f"{table.name}: scores by {by}")], form, as_json)
+        return
+    if costs:
+        shared.print_tables([cost_table(table)], form, as_json)
         return
     if by_task:
         shared.print_tables([by_task_table(table)], form, as_json)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from mveb_sdk.cli import ranking_options as shared
-from mveb_sdk.errors import UsageError
 
 command_class = shared.CommandWithPublished
 
@@ -31,21 +30,9 @@ def command(
     title: Annotated[str, typer.Option(help="The page's heading.")] = "Video embedding results",
 ) -> None:
     """Write one HTML file with leaderboards, plots and the worst mistakes, and print its path."""
-    from mveb_sdk.report.page import write_report
+    from mveb_sdk.report.results import Results
 
-    runs = shared.read_runs(folders, published, refresh, exclude, metric=metric)
-    if output is None or output.is_dir():
-        output = (output or (folders[0] if folders else Path())) / "report.html"
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"--output is the report's file, so end {output} in .html.")
-    print(
-        write_report(
-            runs,
-            output,
-            benchmark=benchmark,
-            tasks=task or (),
-            mistakes=mistakes,
-            show_outside=show_outside,
-            title=title,
-        )
-    )
+    runs = shared.read_runs(folders, published, refresh, exclude)
+    results = Results(runs, benchmark=benchmark, tasks=task or (), metric=metric)
+    file = output or (folders[0] if folders else Path())
+    print(results.report(file, mistakes=mistakes, show_outside=show_outside, title=title))

@@ -18,7 +18,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.data.spans import span_headers, with_spans
 from mveb_sdk.data.splits import ALL, rows_of_split, split_name
 from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsample
-from mveb_sdk.data.table import Column, Table, Usage, pick
+from mveb_sdk.data.table import Column, LocatedRows, Table, Usage, pick
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError, NoSuchSplitError
@@ -126,6 +126,8 @@ class TaskTables:
         table = table.with_columns(
             [Column(h, table.places, partial(list, files)) for h, files in columns.items()]
         )
+        if columns and not self.dataset.commit:
+            self.usage.located.append(LocatedRows(table, columns))
         if adds_unlisted and len(columns) == 1:
             ((header, listed),) = columns.items()
             table = table.followed_by(*self.dataset.unlisted(header, [*listed, *self._all_files(named)]))

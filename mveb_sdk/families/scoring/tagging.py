@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.families.definition import Definition
-from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered
+from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered, unweighted
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.families.scoring.separation import AveragePrecision
 
@@ -125,7 +126,9 @@ def _reweighted_map(rows: Sequence[Prediction]) -> Statistic:
 
 
 METRICS = (
-    Metric("map", statistic=_reweighted_map, title="mAP"),
+    Metric(
+        "map", statistic=_reweighted_map, title="mAP", of_predictions=partial(unweighted, _reweighted_map)
+    ),
     Metric("lrap", statistic=None),
     Metric("f1", statistic=None),
 )

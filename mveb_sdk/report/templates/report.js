@@ -36,14 +36,15 @@ for (const select of document.querySelectorAll(".choice select")) {
 function reveal(id) {
   const target = document.getElementById(id);
   for (let part = target; part; part = part.parentElement) if (part.tagName === "DETAILS") part.open = true;
-  target?.scrollIntoView();
+  return target;
 }
 
+// The browser scrolls by itself, once it has noted where Back should return to.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (link) reveal(link.hash.slice(1));
 });
-if (location.hash) reveal(location.hash.slice(1));
+if (location.hash) reveal(location.hash.slice(1))?.scrollIntoView();
 
 // In a table that scrolls, a column is in view between the pinned one and the far edge.
 function view(scroller) {
@@ -63,12 +64,40 @@ function hideCutNumbers(scroller) {
     const isCut = box.right > right + 1 || (!isBefore && box.left < Math.max(left, pinned?.right ?? 0) - 1);
     return cell.classList.contains("number") && box.width < right - left && isCut;
   });
-  for (const row of rows) for (const cell of row.cells) cell.classList.toggle("cut", cut[cell.cellIndex]);
+  for (const cell of rows.flatMap((row) => [...row.cells])) {
+    cell.classList.toggle("cut", cut[cell.cellIndex] && cell.colSpan === 1);
+  }
+}
+
+function addScrollButtons(scroller) {
+  const bar = Object.assign(document.createElement("p"), { className: "more-columns" });
+  const [back, forth] = [["← Earlier columns", -1], ["More columns →", 1]].map(([textContent, way]) => {
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent });
+    button.addEventListener("click", () => {
+      const { left, right } = view(scroller);
+      scroller.scrollLeft += way * Math.max(60, 0.7 * (right - left));
+    });
+    return button;
+  });
+  bar.append(back, forth);
+  scroller.before(bar);
+  return () => {
+    const beyond = scroller.scrollWidth - scroller.clientWidth;
+    bar.hidden = beyond < 2;
+    back.disabled = scroller.scrollLeft < 1;
+    forth.disabled = scroller.scrollLeft > beyond - 1;
+  };
 }
 
 for (const scroller of document.querySelectorAll(".scroll")) {
-  new ResizeObserver(() => hideCutNumbers(scroller)).observe(scroller);
-  scroller.addEventListener("scroll", () => hideCutNumbers(scroller), { passive: true });
+  const updateButtons = addScrollButtons(scroller);
+  const update = () => {
+    hideCutNumbers(scroller);
+    updateButtons();
+  };
+  update();
+  new ResizeObserver(update).observe(scroller);
+  scroller.addEventListener("scroll", update, { passive: true });
   scroller.addEventListener("focusin", (event) => {
     const cell = event.target.closest("th, td");
     if (!cell || cell.classList.contains("model")) return;

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from mveb_sdk.data.local.folder import LAID_OUT, LocalDataset
 from mveb_sdk.data.table import Place, Table
+from mveb_sdk.data.unused import CHECKSUMS
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.family import Roles
 from mveb_sdk.files import write_atomically
@@ -23,8 +24,6 @@ from mveb_sdk.tasks.task import Benchmark, Task
 _NAME = "starter"
 _CAVEAT = "A smoke test on rendered shapes and tones: it shows that a model runs, not how good it is."
 logger = logging.getLogger(__name__)
-
-_CHECKSUMS = "checksums.json"
 
 
 @cache
@@ -84,13 +83,13 @@ def _complete(folder: Path) -> None:
         files = {scene.file_name: render(scene) for scene in scenes()} | {"metadata.csv": metadata_csv()}
         for name, content in files.items():
             write_atomically(folder / name, content)
-        write_atomically(folder / _CHECKSUMS, _checksums(files))
+        write_atomically(folder / CHECKSUMS, _checksums(files))
 
 
 def _is_whole(folder: Path) -> bool:
     names = [*(scene.file_name for scene in scenes()), "metadata.csv"]
     try:
-        return (folder / _CHECKSUMS).read_bytes() == _checksums({n: (folder / n).read_bytes() for n in names})
+        return (folder / CHECKSUMS).read_bytes() == _checksums({n: (folder / n).read_bytes() for n in names})
     except OSError:
         return False
 

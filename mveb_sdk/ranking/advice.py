@@ -1,0 +1,52 @@
+"""From the verdicts on all uses to one choice of model, or to the trade-off that is left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mveb_sdk.ranking.score_table import RankedRun
+from mveb_sdk.ranking.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class Advice:
+    entrants: Sequence[RankedRun]
+    """Those that are clearly beaten in the fewest uses come first."""
+    uses: Sequence[Verdict]
+    """Those in which some model is above chance. A model that cannot serve one is beaten in it."""
+
+    @property
+    def unbeaten(self) -> list[RankedRun]:
+        return [each for each in self.entrants if all(each in use.contenders for use in self.uses)]
+
+    @property
+    def fastest(self) -> RankedRun | None:
+        """Of the unbeaten, if all were timed on the same hardware."""
+        costs = [each.cost for each in self.unbeaten]
+        if len({cost.hardware for cost in costs}) != 1 or not all(cost.clips_a_second for cost in costs):
+            return None
+        return max(self.unbeaten, key=lambda each: each.cost.clips_a_second or 0)
+
+    @property
+    def trade_off(self) -> list[tuple[RankedRun, list[Verdict]]]:
+        """A few models that cover all uses between them, each with those in which it is the best of them."""
+        chosen, left = [], list(self.uses)
+        while left:
+            chosen.append(max(self.entrants, key=lambda each: sum(each in use.contenders for use in left)))
+            left = [use for use in left if chosen[-1] not in use.contenders]
+        shares: dict[RankedRun, list[Verdict]] = {}
+        for use in self.uses:
+            able = (each.entrant for each in use.candidates if each.entrant in use.contenders)
+            shares.setdefault(next(each for each in able if each in chosen), []).append(use)
+        return list(shares.items())
+
+
+def advise(verdicts: Sequence[Verdict]) -> Advice:
+    uses = [verdict for verdict in verdicts if not verdict.is_at_chance]
+    entrants = dict.fromkeys(each.entrant for verdict in verdicts for each in verdict.candidates)
+
+    def standing(entrant: RankedRun) -> tuple[int, int]:
+        return sum(entrant in use.contenders for use in uses), sum(
+            entrant is use.best.entrant for use in uses
+        )
+
+    return Advice(sorted(entrants, key=standing, reverse=True), uses)

@@ -1,0 +1,56 @@
+"""What a run costs. Every table and sentence takes its figures from here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median
+
+from mveb_sdk.results.reading import StoredResult, StoredRun
+
+_BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}
+
+
+@dataclass(frozen=True)
+class RunCost:
+    """`None` is unknown. The times are those of the model alone, on `hardware`."""
+
+    clips_a_second: float | None
+    query_seconds: float | None
+    bytes_a_clip: int | None
+    hardware: str | None
+
+
+def cost_of(run: StoredRun) -> RunCost:
+    """On the hardware of its latest result, and for frames alone if some task takes those."""
+    latest_first = sorted(run.results.values(), key=lambda result: -result.date)
+    costs = [result.record.cost for result in latest_first if result.record and result.record.cost.hardware]
+    costs = [cost for cost in costs if cost.hardware == costs[0].hardware]
+    of_clips = [cost for cost in costs if cost.clip_is == "video"] or costs
+    clips = [cost.clip_seconds for cost in of_clips if cost.clip_seconds]
+    dimensions = max((record.dimensions or 0 for record in run.records), default=0)
+    bits = dimensions * _BITS.get(str(run.experiment.get("precision")), 32)
+    return RunCost(
+        clips_a_second=1 / median(clips) if clips else None,
+        query_seconds=next((cost.query_seconds for cost in costs if cost.query_seconds), None),
+        bytes_a_clip=-(-bits // 8) or None,
+        hardware=costs[0].hardware if costs else None,
+    )
+
+
+def encoding_seconds(results: Iterable[StoredResult]) -> float | None:
+    """The model's time for these tasks together, in which what they share is encoded once.
+
+    mteb encodes anew for each task, so its files' times add up. `None` if a file records none.
+    """
+    longest: dict[tuple[str, str], float] = {}
+    for result in results:
+        record = result.record
+        if record and "model" in record.seconds:
+            is_of_folder = result.task.startswith(f"{record.suite}.")  # whose tasks may read several tables
+            data = str(record.suite) if is_of_folder else next(iter(record.data_places), result.task)
+            for kind, seconds in (record.cost.encodings or {"all": record.seconds["model"]}).items():
+                longest[data, kind] = max(seconds, longest.get((data, kind), 0))
+        elif result.evaluation_time is None:
+            return None
+        else:
+            longest[result.task, "whole task"] = result.evaluation_time
+    return sum(longest.values()) or None

@@ -1,0 +1,146 @@
+"""Scores for each value of a column of the user's table, and the values on which a model is weak."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import isfinite
+from statistics import fmean
+
+from mveb_sdk.data.cells import column_key
+from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.families.item_columns import MOST_VALUES, ItemColumn
+from mveb_sdk.families.metric import mean_of_classes
+from mveb_sdk.families.problem import Prediction
+from mveb_sdk.ranking.item_intervals import Interval, ResampledScore, estimates, stored_predictions
+from mveb_sdk.ranking.ranked_task import RankedTask
+from mveb_sdk.ranking.resampling import metric_of, without_stratum
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
+from mveb_sdk.results.predictions import stored_columns
+from mveb_sdk.results.reading import StoredResult
+
+_MOST_VALUES_UNASKED, _LEAST_ITEMS_UNASKED = 20, 5
+
+
+@dataclass(frozen=True)
+class Slice:
+    entrant: RankedRun
+    task: RankedTask
+    column: str
+    value: str
+    items: int
+    estimate: ResampledScore | None
+    """`None` where its items give no score, as pairs that all match do."""
+    gap: Interval | None
+    """Its lead over the whole task. The intervals of all slices that were asked for hold together."""
+
+    @property
+    def is_weak(self) -> bool:
+        return self.gap is not None and self.gap.high < 0
+
+
+def columns_of(result: StoredResult) -> Mapping[str, ItemColumn]:
+    if "columns" not in result.worked_out:
+        result.worked_out["columns"] = stored_columns(result.path) if stored_predictions(result) else {}
+    columns: Mapping[str, ItemColumn] = result.worked_out["columns"]
+    return columns
+
+
+def column_named(result: StoredResult, name: str) -> ItemColumn | None:
+    """Whatever its case and spacing, as elsewhere."""
+    found = next(
+        (own for header, own in columns_of(result).items() if column_key(header) == column_key(name)), None
+    )
+    if found and not found["values"]:
+        raise UsageError(
+            f"In {result.task}, {name!r} has over {MOST_VALUES:,} values, which are too many to slice by. "
+            "Add a coarser column, and evaluate again."
+        )
+    return found
+
+
+def no_such_column(name: str, results: Iterable[StoredResult]) -> UsageError:
+    known = {header for result in results for header in columns_of(result)}
+    hint = (
+        "Results know the columns that their table had when they were evaluated, except those of lists and "
+        "media. If it is newer, evaluate again, which takes the vectors from the cache."
+    )
+    return unknown_name("column", name, known, hint)
+
+
+def split_by(result: StoredResult, column: ItemColumn) -> dict[str, list[Prediction]]:
+    rows = [row for entry in stored_predictions(result) or () for row in entry]
+    by_value: dict[str, list[Prediction]] = {value: [] for value in column["values"]}
+    for row, number in zip(rows, column["rows"], strict=True):
+        by_value[column["values"][number]].append(row)
+    return by_value
+
+
+def part_of(result: StoredResult, rows: Sequence[Prediction], by_item: bool = False) -> StoredResult | None:
+    """As if the task had only these items. `by_item` takes the mean of their own scores for any metric."""
+    record = result.record
+    assert record
+    if by_item:
+        scale = record.scale.model_copy(update={"is_mean_of_items": True})
+        record = record.model_copy(update={"scale": scale})
+    score, metric = float("nan"), metric_of(record)
+    if record.scale.is_mean_of_items:
+        rows = list(map(without_stratum, rows))  # a slice has too few items in each fold
+        score = fmean(row.score for row in rows)
+    elif metric and metric.of_predictions:
+        with suppress(IndexError, ValueError), warnings.catch_warnings(action="ignore"):
+            score = metric.of_predictions(rows)
+    if not isfinite(score):
+        return None
+    entries = {next(iter(result.entries)): score}
+    part = StoredResult(
+        result.task, result.path, entries, result.dataset_revision, None, result.protocol, record
+    )
+    part.worked_out["predictions"] = [list(rows)]
+    return part
+
+
+def slices(table: ScoreTable, by: str | None, seed: int) -> list[Slice]:
+    """Without `by`, of every column that the task does not read and that has a few well-filled values."""
+    results = [
+        (e, t, e.run.results[t.name])
+        for e in table.entrants
+        for t in table.tasks
+        if not t.why_unranked(e.run)
+    ]
+    wanted = [(e, task, result, *pair) for e, task, result in results for pair in _chosen(result, by).items()]
+    if by is not None and not wanted:
+        raise no_such_column(by, (result for _, _, result in results))
+    comparisons = sum(len(column["values"]) for *_, column in wanted)
+
+    def estimate(result: StoredResult | None) -> ResampledScore | None:
+        return estimates([result], seed)[0] if result else None
+
+    found = []
+    for entrant, task, result, name, column in wanted:
+        by_value, by_item = split_by(result, column), not _is_a_mean(result)
+        whole = estimate(part_of(result, [row for rows in by_value.values() for row in rows], by_item))
+        for value, rows in by_value.items():
+            own = estimate(part_of(result, rows))
+            held = estimate(part_of(result, rows, by_item)) if by_item else own
+            gap = held.lead_over(whole, comparisons) if held and whole and len(by_value) > 1 else None
+            found.append(Slice(entrant, task, name, value, len(rows), own, gap))
+    return found
+
+
+def _is_a_mean(result: StoredResult) -> bool:
+    """Other metrics, such as the V-measure, move with the size and the mix of a slice alone."""
+    metric = metric_of(result.record) if result.record else None
+    return result.scale.is_mean_of_items or bool(metric and metric.statistic is mean_of_classes)
+
+
+def _chosen(result: StoredResult, by: str | None) -> dict[str, ItemColumn]:
+    if by is not None:
+        column = column_named(result, by)
+        return {by: column} if column else {}
+    return {
+        name: column
+        for name, column in columns_of(result).items()
+        if not column["is_used"]
+        and 1 < len(column["values"]) <= min(_MOST_VALUES_UNASKED, len(column["rows"]) / _LEAST_ITEMS_UNASKED)
+    }

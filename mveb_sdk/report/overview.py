@@ -1,0 +1,230 @@
+"""One screen for several models: uses by models, their costs, and advice. For the terminal and the page."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import zip_longest
+from statistics import fmean
+from textwrap import wrap
+
+from mveb_sdk.ranking.advice import Advice, advise
+from mveb_sdk.ranking.contamination import contamination
+from mveb_sdk.ranking.leaderboard import ranked_order
+from mveb_sdk.ranking.ranked_task import RankedTask, media_letters, metric_title
+from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, short_labels, with_settings
+from mveb_sdk.ranking.verdicts import Verdict
+from mveb_sdk.report.leaderboard_tables import MODEL, identity, trained_sources
+from mveb_sdk.report.listing import Heading, Listing, latency, rate, size
+from mveb_sdk.wording import abridged, listed
+
+BEST, NEAR = "*", "~"
+_MOST_MODELS = 6
+_FOLDED_NAME = 14
+_SAME_SPEED = 1.1
+_COSTS = [
+    Heading("clips_a_second", "Clips a second", rate),
+    Heading("query_seconds", "One text query", latency),
+    Heading("bytes_a_clip", "Bytes a clip", "{:,}".format),
+    Heading("parameters", "Parameters", size),
+]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = "-"
+    mark: str = ""
+    task: str | None = None
+    """Whose score it is."""
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    cells: Sequence[Cell]
+    metric: str = ""
+    baseline: str = ""
+
+
+@dataclass(frozen=True)
+class Overview:
+    names: Mapping[RankedRun, str]
+    """The columns."""
+    groups: Mapping[str, Sequence[Line]]
+    """By folder, then the public tasks, then the costs."""
+    notes: Sequence[str] = field(default=())
+    advice: str | None = None
+
+    @property
+    def has_baselines(self) -> bool:
+        return any(line.baseline for lines in self.groups.values() for line in lines)
+
+    def lines(self, width: int = 120) -> list[str]:
+        """As plain text. Where the table is wider than `width`, names take several lines."""
+        body = []
+        for title, lines in self.groups.items():
+            body.append([title, *[""] * (len(self.names) + 2)])
+            for line in lines:
+                cells = (f"{cell.text}{cell.mark or ' '}" for cell in line.cells)
+                body.append([f"  {line.title}", line.metric, *cells, line.baseline])
+        titles = ["", "Metric", *self.names.values(), "Baseline" * self.has_baselines]
+        table = _aligned([titles, *body])
+        if max(map(len, table)) > width:
+            folded = [wrap(title, _FOLDED_NAME)[::-1] for title in titles]
+            table = _aligned([*reversed(list(zip_longest(*folded, fillvalue=""))), *body])
+        wrapped = partial(wrap, width=width, break_long_words=False, break_on_hyphens=False)
+        advice = ["", *wrapped(self.advice)] if self.advice else []
+        return (
+            [*table, "", *(part for note in self.notes for part in wrapped(note)), *advice]
+            if self.names
+            else []
+        )
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Two columns of words, and then numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        [(cell.ljust if n < 2 else cell.rjust)(widths[n]) for n, cell in enumerate(row)] for row in rows
+    )
+    return ["  ".join(row).rstrip() for row in padded]
+
+
+def overview(table: ScoreTable, verdicts: Sequence[Verdict]) -> Overview:
+    advice = advise(verdicts)
+    public = table.with_tasks(lambda task: not task.is_own)
+    holders = [e for e in ranked_order(public) if _has_any(e, public)] if public.tasks else []
+    entrants = list(dict.fromkeys([*advice.entrants, *holders]))
+    if not entrants:
+        return Overview({}, {})
+    names, shared = short_labels(entrants)
+    shown = entrants[:_MOST_MODELS]
+    groups: dict[str, list[Line]] = {}
+    for verdict in verdicts:
+        groups.setdefault(verdict.suite, []).append(_use_line(verdict, shown))
+    if public.tasks:
+        groups["Public tasks"] = list(_public_lines(public, shown))
+    costs = [_costs(entrant) for entrant in shown]
+    known = (column for column in _COSTS if any(column.value(row) for row in costs))
+    if lines := [Line(column.title, [Cell(column.text(row)) for row in costs]) for column in known]:
+        groups["Cost of the model"] = lines
+    notes = list(_legend(groups, verdicts, shown, names))
+    notes += _overlaps(table, shown, names)
+    if shared:
+        notes.append(f"All ran with {with_settings('', shared).strip(' []')}.")
+    if rest := [names[entrant] for entrant in entrants[_MOST_MODELS:]]:
+        notes.append(f"Not shown: {abridged(rest)}. The leaderboard has all.")
+    sentence = _advice(advice, names) if advice.entrants[1:] else None
+    return Overview({entrant: names[entrant] for entrant in shown}, groups, notes, sentence)
+
+
+def _has_any(entrant: RankedRun, table: ScoreTable) -> bool:
+    return any(not task.why_unranked(entrant.run) for task in table.tasks)
+
+
+def _use_line(verdict: Verdict, shown: Sequence[RankedRun]) -> Line:
+    task, is_mixed = verdict.best.task, len({each.task.name for each in verdict.candidates}) > 1
+    is_contest = verdict.lead is not None and not verdict.is_at_chance
+
+    def cell(entrant: RankedRun) -> Cell:
+        entry = verdict.entry_of(entrant)
+        if not entry:
+            return Cell()
+        mark = NEAR if is_contest and entrant in verdict.contenders else ""
+        if verdict.is_clear and entry is verdict.best:
+            mark = BEST
+        media = f"{media_letters(entry.task.category or '')}: " if is_mixed else ""
+        return Cell(media + task.scale.text(entry.estimate.score), mark, entry.task.name)
+
+    baseline = "" if task.chance is None else task.scale.rough_text(task.chance)
+    return Line(verdict.title, list(map(cell, shown)), metric_title(task), baseline)
+
+
+def _public_lines(table: ScoreTable, shown: Sequence[RankedRun]) -> Iterator[Line]:
+    def cell(entrant: RankedRun, tasks: Sequence[RankedTask]) -> Cell:
+        if any(task.why_unranked(entrant.run) for task in tasks):
+            return Cell()
+        return Cell(tasks[0].scale.text(fmean(task.score(entrant.run) for task in tasks)))
+
+    for task in table.tasks:
+        yield Line(task.name, [cell(entrant, [task]) for entrant in shown], metric_title(task))
+    if len(averaged := table.averaged().tasks) > 1:
+        yield Line("Mean", [cell(entrant, averaged) for entrant in shown])
+
+
+def _legend(
+    groups: Mapping[str, Sequence[Line]],
+    verdicts: Sequence[Verdict],
+    shown: Sequence[RankedRun],
+    names: Mapping[RankedRun, str],
+) -> Iterator[str]:
+    cells = [cell for lines in groups.values() for line in lines for cell in line.cells]
+    meanings = {
+        f"{BEST} is clearly best": any(cell.mark == BEST for cell in cells),
+        f"{NEAR} is within noise of the best": any(cell.mark == NEAR for cell in cells),
+        "a dash is no comparable result": any(cell == Cell() for cell in cells),
+        "v and a are the frames and sound that a model read": any(": " in cell.text for cell in cells),
+    }
+    if needed := [meaning for meaning, is_needed in meanings.items() if is_needed]:
+        yield f"In the table, {listed(needed)}."
+    if at_chance := [_use_name(each, verdicts) for each in verdicts if each.is_at_chance]:
+        yield f"No model is clearly above the baseline for {listed(at_chance, 4)}."
+    by_hardware: dict[str, list[str]] = {}
+    for entrant in shown:
+        if entrant.cost.hardware:
+            by_hardware.setdefault(entrant.cost.hardware, []).append(names[entrant])
+    places = [
+        name + (f" ({listed(own)})" if len(by_hardware) > 1 else "") for name, own in by_hardware.items()
+    ]
+    if places:
+        yield f"Times leave out decoding, and are from {'; '.join(places)}."
+
+
+def _overlaps(table: ScoreTable, shown: Sequence[RankedRun], names: Mapping[RankedRun, str]) -> Iterator[str]:
+    for audit in contamination(replace(table, entrants=shown)):
+        if sources := trained_sources(audit):
+            yield f"{names[audit.entrant]} was trained on {abridged(sources)}, so its scores there may be too high."
+
+
+def _use_name(verdict: Verdict, all_uses: Sequence[Verdict]) -> str:
+    is_unique = sum(each.title == verdict.title for each in all_uses) == 1
+    return verdict.title if is_unique else f"{verdict.title} of {verdict.suite}"
+
+
+def _share(uses: Sequence[Verdict], all_uses: Sequence[Verdict]) -> str:
+    """A folder stands for all of its uses."""
+    split = {use.suite for use in all_uses if not any(use is own for own in uses)}
+    return listed(
+        list(dict.fromkeys(_use_name(u, all_uses) if u.suite in split else u.suite for u in uses)), 4
+    )
+
+
+def _advice(advice: Advice, names: Mapping[RankedRun, str]) -> str:
+    name: Callable[[RankedRun], str] = names.__getitem__
+    unbeaten, fastest = advice.unbeaten, advice.fastest
+    if not advice.uses:
+        return "No model is clearly above the baseline in any use, so there is none to choose."
+    if len(unbeaten) == 1:
+        return f"Choose {name(unbeaten[0])}: it is the only model that is never clearly beaten."
+    if not unbeaten:
+        parts = [f"{name(entrant)} for {_share(uses, advice.uses)}" for entrant, uses in advice.trade_off]
+        return f"Every model is clearly beaten somewhere. Choose {'; '.join(parts[:-1])}; and {parts[-1]}."
+    tied = f"{listed(list(map(name, unbeaten)), 4)} are never clearly beaten"
+    if not fastest:
+        return f"{tied}, so choose among them by cost."
+    speeds = sorted((each.cost.clips_a_second or 0 for each in unbeaten), reverse=True)
+    if speeds[0] < _SAME_SPEED * speeds[-1]:
+        return f"{tied}, and are about equally fast. Choose any of them."
+    against = f"{rate(speeds[0])} clips a second against {rate(speeds[1])}"
+    return f"Choose {name(fastest)}: {tied}, and it is the fastest, at {against}."
+
+
+def _costs(entrant: RankedRun) -> dict[str, object]:
+    return {**identity(entrant), **asdict(entrant.cost), "parameters": entrant.parameters}
+
+
+def cost_table(table: ScoreTable) -> Listing:
+    rows = [_costs(entrant) | {"encoding_seconds": table.seconds(entrant)} for entrant in ranked_order(table)]
+    note = (
+        "Times are those of the model alone, without decoding. A query is one short text, alone in its batch."
+    )
+    return Listing("costs", "Costs", [MODEL, *_COSTS, Heading("hardware", "Timed on")], rows, [note])
