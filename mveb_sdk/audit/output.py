@@ -95,7 +95,7 @@ def _figures(finding: Finding) -> list[_Figure]:
 
 
 def evaluate_command(folder: Path, destination: Path, model: str | None) -> str:
-    """For the folder that the audit was run in. A page is shared, so a path from elsewhere keeps only its end."""
+    """To run where the audit was run. A page is shared, so a path from elsewhere keeps only its end."""
 
     def shown(path: Path) -> str:
         path = path.absolute()

@@ -26,7 +26,7 @@ from mveb_sdk.models.identity import (
 )
 from mveb_sdk.models.live.borrowing import Call, held_tensors, owns_random_state, torch_modules
 from mveb_sdk.models.model import ExternalLoader, Model, OptionsInUse, pick_device
-from mveb_sdk.models.profile import Profile, measure_profile
+from mveb_sdk.models.profile import Profile, Profiler
 from mveb_sdk.plugins.reads import Reads, watching
 
 logger = logging.getLogger(__name__)
@@ -114,9 +114,10 @@ class ConfiguredModel:
 
     def load(self, device: str | None, trust_remote_code: bool, call: Call) -> tuple[Encoder, str]:
         """The encoder and its device. The first load fixes the identity."""
-        encoder, device = self._load(device, trust_remote_code, call)
+        profiler = Profiler(call)
+        encoder, device = self._load(device, trust_remote_code, profiler.call)
         if self.is_profiled and not self.profile:
-            self.profile = measure_profile(encoder, device, call)
+            self.profile = profiler.profile(encoder, device)
         return encoder, device
 
     def _load(self, device: str | None, trust_remote_code: bool, call: Call) -> tuple[Encoder, str]:

@@ -4,19 +4,22 @@ import platform
 import re
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from mveb_sdk.encoders import Context, Encoder
+from mveb_sdk.encoders import Context, Encoder, Parts
 from mveb_sdk.encoders.dispatch import as_matrix, pick_output
 from mveb_sdk.models.identity import made_up_input
 from mveb_sdk.models.live.borrowing import Call, torch_modules
 from mveb_sdk.wording import counted
 
 _QUERIES, _MOST_SECONDS = 5, 1.0
+_WORTH_REPEATING = 0.005
 _AS_QUERY = Context("query", counterpart=frozenset({"video"}))
 
 
@@ -26,26 +29,40 @@ class Profile(BaseModel, frozen=True):
     query_seconds: float | None = None
 
 
-def measure_profile(encoder: Encoder, device: str, call: Call) -> Profile:
-    weights = {id(each): each for module in torch_modules([encoder]) for each in module.parameters(False)}
-    parameters = None
-    with suppress(ValueError):  # a lazy layer that has not run has no size
-        parameters = sum(each.numel() for each in weights.values()) or None
-    return Profile(
-        hardware=hardware_of(device), parameters=parameters, query_seconds=_query_seconds(encoder, call)
-    )
+class Profiler:
+    """Its `call` times the text that a model is given as it loads, if any."""
 
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._times: list[float] = []
 
-def _query_seconds(encoder: Encoder, call: Call) -> float | None:
-    """The best of a few, since the first warms up and workers may be starting."""
-    spec, times = encoder.spec, list[float]()
-    query, context = [made_up_input("text", spec.sampling)], _AS_QUERY.without(spec.ignores)
-    with suppress(Exception):  # the tasks' own inputs decide whether the model works
-        while "text" in spec.modalities and len(times) < _QUERIES and sum(times[1:]) < _MOST_SECONDS:
-            started = time.perf_counter()
-            as_matrix(pick_output(call(encoder, query, context), spec), 1, spec)
-            times.append(time.perf_counter() - started)
-    return min(times, default=None)
+    def call(self, encoder: Encoder, items: Sequence[Parts], context: Context) -> Any:
+        started = time.perf_counter()
+        returned = self._call(encoder, items, context)
+        if items[0].text:
+            as_matrix(pick_output(returned, encoder.spec), 1, encoder.spec)  # waits for the device
+            self._times.append(time.perf_counter() - started)
+        return returned
+
+    def profile(self, encoder: Encoder, device: str) -> Profile:
+        weights = {id(each): each for module in torch_modules([encoder]) for each in module.parameters(False)}
+        parameters = None
+        with suppress(ValueError):  # a lazy layer that has not run has no size
+            parameters = sum(each.numel() for each in weights.values()) or None
+        if "text" in encoder.spec.modalities and (weights or sum(self._times) > _WORTH_REPEATING):
+            self._repeat(encoder)
+        quickest = min(self._times, default=None)
+        return Profile(hardware=hardware_of(device), parameters=parameters, query_seconds=quickest)
+
+    def _repeat(self, encoder: Encoder) -> None:
+        """The first call warms up, and workers may be starting."""
+        query, context = (
+            [made_up_input("text", encoder.spec.sampling)],
+            _AS_QUERY.without(encoder.spec.ignores),
+        )
+        with suppress(Exception):  # the tasks' own inputs decide whether the model works
+            while len(self._times) < _QUERIES and sum(self._times[1:]) < _MOST_SECONDS:
+                self.call(encoder, query, context)
 
 
 def hardware_of(device: str) -> str:

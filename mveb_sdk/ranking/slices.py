@@ -19,7 +19,7 @@ from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 from mveb_sdk.results.predictions import stored_columns
 from mveb_sdk.results.reading import StoredResult
 
-_MOST_VALUES_UNASKED, _LEAST_ITEMS_UNASKED = 20, 5
+_MOST_VALUES_UNASKED, _LEAST_ITEMS_UNASKED = 20, 3
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,17 @@ def part_of(result: StoredResult, rows: Sequence[Prediction], by_item: bool = Fa
 
 
 def slices(table: ScoreTable, by: str | None, seed: int) -> list[Slice]:
-    """Without `by`, of every column that the task does not read and that has a few well-filled values."""
+    """Without `by`, of each column that no task reads and that has a few values."""
     results = [
         (e, t, e.run.results[t.name])
         for e in table.entrants
         for t in table.tasks
         if not t.why_unranked(e.run)
     ]
-    wanted = [(e, task, result, *pair) for e, task, result in results for pair in _chosen(result, by).items()]
+    used = {name for _, _, result in results for name, own in columns_of(result).items() if own["is_used"]}
+    wanted = [
+        (e, task, result, *pair) for e, task, result in results for pair in _chosen(result, by, used).items()
+    ]
     if by is not None and not wanted:
         raise no_such_column(by, (result for _, _, result in results))
     comparisons = sum(len(column["values"]) for *_, column in wanted)
@@ -134,13 +137,13 @@ def _is_a_mean(result: StoredResult) -> bool:
     return result.scale.is_mean_of_items or bool(metric and metric.statistic is mean_of_classes)
 
 
-def _chosen(result: StoredResult, by: str | None) -> dict[str, ItemColumn]:
+def _chosen(result: StoredResult, by: str | None, used: set[str]) -> dict[str, ItemColumn]:
     if by is not None:
         column = column_named(result, by)
         return {by: column} if column else {}
     return {
         name: column
         for name, column in columns_of(result).items()
-        if not column["is_used"]
+        if name not in used
         and 1 < len(column["values"]) <= min(_MOST_VALUES_UNASKED, len(column["rows"]) / _LEAST_ITEMS_UNASKED)
     }

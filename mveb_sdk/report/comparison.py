@@ -57,7 +57,10 @@ def gate_sentence(gate: Gate) -> str:
     if gate.outcome is Outcome.passed:
         return f"Passed: B loses less than {margin} everywhere."
     if gate.outcome is Outcome.undecided:
-        return f"Undecided: there are too few clips, or no predictions, to show that B is within {margin} on {names(deciding)}."
+        lacks = (
+            "predictions are lacking" if all(each.note for each in deciding) else "there are too few clips"
+        )
+        return f"Undecided: {lacks} to show that B is within {margin} on {names(deciding)}."
     worse = [found for found in deciding if found.difference is not None]
     unknown = [found for found in deciding if found.difference is None]
     reasons = [f"B is worse by more than {margin} on {names(worse)}"] if worse else []

@@ -39,7 +39,8 @@ def _effect(change: Change, gain: Interval, titles: Mapping[str, str]) -> str:
     """Its size, without its direction."""
     sign, text = -1 if gain.estimate < 0 else 1, change.task.scale.text
     low, high = sorted((sign * gain.low, sign * gain.high))
-    return f"{_points(change, abs(gain.estimate))} in {titles[change.task.name]} (95%: {text(low)} to {text(high)})"
+    amount = _points(change, abs(gain.estimate))
+    return f"{amount} in {titles[change.task.name]} (95%: {text(low)} to {text(high)})"
 
 
 def _of_one_value(own: Sequence[Change], titles: Mapping[str, str]) -> str:

@@ -203,7 +203,7 @@ def _tie_notes(board: Leaderboard) -> Iterator[str]:
     for mean, rows in by_mean.items():
         if rows[0].rank != rows[-1].rank:
             ranks = listed([f"{row.entrant.label} (rank {row.rank})" for row in rows], 4)
-            yield f"{ranks} tie on the mean as shown, {mean}. Their ranks differ by Borda points, from each task's exact scores."
+            yield f"{ranks} tie on the mean as shown, {mean}. Borda points, task by task, set them apart."
 
 
 def _clip_notes(board: Leaderboard) -> list[str]:

@@ -182,7 +182,8 @@ def _legend(
 def _overlaps(table: ScoreTable, shown: Sequence[RankedRun], names: Mapping[RankedRun, str]) -> Iterator[str]:
     for audit in contamination(replace(table, entrants=shown)):
         if sources := trained_sources(audit):
-            yield f"{names[audit.entrant]} was trained on {abridged(sources)}, so its scores there may be too high."
+            name = names[audit.entrant]
+            yield f"{name} was trained on {abridged(sources)}, so its scores there may be too high."
 
 
 def _use_name(verdict: Verdict, all_uses: Sequence[Verdict]) -> str:

@@ -13,7 +13,7 @@ from mveb_sdk.results.record import Scale
 from mveb_sdk.wording import abridged, quoted
 
 _NOTE = (
-    "A slice is weak where it is below its task's score by more than noise, allowing for the number of slices. "
+    "A slice is weak where it is below its task's score by more than noise, allowing for their number. "
     "For clustering, pairs and tags that goes by each item's own score, since their metrics move with a "
     "slice's size and mix."
 )
@@ -65,7 +65,7 @@ def slice_table(table: ScoreTable, found: Sequence[Slice], title: str) -> Listin
 
 
 def weakest(found: Sequence[Slice]) -> list[Slice]:
-    """For each model and task, its weak slices, or else the one that comes nearest to being weak."""
+    """For each model and task, its weak slices, or else its lowest."""
     groups: dict[object, list[Slice]] = {}
     for each in sorted((each for each in found if each.gap), key=_gap):
         groups.setdefault((each.entrant, each.task.name), []).append(each)
@@ -73,4 +73,4 @@ def weakest(found: Sequence[Slice]) -> list[Slice]:
 
 
 def _gap(each: Slice) -> float:
-    return each.gap.high if each.gap else 0
+    return each.gap.estimate if each.gap else 0

@@ -69,7 +69,7 @@ def _near_tie(verdict: Verdict) -> list[str]:
         sentences.append(
             "They take about as long to encode."
             if slowest < _SAME_TIME * cheapest.seconds
-            else f"The cheapest of these is {name(verdict, cheapest)}, which encodes this task's inputs up to "
+            else f"The cheapest of these is {name(verdict, cheapest)}, which encodes these inputs up to "
             f"{slowest / cheapest.seconds:.1f} times as fast."
         )
     if verdict.more_clips:
@@ -80,7 +80,7 @@ def _near_tie(verdict: Verdict) -> list[str]:
 
 
 def contested(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
-    """Beside real comparisons, a use that one model alone serves needs no more than its line in the overview."""
+    """Beside real comparisons, a use that one model alone serves needs only its line in the overview."""
     return [each for each in verdicts if each.rivals] or verdicts
 
 

@@ -31,12 +31,12 @@ def test_a_device_that_disagrees_with_the_cpu_is_a_fault(cli, toy_folder, monkey
     assert "other vectors than the CPU" in err
 
 
-def test_tasks_of_one_data_set_share_its_download_and_decoding():
+def test_tasks_of_one_data_set_share_its_download_decoding_and_encoding():
     tasks = get_tasks("MVEB")
     once, twice = forecast(tasks, 1000, 10, 5), forecast(tasks * 2, 1000, 10, 5)
 
     assert once.seconds["decoding"] == twice.seconds["decoding"] == once.clips / 10
-    assert twice.seconds["model"] == 2 * 54_388 / 5
+    assert once.seconds["model"] == twice.seconds["model"] == once.clips / 5
     assert once.bottleneck == "model"
 
 

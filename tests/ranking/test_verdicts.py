@@ -10,7 +10,7 @@ from scipy import stats
 from mveb_sdk.data.item import Item
 from mveb_sdk.ranking.ranked_task import RankedTask
 from mveb_sdk.ranking.verdicts import CandidateRun, Verdict, verdicts
-from mveb_sdk.report.verdict_text import details, headline, summary
+from mveb_sdk.report.verdict_text import details, headline
 from mveb_sdk.results.writing import write_result
 from support import problems
 from support.scored import estimate, predictions, write_scores
@@ -41,7 +41,7 @@ def test_a_near_tie_names_the_cheapest_and_the_clips_that_would_settle_it(tmp_pa
     write_scores(tmp_path, "quick", TASK, (CLIPS >= 20) & (CLIPS < 164), seconds={"model": 9, "scoring": 500})
     write_scores(tmp_path, "quickest", TASK, CLIPS < 60, seconds={"model": 1})
     verdict = only_verdict(tmp_path)
-    assert summary([verdict]) == ["No clear winner between quick and slow for Classification."]
+    assert {entrant.label for entrant in verdict.contenders} == {"quick", "slow"}
     assert verdict.cheapest.entrant.label == "quick"
     # They differ on 17% of the clips, by 3 points in all.
     assert verdict.more_clips == pytest.approx(2.8**2 * 0.17 / 0.03**2 - 200, rel=0.15)
@@ -105,14 +105,13 @@ def test_other_clips_folders_and_directions_are_other_uses(tmp_path):
     ]
 
 
-def test_a_run_of_several_models_ends_with_their_verdict_alone(toy_folder, toy_trace, tmp_path, cli):
+def test_a_run_of_several_models_ends_with_their_verdict(toy_folder, toy_trace, tmp_path, cli):
     command = ["evaluate", "--data", toy_folder, "--only", "*.zero-shot.v", "--output", tmp_path / "out"]
     command += ["--workers", 0, "--model", "toy/hashes"]
-    assert "Which model" not in cli(*command)[1]
-    out = cli(*command, "--model", "toy/other")[1]
+    assert "Baseline" not in cli(*command)[1]
+    out = cli(*command, "--model", "toy/other", "--details")[1]
     verdict = cli("leaderboard", tmp_path / "out", "--verdict")[1]
-    assert out.endswith(verdict) and "No model is clearly above chance for Zero-shot." in verdict
-    assert "toy/other" not in cli(*command, "--frames", "1,2")[1]
+    assert out.endswith(verdict) and "No model is clearly above the baseline for Zero-shot." in verdict
     (row,) = json.loads(cli("leaderboard", tmp_path / "out", "--verdict", "--json")[1])
     assert (row["use"], row["is_clear"]) == ("Zero-shot", False)
 

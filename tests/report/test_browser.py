@@ -1,15 +1,19 @@
 """The report in headless Chromium."""
 
 import re
+import shlex
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from mveb_sdk import Results, evaluate_many, folder_tasks
 from mveb_sdk.report.page import write_report
 from mveb_sdk.results.published import read_published
 from mveb_sdk.results.reading import read_results
 from support import unavailable
+from support.colours import Perfect, write_classes
+from support.toy import Toy
 
 QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -116,9 +120,11 @@ def test_it_is_legible_on_a_phone_in_the_dark(visit, published, own_run):
 @pytest.mark.parametrize("screen", [PHONE, DESKTOP], ids=["phone", "desktop"])
 def test_the_answer_is_on_the_first_screen(visit, three_models, screen):
     page = visit(three_models, viewport=screen)
-    for text in (page.locator(".summary p").first, page.locator(".headline").first):
-        assert re.match(r"lab/the-best-model .*is best", text.inner_text())
-        assert text.evaluate("element => element.getBoundingClientRect().bottom") < screen["height"]
+    advice, best = page.locator(".advice"), page.locator(".overview .best")
+    assert advice.inner_text().startswith("Choose the-best-model:")
+    assert best.inner_text().strip() == "v: 90.0*"
+    assert best.evaluate("element => element.getBoundingClientRect().bottom") < screen["height"]
+    assert not page.locator(".verdict .note").first.is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"]
 
 
@@ -174,3 +180,90 @@ def test_no_text_of_a_plot_covers_another(visit, published):
     })""")
     )
     assert overlaps == []
+
+
+SCREENS = pytest.mark.parametrize("screen", [PHONE, DESKTOP], ids=["phone", "desktop"])
+
+
+@pytest.fixture(scope="module")
+def two_folders(tmp_path_factory):
+    """Two models that differ, with smaller vectors, on two folders."""
+    root = tmp_path_factory.mktemp("two-folders")
+    for name in ("north", "south"):
+        write_classes(root / name, each=4, seed=len(name) + ord(name[0]) * 20)
+    tasks = [t for name in ("north", "south") for t in folder_tasks(root / name) if t.family == "zero_shot"]
+    runs = evaluate_many([Perfect(), Toy()], tasks, precision="int8", workers=0)
+    return Results(runs).report(root)
+
+
+@SCREENS
+def test_back_returns_from_a_link_and_the_navigation_stays_in_view(visit, published, screen):
+    page = visit(published, viewport=screen)
+    page.evaluate("scrollTo(0, 700)")
+    page.get_by_role("navigation").get_by_role("link", name="Analyses").click()
+    page.wait_for_function("() => scrollY > 3000")
+    navigation = page.get_by_role("navigation").bounding_box()
+    assert navigation["y"] == 0
+    assert page.locator("#analyses h2").bounding_box()["y"] >= navigation["height"]
+    page.go_back()
+    page.wait_for_function("() => scrollY === 700", timeout=3000)
+
+
+@SCREENS
+def test_a_table_says_that_it_scrolls_only_if_it_does(visit, published, screen):
+    page = visit(published, viewport=screen)
+    scrolls = "each => each.scrollWidth > each.clientWidth + 1"
+    tables = page.locator(".scroll:visible").all()
+    for table in tables:
+        assert table.locator("xpath=preceding-sibling::*[1]").is_visible() == table.evaluate(scrolls)
+    wide = next(table for table in tables if table.evaluate(scrolls))
+    bar = wide.locator("xpath=preceding-sibling::*[1]")
+    bar.get_by_role("button", name="More columns").click()
+    assert wide.evaluate("each => each.scrollLeft") > 0
+    bar.get_by_role("button", name="Earlier columns").click()
+    assert wide.evaluate("each => each.scrollLeft") == 0
+
+
+@SCREENS
+def test_ties_letters_and_counts_of_models_are_explained(visit, published, screen):
+    page = visit(published, viewport=screen)
+    board = page.locator("#board-1").text_content()
+    assert re.search(
+        r"\(rank 6\), .* \(rank 8\) tie on the mean as shown", page.locator("main").text_content()
+    )
+    assert re.search(r"\d+ of the \d+ ranked models were trained", board)
+    assert re.search(r"\d+ of all \d+ models here, ranked or not, were trained", board)
+    texts = page.locator("#board-1 .plot").first.locator("text").all_text_contents()
+    assert any(text.startswith("A: ") for text in texts)
+    assert not any(re.match(r"\d+: ", text) for text in texts)
+
+
+@SCREENS
+def test_panels_name_their_folder_and_disagreements_the_model_that_is_right(visit, two_folders, screen):
+    page = visit(two_folders, viewport=screen)
+    titles = page.locator(".panels h3").all_inner_texts()
+    assert len(set(titles)) == len(titles)
+    assert {title.split(":")[0] for title in titles if "bytes a clip" in title} == {"north", "south"}
+    page.locator(".dispute summary").first.click()
+    mistake = page.locator(".dispute .mistake").first
+    assert mistake.locator(".right").inner_text() == "lab/colour is right"
+    assert mistake.locator(".wrong").inner_text().startswith("toy/hashes is wrong")
+    assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"]
+
+
+@SCREENS
+def test_the_audit_links_its_table_and_gives_a_command_that_runs(
+    visit, cli, toy_trace, tmp_path, monkeypatch, screen
+):
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "my clips")
+    shutil.copy("my clips/red/0.mp4", "my clips/red/again.mp4")
+    cli("audit", "my clips", "--workers", 0)
+    page = visit(tmp_path / "audit/audit.html", viewport=screen)
+    assert (
+        "again.mp4" in (tmp_path / "audit" / page.get_by_role("link").first.get_attribute("href")).read_text()
+    )
+    page.locator("pre").click()
+    words = shlex.split(page.evaluate("getSelection().toString()").replace("MODEL", "toy/hashes"))
+    assert cli(*words[1:], "--workers", 0, "--only", "*zero-shot.v")[0] == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"]

@@ -15,7 +15,7 @@ PREFERENCES = {"browser.dom.window.dump.enabled": True, "network.dns.disabled": 
 PROBE = """<script>addEventListener("load", () => {
   const find = (selector) => document.querySelector(selector);
   const box = (element) => element.getBoundingClientRect();
-  const seen = {answer: find(".summary p").textContent, bottom: box(find(".headline")).bottom};
+  const seen = {answer: find(".advice").textContent, bottom: box(find(".overview .best")).bottom};
   seen.width = innerWidth;
   find(".chosen tbody tr:last-child td[data-value] a").click();
   const opened = document.querySelectorAll("#runs > details[open] h3");
@@ -47,7 +47,7 @@ def look(report, folder, width, height):
 @pytest.mark.parametrize(("width", "height"), [(390, 844), (1280, 800)], ids=["phone", "desktop"])
 def test_the_answer_is_on_the_first_screen_and_the_page_works(three_models, tmp_path, width, height):
     seen = look(three_models, tmp_path, width, height)
-    assert seen["answer"].startswith("lab/the-best-model is best")
+    assert seen["answer"].startswith("Choose the-best-model")
     assert (seen["width"], seen["bottom"] < height, seen["overflow"] <= 0, seen["pinned"]) == (
         width,
         True,

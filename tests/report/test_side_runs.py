@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -68,9 +69,11 @@ def test_experiments_are_no_further_models(cli, output):
 def test_the_report_draws_them(cli, output, tmp_path):
     cli("report", output, "--output", tmp_path / "report.html", "--mistakes", "0")
     page = (tmp_path / "report.html").read_text()
-    for title in ("Score against layer", "Score against bytes a clip", "Score against encoding time"):
-        assert f'aria-label="{title}"><svg' in page
-    assert "1 of 1 with one-frame" in page
+    for title in ("layer", "bytes a clip", "encoding time"):
+        assert f'aria-label="sky: score against {title}, for lab/motion"><svg' in page
+    assert re.search(r"motion: one-frame costs [\d.]+ points in Zero-shot on video \(95%: [\d.]+ to", page)
+    assert "motion: no output is clearly better than the main one; the nearest is layer-2" in page
+    assert re.search("motion: binary (changes no score|costs)", page)
     assert "1 run, 1 task" in page
 
 
@@ -81,6 +84,6 @@ def test_evaluate_prints_a_line_for_each(cli, toy_folder, toy_trace, tmp_path):
     )[1]  # fmt: skip
     lines = [" ".join(line.split()) for line in printed.splitlines()]
     assert printed.count("toy/hashes") == 1
-    assert any(line.startswith("dimensions=4 1 ") for line in lines)
+    assert re.search(r"^hashes: 4 dimensions .* Retrieval, text to video \(95%: \S+ to \S+\)", printed, re.M)
     assert "dimensions=64 0 - - 1 skipped: the vectors have only 16 dimensions" in lines
     assert "control=muted 0 - - 1 skipped: it has no sound" in lines

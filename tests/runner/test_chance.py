@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mveb_sdk import evaluate, evaluate_many, folder_tasks
+from mveb_sdk import Evaluator, evaluate, evaluate_many, folder_tasks
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.runner import chance
 from support import problems
@@ -58,8 +58,10 @@ def test_it_is_found_once_for_all_models_and_runs_and_again_for_other_data(
 
 
 def test_a_training_loop_does_not_pay_for_it(toy_folder):
-    run = evaluate(Toy(), [t for t in folder_tasks(toy_folder) if t.name == "clips.zero-shot.v"], workers=0)
-    assert run.results["clips.zero-shot.v"].record.chance == {}
+    tasks = [task for task in folder_tasks(toy_folder) if task.name == "clips.zero-shot.v"]
+    in_training = Evaluator(tasks, workers=0).run(Toy())
+    assert in_training.results["clips.zero-shot.v"].record.chance == {}
+    assert evaluate(Toy(), tasks, workers=0).results["clips.zero-shot.v"].record.chance
 
 
 def test_the_terminal_shows_it(toy_folder, toy_trace, tmp_path, cli):

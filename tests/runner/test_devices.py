@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from mveb_sdk import UsageError, evaluate
-from mveb_sdk.embedders import local
+from mveb_sdk.embedders import batches, local
 from mveb_sdk.runner import ranks
 from support.toy import Toy, retrieval
 
@@ -38,6 +38,10 @@ def gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: state.current)
     monkeypatch.setattr(torch.cuda, "get_rng_state", state.touched.add)
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda _, index: state.touched.add(index))
+    monkeypatch.setattr(
+        torch.cuda, "get_device_name", lambda name: str(state.touched.add(torch.device(name).index))
+    )
+    monkeypatch.setattr(batches, "_stopwatch", lambda _: lambda: float)
     monkeypatch.setattr(local, "gpu_has_room", lambda name: state.touched.add(torch.device(name).index))
     return state
 
