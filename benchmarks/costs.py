@@ -21,9 +21,9 @@ def _recorded(name: str) -> dict[str, Any]:
 def _stopwatch(name: str) -> dict[str, Any]:
     encoder: Any = load_model(name, device="cpu")
     clips = [Parts(video=read_video(p, encoder.spec.sampling)) for p in sorted(KINETICS.rglob("*.mp4"))[:8]]
-    vectors: Matrix = embed(encoder, clips[:2])
+    vectors: Matrix = embed(encoder, clips)
     figures = {
-        "clips_a_second": len(clips) / timed(embed, encoder, clips)[0],
+        "clips_a_second": len(clips) / median(timed(embed, encoder, clips)[0] for _ in range(3)),
         "bytes_a_clip": vectors[0].nbytes,
         "parameters": sum(weight.numel() for weight in encoder.model.parameters()),
     }

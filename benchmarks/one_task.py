@@ -5,7 +5,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.harness import KINETICS, MODEL, imports_done, in_fresh_process, timed
-from mveb_sdk import evaluate, folder_tasks
+from mveb_sdk import evaluate, folder_tasks, get_model
 from mveb_sdk.tasks.task import Task
 
 FAMILIES = {
@@ -41,7 +41,7 @@ def _theirs(name: str, is_bfloat16: bool) -> tuple[float, float]:
 def _ours(name: str, fast: bool) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder, imports_done():
         options: Any = {"protocol": "v1", "device": "cpu", "output": folder, "cache_dir": folder}
-        seconds, run = timed(evaluate, name, _task(name), fast=fast, **options)
+        seconds, run = timed(evaluate, get_model(name), _task(name), fast=fast, **options)
     return seconds - run.seconds["loading models"], *run.scores.values()
 
 

@@ -9,7 +9,7 @@ import math
 import platform
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -52,6 +52,7 @@ class CpuKernels(TorchFunctionMode):
             functional.scaled_dot_product_attention: _attention,
             functional.gelu: _gelu,
         }
+        self._for_this_call = ExitStack()
         self.is_model_large = False
         self.float32_seconds = 0.0
         """Spent in large float32 calls, which are what reduced precision speeds up."""
@@ -59,7 +60,9 @@ class CpuKernels(TorchFunctionMode):
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Around one call of an encoder."""
-        with _keeping_freed_memory() if self.is_model_large else nullcontext(), self:
+        with self._for_this_call, self:
+            if self.is_model_large:
+                self._for_this_call.enter_context(_keeping_freed_memory())
             yield
 
     def __torch_function__(
@@ -89,7 +92,9 @@ class CpuKernels(TorchFunctionMode):
             return None
         if rows.numel() * len(weight) < _LEAST_PRODUCTS or rows.numel() < self._least_rows * rows.shape[-1]:
             return None
-        self.is_model_large = True
+        if not self.is_model_large:
+            self.is_model_large = True
+            self._for_this_call.enter_context(_keeping_freed_memory())
         if not _is_faster(_packed_linear, dtype):
             return None
         bias = None if bias is None else bias.to(dtype).contiguous()

@@ -134,7 +134,7 @@ def embed(
     from mveb_sdk.embedders.kernels import CpuKernels
 
     # It keeps no weights, since they may be trained between two calls.
-    with CpuKernels(keeps_weights=False):
+    with CpuKernels(keeps_weights=False).applied():
         return dispatch.embed(encoder, items, context, output)
 
 

@@ -57,9 +57,8 @@ def gate_sentence(gate: Gate) -> str:
     if gate.outcome is Outcome.passed:
         return f"Passed: B loses less than {margin} everywhere."
     if gate.outcome is Outcome.undecided:
-        lacks = (
-            "predictions are lacking" if all(each.note for each in deciding) else "there are too few clips"
-        )
+        has_predictions = not all(each.note for each in deciding)
+        lacks = "there are too few clips" if has_predictions else "predictions are lacking"
         return f"Undecided: {lacks} to show that B is within {margin} on {names(deciding)}."
     worse = [found for found in deciding if found.difference is not None]
     unknown = [found for found in deciding if found.difference is None]
