@@ -9,7 +9,8 @@ from benchmarks.harness import in_fresh_process
 NAMES = (
     "one_task", "forward", "reference_tasks", "feed", "start_up", "scaling", "retrieval_memory",
     "hub_memory", "hub_overlap", "leaderboard_speed", "long_sound", "segments", "near_copies", "audit",
-    "training", "layers", "vector_files", "server", "main_process", "probe", "intervals", "costs", "gpu",
+    "training", "layers", "vector_files", "server", "main_process", "probe", "intervals", "costs",
+    "search", "judging", "gpu",
 )  # fmt: skip
 
 if __name__ == "__main__":

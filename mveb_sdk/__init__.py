@@ -31,6 +31,7 @@ from mveb_sdk.errors import DamagedMediaWarning, DataError, MediaError, ModelErr
 from mveb_sdk.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
+    from mveb_sdk.archive.search import search
     from mveb_sdk.data.item import Item
     from mveb_sdk.embedders.precision import embed
     from mveb_sdk.encoders.dispatch import Matrix
@@ -90,6 +91,7 @@ _IMPORTED_ON_USE = {
     "load_model": "lookup",
     "read_audio": "media.read",
     "read_video": "media.read",
+    "search": "archive.search",
 }
 
 __all__ = [
@@ -155,6 +157,7 @@ __all__ = [
     "read_audio",
     "read_task_file",
     "read_video",
+    "search",
     "table_tasks",
 ]  # fmt: skip
 

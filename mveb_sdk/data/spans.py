@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from math import ceil, floor
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,8 @@ from mveb_sdk.wording import quoted, refuse, some
 if TYPE_CHECKING:
     from mveb_sdk.copies.inspector import Inspector
 
+WINDOW = "window_seconds"
+"""In a table of judgements: the search cut long clips into windows of this length."""
 _BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
 _AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"
 _MILLISECONDS, _FRAMES = "ms|msecs?|millis|milliseconds?", "frames?|idx|index|num|number|samples?"
@@ -22,6 +26,16 @@ _FRAMES_IN_A_SECOND = 24
 _WHOLE_FILES = (
     "To take whole files, pass `--column start= --column end=`, or set both to '' in the task's file."
 )
+
+
+def windows_of(duration: float | None, window: float) -> list[Span | None]:
+    """A clip of over three windows is cut into equal ones of at most that length, at whole milliseconds."""
+    if not (duration and window) or duration <= 3 * window:
+        return [None]
+    count = ceil(duration / window)
+    return [
+        Span(*ends) for ends in pairwise(floor(1000 * duration * n / count) / 1000 for n in range(count + 1))
+    ]
 
 
 def span_headers(

@@ -208,7 +208,9 @@ class Table:
     def cells(self, name: str) -> Sequence[Any]:
         column = self.column(name)
         if column.places:
-            self.usage.headers.add((column.places[0].file, column_key(column.header)))
+            # A clip that the table does not list is placed in its own file.
+            written = next((place for place in column.places if place.row is not None), column.places[0])
+            self.usage.headers.add((written.file, column_key(column.header)))
         return column.read()
 
     def fault(self, name: str, row: int, message: str) -> str:

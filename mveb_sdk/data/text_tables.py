@@ -64,10 +64,10 @@ def read_text_table(path: Path, reading: Reading) -> Sheet:
             sheet = _workbook(path, reading)
         elif suffix(path.name) in (".jsonl", ".ndjson", ".json"):
             sheet = _json(
-                path, _read_text(path), str if reading.as_written else lambda cell: tidy(cell) or None
+                path, read_text(path), str if reading.as_written else lambda cell: tidy(cell) or None
             )
         else:
-            sheet = _delimited(path, _read_text(path), reading)
+            sheet = _delimited(path, read_text(path), reading)
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
     if not (sheet.rows or reading.may_be_empty):
@@ -75,9 +75,11 @@ def read_text_table(path: Path, reading: Reading) -> Sheet:
     return sheet
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
     except UnicodeDecodeError as error:
         raise _not_text(path, error.object.count(b"\n", 0, error.start)) from None
     if "\0" in text:

@@ -6,7 +6,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, TypeVar
 
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.table import pick
@@ -36,6 +36,16 @@ class Prediction:
     """Whatever else, as JSON values, it takes to recompute the main score on a resample."""
 
 
+POOL_DEPTH = 10
+
+
+class Pool(TypedDict):
+    """One query of a search in which only some clips were judged. Documents go by their ids."""
+
+    top: list[str]
+    grades: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Scored:
     metrics: Mapping[str, Any]
@@ -43,6 +53,8 @@ class Scored:
     predictions: Sequence[Prediction]
     note: str | None = None
     """What a reader must know beside the score."""
+    pools: Sequence[Pool] = ()
+    """What it takes to tell how far unjudged hits could move the score."""
 
 
 @dataclass(frozen=True, kw_only=True)

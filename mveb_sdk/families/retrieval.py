@@ -25,7 +25,7 @@ from mveb_sdk.families.reading.judged_tables import (
 )
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.ranking import RankingFamily, RankingProblem
-from mveb_sdk.wording import refuse
+from mveb_sdk.wording import counted, refuse
 
 _WITH_SOUND = ("a2v", "v2a", "at2v", "vt2a")
 
@@ -176,19 +176,19 @@ def _side(
 
 
 def _captions(tables: TaskTables, table: Table, column: str) -> list[list[str]]:
-    """Each row's. A clip with several rows needs a caption in only one of them."""
+    """Each row's. A clip that has none is a distractor: it is ranked, and asks nothing."""
     captions = table.gathered_lists(column)
     if not all(captions):
         sides = {**tables.definition.input_columns, **tables.definition.output_columns}
         media: Columns = {modality: name for modality, name in sides.items() if modality != "text"}
         owners = tables.clips(table, media).rows if media else [[row] for row in range(len(table))]
-        refuse(
-            [
-                f"{table.places[rows[0]]}: {column!r} {BLANK}"
-                for rows in owners
-                if not any(captions[row] for row in rows)
-            ]
-        )
+        bare = [table.places[rows[0]] for rows in owners if not any(captions[row] for row in rows)]
+        if not media or len(bare) == len(owners):
+            refuse(f"{place}: {column!r} {BLANK}" for place in bare)
+        if bare:
+            clips = counted(len(bare), "clip has", "clips have")
+            first = bare[0].seen_from(table.places[0])
+            table.warn(f"{clips} no caption, such as {first}. Retrieval ranks them as distractors.")
     return captions
 
 

@@ -1,18 +1,28 @@
 """Judged search: queries with graded relevance, each against all clips."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 from mveb_sdk.data.cells import number
 from mveb_sdk.data.classes import check_spellings
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.table import BLANK, Table
+from mveb_sdk.data.spans import WINDOW, windows_of
+from mveb_sdk.data.table import BLANK, Column, Place, Table
+from mveb_sdk.encoders import Similarity
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
 from mveb_sdk.families.family import Offer, Roles
 from mveb_sdk.families.metric import Metric
-from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.problem import POOL_DEPTH, Pool, Problem, Scored
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.ranking import RankingDefinition, RankingFamily, RankingProblem
+from mveb_sdk.families.scoring.trec import top_hits
 from mveb_sdk.wording import quoted, refuse, some
+
+if TYPE_CHECKING:
+    from mveb_sdk.copies.inspector import Inspector
 
 
 class SearchDefinition(RankingDefinition):
@@ -23,6 +33,25 @@ class SearchDefinition(RankingDefinition):
     @property
     def example_category(self) -> str:
         return "t2v"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledProblem(RankingProblem):
+    """A clip without a grade is unknown. A query with no relevant clip has no score, but may yet get one."""
+
+    def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
+        names = [name for name in self.queries if self.qrels.get(name)]
+        rows = [row for row, name in enumerate(names) if max(self.qrels[name].values()) > 0]
+        answerable = replace(self, queries={names[row]: self.queries[names[row]] for row in rows})
+        own = {**vectors, "query": vectors["query"][rows]}
+        scored = RankingProblem.score(answerable, own, similarity, main_score)
+        ids = list(self.documents)
+        found = top_hits(vectors["query"], ids, vectors["document"], similarity, POOL_DEPTH)
+        pools: list[Pool] = [
+            {"top": [ids[row] for row, _ in hits], "grades": dict(self.qrels[name])}
+            for name, hits in zip(names, found, strict=True)
+        ]
+        return replace(scored, pools=pools)
 
 
 class Search(RankingFamily[SearchDefinition]):
@@ -40,11 +69,13 @@ class Search(RankingFamily[SearchDefinition]):
 
     def read(self, tables: TaskTables, definition: SearchDefinition) -> Problem:
         table = tables.rows(with_unlisted_clips=True)
+        table = in_windows(table, next(iter(definition.output_columns.values())), tables.inspector)
         clips = tables.clips(table, definition.output_columns)
+        query_column = definition.columns.get("text", definition.query)
         by_original: dict[str, dict[int, float]] = {}
         first_rows: dict[tuple[str, int], int] = {}
         faults = []
-        for row, (query, grade) in _judgements(table, definition).items():
+        for row, (query, grade) in judgements_of(table, query_column, definition.relevance).items():
             original = clips.originals[clips.of_row[row]]
             first = first_rows.setdefault((query, clips.of_row[row]), row)
             grades = by_original.setdefault(query, {})
@@ -62,8 +93,9 @@ class Search(RankingFamily[SearchDefinition]):
         copies: dict[int, list[str]] = {}
         for clip, original in enumerate(clips.originals):
             copies.setdefault(original, []).append(str(clip))
-        queries = sorted(by_original.keys() - set(unanswerable))
-        return RankingProblem(
+        is_pooled = tables.protocol == "own" and _is_graded(table, definition.relevance)
+        queries = sorted(by_original.keys() - set(unanswerable)) + (unanswerable if is_pooled else [])
+        return (PooledProblem if is_pooled else RankingProblem)(
             queries={str(nth): Item(text=query, group=query) for nth, query in enumerate(queries)},
             documents={str(clip): item for clip, item in enumerate(clips.items)},
             qrels={
@@ -77,15 +109,46 @@ class Search(RankingFamily[SearchDefinition]):
         )
 
 
-def _judgements(table: Table, definition: SearchDefinition) -> Mapping[int, tuple[str, float]]:
+def window_of(table: Table) -> float | None:
+    if not table.has(WINDOW):
+        return None
+    texts = set(table.optional_texts(WINDOW)) - {None}
+    window = number(texts.pop() or "") if len(texts) == 1 else None
+    if window is None or window < 0:
+        raise DataError(f"{table.title}: {WINDOW!r} must hold one number of seconds, the same in every row.")
+    return window
+
+
+def in_windows(table: Table, column: str, inspector: "Inspector") -> Table:
+    """With the very clips that `search` ranked: short files whole, and every window of the long ones."""
+    if not (window := window_of(table)):
+        return table
+    header = table.column(column).header
+    sources = [item.media["video"] for item in table.items({"video": column})]
+    files = list(dict.fromkeys(source.whole for source in sources))
+    durations = inspector.durations(files)
+    clips = {
+        file: [replace(file, span=span) for span in windows_of(durations.get(file), window)] for file in files
+    }
+    # A row for a file that is not cut names all of it, and one for a whole long file only lists it.
+    own = [clips[each.whole][0] if not each.span or len(clips[each.whole]) == 1 else each for each in sources]
+    table = table.with_columns([Column(header, table.places, partial(list, own))])
+    added = [clip for file in files for clip in clips[file] if clip.span]
+    places = [Place(str(clip.path)) for clip in added]
+    return table.followed_by(Table.of(table.title, [(header, added)], places, table.media))
+
+
+def _is_graded(table: Table, column: str) -> bool:
+    return bool(column and (table.has(column) or column != "relevance" or table.nearly(column)))
+
+
+def judgements_of(table: Table, query_column: str, column: str) -> Mapping[int, tuple[str, float]]:
     """By row. A row without a query only adds its clip. Without grades, every row is relevant."""
-    queries, column = (
-        table.optional_texts(definition.columns.get("text", definition.query)),
-        definition.relevance,
-    )
+    queries = table.optional_texts(query_column, as_written=True)
     check_spellings(table, [(row, query) for row, query in enumerate(queries) if query], "query")
-    is_graded = column and (table.has(column) or column != "relevance" or table.nearly(column))
-    texts = table.optional_texts(column) if is_graded else [query and "1" for query in queries]
+    texts = (
+        table.optional_texts(column) if _is_graded(table, column) else [query and "1" for query in queries]
+    )
     words = {"true": "1", "yes": "1", "false": "0", "no": "0"}
     judgements, faults = {}, []
     for row, (query, text) in enumerate(zip(queries, texts, strict=True)):

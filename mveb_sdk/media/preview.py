@@ -31,8 +31,7 @@ _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 MAX_TILES = 256
 _TILE_SIDE = 256
 _GAP, _CAPTION = 6, 16
-_STRIP = Sampling(num_frames=4, display_aspect=True)
-_FRAME_BOX = (144, 108)
+_FRAME_BOX, _SMALL_BOX = (144, 108), (128, 96)
 
 
 def summarise(source: Source, sampling: Sampling) -> tuple[dict[str, str], bytes | None]:
@@ -119,18 +118,22 @@ def contact_sheet(clip: Clip) -> bytes:
     return png.getvalue()
 
 
-def jpeg_strip(source: Source, is_video: bool) -> bytes:
+def jpeg_strip(source: Source, is_video: bool, is_small: bool = False) -> bytes:
+    """A small one takes about 5 KB, for a page of thousands."""
+    count, box, quality = (3, _SMALL_BOX, 55) if is_small else (4, _FRAME_BOX, 75)
     if is_video:
-        frames = list(decode_clip(PyAVDecoder(), source, _STRIP).frames)
+        frames = list(
+            decode_clip(PyAVDecoder(), source, Sampling(num_frames=count, display_aspect=True)).frames
+        )
     else:
         frames = [decode_image(source).pixels]
     thumbnails = [PIL.Image.fromarray(frame) for frame in frames]
     for thumbnail in thumbnails:
-        thumbnail.thumbnail(_FRAME_BOX)
+        thumbnail.thumbnail(box)
     step = thumbnails[0].width + 2
     strip = PIL.Image.new("RGB", (step * len(thumbnails) - 2, thumbnails[0].height))
     for index, thumbnail in enumerate(thumbnails):
         strip.paste(thumbnail, (step * index, 0))
     content = io.BytesIO()
-    strip.save(content, "JPEG", quality=75)
+    strip.save(content, "JPEG", quality=quality, optimize=is_small)
     return content.getvalue()

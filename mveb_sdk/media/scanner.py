@@ -75,7 +75,7 @@ class FileScanner:
 
     def __init__(self, workers: Workers, store: FactStore | None, progress: Progress | None) -> None:
         self._workers = workers
-        self._store = store or FactStore(None)
+        self.store = store or FactStore(None)
         self._progress = progress or Progress(False)
         self.playable: set[Place] = set()
         """Of videos whose first frames a probe has decoded, so that they need no further check."""
@@ -88,7 +88,7 @@ class FileScanner:
     def ask(self, probe: FileProbe, files: Iterable[Source]) -> dict[Source, bytes]:
         """The answers of the files that have one, in the order given."""
         keys = {file: self._key(probe.name, file) for file in files}
-        self._known |= self._store.read([key for key in keys.values() if key not in self._known])
+        self._known |= self.store.read([key for key in keys.values() if key not in self._known])
         unknown = {key: file for file, key in keys.items() if key not in self._known}
         self._read(probe, list(unknown.values()), keys)
         self._transient_errors_met += not self._transient_errors.isdisjoint(keys.values())
@@ -103,17 +103,15 @@ class FileScanner:
         ordered = sorted(files, key=lambda file: (str(file.path), own_keys[file]))
         key = fact_key(name, b"".join(own_keys[file] for file in ordered).hex())
         self._transient_errors_met += key in self._transient_errors
-        found = self._known.get(key) or self._store.read([key]).get(key)
+        found = self._known.get(key) or self.store.read([key]).get(key)
         if found is None:
-            errors_before, numbers = (
-                self._transient_errors_met,
-                {file: number for number, file in enumerate(ordered)},
-            )
+            errors_before = self._transient_errors_met
+            numbers = {file: number for number, file in enumerate(ordered)}
             found = json.dumps([[numbers[file] for file in group] for group in search(ordered)]).encode()
             if errors_before == self._transient_errors_met and all(
                 self._key(name, f) == own_keys[f] for f in files
             ):
-                self._store.save({key: found})
+                self.store.save({key: found})
             else:
                 self._transient_errors.add(key)
         self._known[key] = found
@@ -141,11 +139,11 @@ class FileScanner:
                         if self._key(probe.name, file) == keys[file]:
                             unsaved[keys[file]] = fact
                     if len(unsaved) >= _FACTS_PER_SAVE:
-                        self._store.save(unsaved)
+                        self.store.save(unsaved)
                         unsaved.clear()
                     bar.advance(1)
         finally:
-            self._store.save(unsaved)
+            self.store.save(unsaved)
 
 
 def _answer(reader: str, file: Source) -> bytes:

@@ -56,10 +56,8 @@ class Profiler:
 
     def _repeat(self, encoder: Encoder) -> None:
         """The first call warms up, and workers may be starting."""
-        query, context = (
-            [made_up_input("text", encoder.spec.sampling)],
-            _AS_QUERY.without(encoder.spec.ignores),
-        )
+        query = [made_up_input("text", encoder.spec.sampling)]
+        context = _AS_QUERY.without(encoder.spec.ignores)
         with suppress(Exception):  # the tasks' own inputs decide whether the model works
             while len(self._times) < _QUERIES and sum(self._times[1:]) < _MOST_SECONDS:
                 self.call(encoder, query, context)

@@ -168,16 +168,12 @@ def _difference(
     if not (a.record and b.record and rows_a and rows_b):
         lacking = " and ".join(name for name, rows in (("A", rows_a), ("B", rows_b)) if not rows)
         return TaskDifference(*scores, note=f"no interval: no predictions for {lacking}")
-    drawn_a, drawn_b = (each.drawn for each in estimates([a, b], seed, resamples))
-    if not (drawn_a and drawn_b):
+    first, second = estimates([a, b], seed, resamples)
+    lead = second.lead_over(first, confidence=confidence)
+    if not (lead and first.drawn):
         return TaskDifference(*scores, note=f"no interval: {a.record.main_score} cannot be resampled here")
-    found = difference_interval(
-        interval(a.score, a.scale, drawn_a, confidence),
-        drawn_a,
-        interval(b.score, b.scale, drawn_b, confidence),
-        drawn_b,
-    )
-    return TaskDifference(*scores, interval=(found.low, found.high), units=drawn_a.units)
+    low, high = sorted((a.scale.sign * lead.low, a.scale.sign * lead.high))
+    return TaskDifference(*scores, interval=(low, high), units=first.drawn.units)
 
 
 def _mismatch(

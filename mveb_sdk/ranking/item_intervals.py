@@ -10,9 +10,11 @@ import numpy as np
 
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.families.problem import Prediction
+from mveb_sdk.families.search import Search
 from mveb_sdk.ranking.metric_choice import Rescored
 from mveb_sdk.ranking.resampling import Resamples, resample
-from mveb_sdk.results.predictions import predictions_path, read_predictions
+from mveb_sdk.ranking.unjudged import Pools
+from mveb_sdk.results.predictions import predictions_path, read_predictions, stored_pools
 from mveb_sdk.results.reading import StoredResult
 from mveb_sdk.results.record import Scale
 
@@ -121,10 +123,8 @@ def difference_interval(a: Interval, drawn_a: Resamples, b: Interval, drawn_b: R
         return sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)
 
     difference = b.estimate - a.estimate
-    below, above = (
-        reach(b.estimate - b.low, a.high - a.estimate),
-        reach(b.high - b.estimate, a.estimate - a.low),
-    )
+    below = reach(b.estimate - b.low, a.high - a.estimate)
+    above = reach(b.high - b.estimate, a.estimate - a.low)
     return Interval(difference, difference - below, difference + above)
 
 
@@ -134,18 +134,34 @@ class ResampledScore:
     scale: Scale
     drawn: Resamples | None
     """`None` without predictions, or where they give no interval."""
+    pools: Pools | None = None
+    """Of a search in which only some clips were judged."""
 
     def interval(self, confidence: float = CONFIDENCE) -> Interval | None:
         return interval(self.score, self.scale, self.drawn, confidence) if self.drawn else None
 
-    def lead_over(self, other: "ResampledScore", comparisons: int = 1) -> Interval | None:
-        """Above 0 where this is the better score. The intervals of `comparisons` leads hold together."""
+    def lead_over(
+        self, other: "ResampledScore", comparisons: int = 1, confidence: float = CONFIDENCE
+    ) -> Interval | None:
+        """Above 0 where this is the better score. The intervals of `comparisons` leads hold together.
+
+        It covers whatever the hits that were not judged may turn out to be.
+        """
         worse, better = (other, self) if self.scale.higher_is_better else (self, other)
-        confidence = 1 - (1 - CONFIDENCE) / comparisons
+        confidence = 1 - (1 - confidence) / comparisons
         low, high = worse.interval(confidence), better.interval(confidence)
-        if low and high and worse.drawn and better.drawn:
-            return difference_interval(low, worse.drawn, high, better.drawn)
-        return None
+        if not (low and high and worse.drawn and better.drawn):
+            return None
+        lead = difference_interval(low, worse.drawn, high, better.drawn)
+        if not (self.pools and other.pools and self.unjudged(other)):
+            return lead
+        least = self.pools.least_lead(other.pools, lead.low, confidence)
+        return Interval(lead.estimate, least, -other.pools.least_lead(self.pools, -lead.high, confidence))
+
+    def unjudged(self, other: "ResampledScore") -> int:
+        if self.pools and other.pools and len(self.pools.queries) == len(other.pools.queries):
+            return self.pools.unjudged(other.pools)
+        return 0
 
 
 def estimates(results: Sequence[StoredResult], seed: int, count: int = RESAMPLES) -> list[ResampledScore]:
@@ -154,8 +170,14 @@ def estimates(results: Sequence[StoredResult], seed: int, count: int = RESAMPLES
         if (seed, count) not in result.worked_out:
             entries = stored_predictions(result)
             drawn = resample(result.record, entries, count, seed) if result.record and entries else None
-            result.worked_out[seed, count] = ResampledScore(result.score, result.scale, drawn)
+            result.worked_out[seed, count] = ResampledScore(result.score, result.scale, drawn, _pools(result))
     return [result.worked_out[seed, count] for result in results]
+
+
+def _pools(result: StoredResult) -> Pools | None:
+    is_search = result.record and result.record.family == Search.name and stored_predictions(result)
+    queries = result.worked_out.get("pools", stored_pools(result.path)) if is_search else None
+    return Pools(result.record.main_score, queries) if result.record and queries else None
 
 
 def mean_of(parts: Sequence[ResampledScore]) -> ResampledScore:

@@ -97,6 +97,7 @@ def part_of(result: StoredResult, rows: Sequence[Prediction], by_item: bool = Fa
         result.task, result.path, entries, result.dataset_revision, None, result.protocol, record
     )
     part.worked_out["predictions"] = [list(rows)]
+    part.worked_out["pools"] = []  # they are of the whole task
     return part
 
 

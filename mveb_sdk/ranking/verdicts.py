@@ -1,11 +1,12 @@
 """For each use of a user's data: which model is best, and whether its lead is more than noise."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, floor, log10
 
 from mveb_sdk.data.item import Item
+from mveb_sdk.families.search import Search
 from mveb_sdk.ranking.costs import encoding_seconds
 from mveb_sdk.ranking.item_intervals import (
     CONFIDENCE,
@@ -115,14 +116,28 @@ class Verdict:
         return min(candidates, key=lambda each: each.seconds)
 
     @property
+    def queries(self) -> int | None:
+        """Of a judged search, whose noise comes from them and not from its clips."""
+        drawn = self.best.estimate.drawn
+        return drawn.units if drawn and self.best.task.family == Search.name else None
+
+    @property
+    def unjudged(self) -> int:
+        """The hits that keep the best from a clear lead over its rivals, and that nobody has judged."""
+        best = self.best.estimate
+        return max((best.unjudged(each.estimate) for each in self.rivals if not self._beats(each)), default=0)
+
+    @property
     def more_clips(self) -> int | None:
         """That would settle a lead of the size seen. `None` if it is settled, or too small ever to be."""
-        leads = [self.best.estimate.lead_over(each.estimate) for each in self.rivals]
+        as_judged = replace(self.best.estimate, pools=None)
+        leads = [as_judged.lead_over(each.estimate) for each in self.rivals]
+        count = self.clips or self.queries
         open_leads = [lead for lead in leads if lead and lead.low <= 0]
-        if not (open_leads and self.clips) or any(lead.estimate <= 0 for lead in open_leads):
+        if not (open_leads and count) or any(lead.estimate <= 0 for lead in open_leads):
             return None
         growth = max(_REACHES_TO_SETTLE * (1 - lead.low / lead.estimate) for lead in open_leads) ** 2
-        more = (growth - 1) * self.clips
+        more = (growth - 1) * count
         step = 10 ** max(floor(log10(more)) - 1, 1)
         return ceil(more / step) * int(step) if growth < _HOPELESS_GROWTH else None
 

@@ -15,6 +15,7 @@ from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, short_labels, wi
 from mveb_sdk.ranking.verdicts import Verdict
 from mveb_sdk.report.leaderboard_tables import MODEL, identity, trained_sources
 from mveb_sdk.report.listing import Heading, Listing, latency, rate, size
+from mveb_sdk.report.verdict_text import what_would_settle
 from mveb_sdk.wording import abridged, listed
 
 BEST, NEAR = "*", "~"
@@ -168,6 +169,9 @@ def _legend(
         yield f"In the table, {listed(needed)}."
     if at_chance := [_use_name(each, verdicts) for each in verdicts if each.is_at_chance]:
         yield f"No model is clearly above the baseline for {listed(at_chance, 4)}."
+    for verdict in verdicts:
+        if verdict.queries and not verdict.is_clear and (remedies := what_would_settle(verdict)):
+            yield f"{_use_name(verdict, verdicts)} has no clear winner. {' '.join(remedies)}"
     by_hardware: dict[str, list[str]] = {}
     for entrant in shown:
         if entrant.cost.hardware:
@@ -210,6 +214,8 @@ def _advice(advice: Advice, names: Mapping[RankedRun, str]) -> str:
         parts = [f"{name(entrant)} for {_share(uses, advice.uses)}" for entrant, uses in advice.trade_off]
         return f"Every model is clearly beaten somewhere. Choose {'; '.join(parts[:-1])}; and {parts[-1]}."
     tied = f"{listed(list(map(name, unbeaten)), 4)} are never clearly beaten"
+    if any(use.unjudged for use in advice.uses):
+        return f"{tied} so far. Judge more of their hits before you choose."
     if not fastest:
         return f"{tied}, so choose among them by cost."
     speeds = sorted((each.cost.clips_a_second or 0 for each in unbeaten), reverse=True)

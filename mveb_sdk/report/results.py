@@ -115,7 +115,7 @@ class Results:
     def verdicts(self) -> DataFrame:
         """A row a use of the user's own data, with its best model."""
         rows = [{**row, "baseline": row["chance"]} for row in verdict_table(verdicts(self.table())).rows]
-        lead = ("runner_up", "lead", "lead_interval", "within_noise", "more_clips", "verdict")
+        lead = ("runner_up", "lead", "lead_interval", "within_noise", "more_clips", "unjudged", "verdict")
         return _frame(rows, "suite", "use", "model", "score", "baseline", "is_clear", "is_at_chance", *lead)
 
     def costs(self) -> DataFrame:

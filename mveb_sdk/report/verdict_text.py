@@ -8,7 +8,7 @@ from mveb_sdk.ranking.verdicts import CandidateRun, Verdict
 from mveb_sdk.report.leaderboard_tables import identity
 from mveb_sdk.report.listing import Heading, Listing
 from mveb_sdk.results.record import Scale
-from mveb_sdk.wording import listed
+from mveb_sdk.wording import counted, listed
 
 _MOST_NAMED = 4
 _SAME_TIME = 1.1
@@ -54,6 +54,8 @@ def details(verdict: Verdict) -> list[str]:
         sentences.append(f"It {how} (95%: {scale.text(lead.low)} to {scale.text(lead.high)}).")
     if not verdict.is_at_chance and (lead or not verdict.rivals):
         sentences += _near_tie(verdict)
+    elif verdict.unjudged:
+        sentences += what_would_settle(verdict)
     by_reason: dict[str, list[str]] = {}
     for entrant, reason in verdict.absent.items():
         by_reason.setdefault("no result" if reason == MISSING else reason, []).append(entrant.label)
@@ -72,10 +74,18 @@ def _near_tie(verdict: Verdict) -> list[str]:
             else f"The cheapest of these is {name(verdict, cheapest)}, which encodes these inputs up to "
             f"{slowest / cheapest.seconds:.1f} times as fast."
         )
+    return sentences + what_would_settle(verdict)
+
+
+def what_would_settle(verdict: Verdict) -> list[str]:
+    noun, sentences = "queries" if verdict.queries else "clips", []
+    if verdict.unjudged:
+        hits = counted(verdict.unjudged, "more hit")
+        sentences.append(f"Judging up to {hits} could change this; `search --judged` asks about them.")
     if verdict.more_clips:
-        sentences.append(f"If the lead is real, about {verdict.more_clips:,} more clips would show it.")
-    elif verdict.rivals and not verdict.is_clear:
-        sentences.append("The scores are too close to say how many more clips would tell them apart.")
+        sentences.append(f"If the lead is real, about {verdict.more_clips:,} more {noun} would show it.")
+    elif verdict.rivals and not (verdict.is_clear or verdict.unjudged):
+        sentences.append(f"The scores are too close to say how many more {noun} would tell them apart.")
     return sentences
 
 
@@ -116,6 +126,7 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Listing:
             "within_noise": [name(each, other) for other in each.within_noise],
             "cheapest": each.cheapest and name(each, each.cheapest),
             "more_clips": each.more_clips,
+            "unjudged": each.unjudged,
             "verdict": " ".join([headline(each), *details(each)]),
         }
         for each in verdicts

@@ -11,7 +11,7 @@ from typing import Any
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.item_columns import ItemColumn
-from mveb_sdk.families.problem import Prediction
+from mveb_sdk.families.problem import Pool, Prediction
 from mveb_sdk.files import parsed_object
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.results.layout import counterpart
@@ -40,6 +40,7 @@ def predictions_text(result: TaskResult, result_text: str) -> str:
         "result_sha256": _result_digest(result_text),
         "clips": {name: getattr(result.record, name) for name in CLIP_LISTS},
         "columns": result.columns,
+        "pools": [pool for entry in result.entries for pool in entry.scored.pools],
         "entries": [
             {"split": entry.split, "subset": entry.subset, "count": len(entry.scored.predictions)}
             for entry in result.entries
@@ -81,6 +82,10 @@ def clip_names(result_file: Path, name: str, count: int) -> list[str]:
 
 def stored_columns(result_file: Path) -> dict[str, ItemColumn]:
     return dict(_header(result_file).get("columns", {}))
+
+
+def stored_pools(result_file: Path) -> list[Pool]:
+    return list(_header(result_file).get("pools", ()))
 
 
 def _header(result_file: Path) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, ProtocolName
+from mveb_sdk.encoders.spec import Role
 from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
 from mveb_sdk.external.recorded import RecordingInspector
 from mveb_sdk.external.vector_writer import VectorWriter
@@ -27,7 +28,7 @@ from mveb_sdk.tasks.folder import NothingToScoreError, folder_clips, folder_task
 from mveb_sdk.tasks.task import Task
 
 _VECTORS_AT_ONCE = 2048
-_OPTIONS = frozenset({
+OPTIONS = frozenset({
     "checkpoint", "protocol", "display_aspect", "decoder", "device", "dtype", "batch_size", "workers",
     "decode_timeout", "skip_bad", "cache", "cache_dir", "cache_limit_gb", "fingerprint", "trust_remote_code",
     "progress", "outputs", "audio_seconds", "fast",
@@ -70,8 +71,8 @@ def export_vectors(
         reading: Keywords of `folder_tasks`.
         options: Those of `evaluate` that concern the model, decoding and the cache.
     """
-    if unfit := options.keys() - _OPTIONS:
-        raise UsageError(f"`{min(unfit)}` does not apply to an export, which takes {sorted(_OPTIONS)}.")
+    if unfit := options.keys() - OPTIONS:
+        raise UsageError(f"`{min(unfit)}` does not apply to an export, which takes {sorted(OPTIONS)}.")
     settings = Settings(**options)  # type: ignore[arg-type]
     variants = build_variants([model], [] if frames is None else [frames], settings)
     variant = _with_output(variants, settings.outputs)
@@ -96,6 +97,12 @@ def export_vectors(
         writer.finish(_described(variant, settings))
     export.rows, export.bad_files = writer.rows, list(dict.fromkeys(wanted.bad.values()))
     return export
+
+
+def search_context(role: Role, protocol: ProtocolName) -> Context:
+    """For a clip or a text that no task asks for."""
+    instruction = get_family("retrieval").default_instruction(protocol)
+    return Context(role, instruction, "", "retrieval", frozenset({"text" if role == "document" else "video"}))
 
 
 def _with_output(variants: Sequence[Variant], outputs: Sequence[str]) -> Variant:
@@ -186,10 +193,9 @@ class _Wanted:
                     context = task.context(side, self._settings.protocol)
                     rows |= {(r.key, r.item): r for r in self._of(items, context)}
         covered = {item for _, item in rows}
-        instruction = get_family("retrieval").default_instruction(self._settings.protocol)
-        documents = Context("document", instruction, "", "retrieval", frozenset({"text"}))
+        documents = search_context("document", self._settings.protocol)
+        queries = search_context("query", self._settings.protocol)
         rows |= {(r.key, r.item): r for r in self._of(self._clips, documents) if r.item not in covered}
-        queries = Context("query", instruction, "", "retrieval", frozenset({"video"}))
         rows |= {(r.key, r.item): r for r in self._of(self._texts, queries)}
         return list(rows.values())
 

@@ -36,6 +36,10 @@ from mveb_sdk.wording import some
 
 logger = logging.getLogger(__name__)
 
+_WITHOUT_LABELS = (
+    "Without labels, `mveb-sdk search` shows what each model finds and lets you judge it, `embed` writes "
+    "the vectors, and `audit` finds copies."
+)
 _CUTS_OF_ONE_SOURCE = r"_g\d+_"
 
 
@@ -275,9 +279,9 @@ def _nothing_to_score(table: Table) -> str:
     if table.places[0].row is None:
         return (
             "the clips have no labels or captions. Add a metadata.csv with `file_name` and `label` or "
-            "`caption`, or put them in one subfolder for each of two or more classes."
+            "`caption`, or put them in one subfolder for each of two or more classes. " + _WITHOUT_LABELS
         )
     return (
         f"no task uses the columns {some(table.headers)}. Fill in `label`, `caption`, or "
-        "`option_0`... and `answer`, or name a column, as in `--column label=HEADER`."
+        "`option_0`... and `answer`, or name a column, as in `--column label=HEADER`. " + _WITHOUT_LABELS
     )

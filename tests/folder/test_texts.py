@@ -36,12 +36,11 @@ def test_a_json_list_is_several_captions(tmp_path):
     assert list(problem.qrels.values()) == [{"0": 1}, {"0": 1}, {"1": 1}]
 
 
-def test_blank_captions_fail_only_the_directions_with_text(tmp_path):
-    failed = failures(write_table(tmp_path, edited("caption", {0: "", 2: " "})), sound=True)
-    assert set(failed) == {
-        f"retrieval.{way}" for way in ("t2v", "v2t", "t2va", "va2t", "at2v", "vt2a", "t2a", "a2t")
-    }
-    assert all(f"row {row}: 'caption' is blank" in failed["retrieval.t2v"] for row in (2, 4))
+def test_a_clip_without_a_caption_is_ranked_and_asks_nothing(tmp_path):
+    problems = outcomes(write_table(tmp_path, edited("caption", {0: "", 2: " "})))
+    to_clips, to_texts = problems["retrieval.t2v"], problems["retrieval.v2t"]
+    assert (len(to_clips.qrels), len(to_clips.documents)) == (4, 6)
+    assert (len([own for own in to_texts.qrels.values() if own]), len(to_texts.documents)) == (4, 4)
 
 
 def test_one_clip_is_too_few_to_rank(tmp_path):

@@ -1,11 +1,15 @@
 import csv
+import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 from mveb_sdk import evaluate, folder_tasks
 from mveb_sdk.report.page import write_report
 from mveb_sdk.results.reading import read_results
+from support import unavailable
+from support.browser import QUIET
 from support.clips import moving_frames, write_clip
 from support.scored import write_scores
 from support.toy import Toy
@@ -40,3 +44,33 @@ def three_models(tmp_path_factory):
                 output, model, task, np.arange(100) < right, category=category, chance={"accuracy": 0.1}
             )
     return write_report(read_results(output), output / "report.html")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        unavailable("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. The test fails on any console message, script error or further request."""
+    pages, noise = [], []
+
+    def open_page(path, **options):
+        page = browser.new_page(offline=True, **options)
+        pages.append(page)
+        page.on("console", lambda message: noise.append(message.text))
+        page.on("pageerror", lambda error: noise.append(str(error)))
+        page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert noise == []

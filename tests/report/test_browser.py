@@ -5,53 +5,14 @@ import shlex
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from mveb_sdk import Results, evaluate_many, folder_tasks
 from mveb_sdk.report.page import write_report
 from mveb_sdk.results.published import read_published
 from mveb_sdk.results.reading import read_results
-from support import unavailable
+from support.browser import DESKTOP, PHONE
 from support.colours import Perfect, write_classes
 from support.toy import Toy
-
-QUIET = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
-
-
-PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        unavailable("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails on any console message, script error or further request."""
-    pages, noise = [], []
-
-    def open_page(path, **options):
-        page = browser.new_page(offline=True, **options)
-        pages.append(page)
-        page.on("console", lambda message: noise.append(message.text))
-        page.on("pageerror", lambda error: noise.append(str(error)))
-        page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert noise == []
 
 
 @pytest.fixture(scope="module")

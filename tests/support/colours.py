@@ -47,6 +47,15 @@ class Perfect:
         return np.array([np.sum([COLOURS.get(word, (0, 0, 0.01)) for word in own], axis=0) for own in words])
 
 
+class Backwards(Perfect):
+    """It finds the clips that are least like a text."""
+
+    spec = Perfect.spec.replace(name="lab/backwards")
+
+    def encode_text(self, texts, context):
+        return -super().encode_text(texts, context)
+
+
 class Memoriser:
     spec = ModelSpec(
         name="lab/memory", modalities={"video"}, sampling=Sampling(num_frames=2), ignores=ALL_CONTEXT

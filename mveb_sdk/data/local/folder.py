@@ -174,10 +174,8 @@ class LocalDataset(Dataset):
             for n in files_under(self.root)
             if suffix(n) in kind & MEDIA_SUFFIXES and self.root / n not in paths
         ]
-        sources, places = (
-            list(map(self._locator.source, names)),
-            [Place(f"{self.root}/{name}") for name in names],
-        )
+        sources = list(map(self._locator.source, names))
+        places = [Place(f"{self.root}/{name}") for name in names]
         return [Table.of(self.name, [(header, sources)], places, self)] if names else []
 
     def fetch(self, files: Sequence[str]) -> list[Path]:

@@ -93,20 +93,24 @@ def clips_in_subfolders(root: Path) -> tuple[dict[str, list[str | None]], list[s
     return columns, notes
 
 
+def main_media(names: Sequence[str]) -> list[str]:
+    """The videos; without any, the sounds; without any, the images."""
+    endings = list(map(suffix, names))
+    present = set(endings)
+    kind = VIDEO_SUFFIXES if present & VIDEO_SUFFIXES - AUDIO_SUFFIXES else AUDIO_SUFFIXES
+    kind = kind if present & kind else IMAGE_SUFFIXES
+    return [name for name, ending in zip(names, endings, strict=True) if ending in kind]
+
+
 def _media_files(root: Path) -> list[PathParts]:
-    """Its videos; without any, its sounds; without any, its images."""
     names = list(files_under(root))
     dangling = [name for name in names if not suffix(name) and not os.path.exists(root / name)]  # noqa: PTH110
     if dangling:
         raise DataError(
             f"{root}: these links lead nowhere: {some(dangling)}. Restore what they point to, or remove them."
         )
-    for suffixes in (VIDEO_SUFFIXES, AUDIO_SUFFIXES | VIDEO_SUFFIXES, IMAGE_SUFFIXES):
-        media = [name for name in names if suffix(name) in suffixes]
-        if media and (
-            suffixes != VIDEO_SUFFIXES or any(suffix(name) not in AUDIO_SUFFIXES for name in media)
-        ):
-            return [tuple(name.split("/")) for name in media]
+    if media := main_media(names):
+        return [tuple(name.split("/")) for name in media]
     archives = [name for name in names if suffix(name) in _ARCHIVES]
     if archives:
         raise DataError(f"{root} has no clips, but it has the archive {some(archives, 3)}. Unpack it first.")

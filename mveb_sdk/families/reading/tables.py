@@ -15,7 +15,7 @@ from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.exclusions import EXCLUSIONS, read_exclusions, without_excluded
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.spans import span_headers, with_spans
+from mveb_sdk.data.spans import WINDOW, span_headers, with_spans
 from mveb_sdk.data.splits import ALL, rows_of_split, split_name
 from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsample
 from mveb_sdk.data.table import Column, LocatedRows, Table, Usage, pick
@@ -109,17 +109,16 @@ class TaskTables:
         columns: dict[str, list[Source]] = {}
         groups: dict[Source, str] = {}
         for name in named:
-            header, files = (
-                table.column(name).header,
-                [item.media["video"] for item in table.items({"video": name})],
-            )
+            header = table.column(name).header
+            files = [item.media["video"] for item in table.items({"video": name})]
             number = (
                 re.search(r"\d$", header) if not pattern_fields(name) else None
             )  # file_name_1 has start_1
             bounds = number and span_headers(table, None, None, taken, number[0])
             bounds = bounds or span_headers(table, definition.start, definition.end, taken)
             if bounds and named[name] != "image":
-                files, adds_unlisted = with_spans(table, bounds, files, self.inspector), False
+                files = with_spans(table, bounds, files, self.inspector)
+                adds_unlisted = adds_unlisted and table.has(WINDOW)
             columns[header] = files
             groups |= declared_groups(table, files, definition.group, definition.group_pattern)
         table = replace(table, groups=groups)

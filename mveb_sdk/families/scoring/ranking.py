@@ -87,10 +87,8 @@ class RankingProblem(Problem):
 
     def pools(self, rows: Sequence[int]) -> dict[int, Sequence[int]]:
         """For these rows of the query side, the rows of the document side that each ranks."""
-        queries, places = (
-            list(self._judged.values()),
-            {name: row for row, name in enumerate(self._ranked_ids)},
-        )
+        queries = list(self._judged.values())
+        places = {name: row for row, name in enumerate(self._ranked_ids)}
         return {row: sorted(places[name] for name in self._pool(queries[row])) for row in rows}
 
     def _answer(self, query: Query) -> str | None:

@@ -105,6 +105,16 @@ def score_ranking(
     return Ranked(metrics, per_query, best, first_hit)
 
 
+def top_hits(
+    queries: Matrix, ids: Sequence[str], documents: Matrix, similarity: Similarity, count: int
+) -> Iterator[list[tuple[int, float]]]:
+    """For each query, the rows of its best documents with their scores, in the order that is scored."""
+    order = np.array(sorted(range(len(ids)), key=ids.__getitem__, reverse=True))
+    corpus = Corpus(documents, similarity, order, has_few_queries=len(queries) <= _FEW_QUERIES)
+    for scores in (scores for chunk in score_chunks(queries, corpus) for scores in chunk):
+        yield [(int(order[column]), float(scores[column])) for column in _top(scores, count)]
+
+
 def score_chunks(queries: Matrix, corpus: Corpus) -> Iterator[Scores]:
     """Bounds both the scores and the normalised copy of the queries."""
     most = SCORES_PER_CHUNK // 8 if corpus.saves_memory else SCORES_PER_CHUNK

@@ -1,0 +1,111 @@
+"""What a search ranks: every clip of a folder, with long ones in windows. It reads no table."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.item import Item
+from mveb_sdk.data.local.layout import main_media
+from mveb_sdk.data.paths import (
+    AUDIO_SUFFIXES,
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Locator,
+    files_under,
+    printable,
+    suffix,
+)
+from mveb_sdk.data.spans import windows_of
+from mveb_sdk.encoders import Modality
+from mveb_sdk.errors import DataError
+from mveb_sdk.files import file_stamp
+from mveb_sdk.media.scanner import fact_key
+from mveb_sdk.media.source import Source, Span
+
+Clip = tuple[str, Span | None]
+"""A file's name within the folder, and its window."""
+
+
+def modality_of(names: Iterable[str]) -> Modality:
+    endings = set(map(suffix, names))
+    return (
+        "image"
+        if endings <= IMAGE_SUFFIXES
+        else "video"
+        if endings & VIDEO_SUFFIXES - AUDIO_SUFFIXES
+        else "audio"
+    )
+
+
+@dataclass
+class Archive:
+    """It holds names, and makes a `Source` only when asked, since there may be a million."""
+
+    root: Path
+    window: float
+    inspector: Inspector
+
+    def __post_init__(self) -> None:
+        self.names = main_media(list(files_under(self.root)))
+        if not self.names:
+            raise DataError(f"{self.root} has no video files, sounds or images to search.")
+        self.modality = modality_of(self.names)
+        self._locator = Locator(self.root, printable(self.root.name))
+
+    @cached_property
+    def stamp(self) -> bytes:
+        """It changes with any of the files."""
+        digest, root = hashlib.sha256(), str(self.root)
+        for name in self.names:
+            try:
+                stamp = file_stamp(os.stat(f"{root}/{name}"))  # noqa: PTH116
+            except OSError:
+                stamp = "missing"
+            digest.update(os.fsencode(f"{name}\0{stamp}\0"))
+        return digest.digest()
+
+    def recall(self, *about: object) -> bytes | None:
+        """What was noted of the folder as it is now."""
+        key = fact_key(str(self.root), *about)
+        noted = self.inspector.scanner.store.read([key]).get(key, b"")
+        return noted[len(self.stamp) :] if noted.startswith(self.stamp) else None
+
+    def note(self, content: bytes, *about: object) -> None:
+        """It replaces what was noted of an earlier state of the folder."""
+        self.inspector.scanner.store.save({fact_key(str(self.root), *about): self.stamp + content})
+
+    @cached_property
+    def durations(self) -> dict[str, float]:
+        if not self.window or self.modality == "image":
+            return {}
+        noted = self.recall("durations 1")
+        if noted is None:
+            files = {name: self._locator.source(name) for name in self.names}
+            known = self.inspector.durations(files.values())
+            noted = json.dumps({name: known[file] for name, file in files.items() if file in known}).encode()
+            self.note(noted, "durations 1")
+        durations: dict[str, float] = json.loads(noted)
+        return durations
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return [
+            (name, span) for name in self.names for span in windows_of(self.durations.get(name), self.window)
+        ]
+
+    @property
+    def has_windows(self) -> bool:
+        return len(self.clips) > len(self.names)
+
+    def source(self, clip: Clip) -> Source:
+        return replace(self._locator.source(clip[0]), span=clip[1])
+
+    def item(self, clip: Clip) -> Item:
+        parts: dict[str, Any] = {self.modality: self.source(clip)}
+        return Item(**parts)

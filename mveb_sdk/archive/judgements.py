@@ -1,0 +1,29 @@
+"""What was judged on an earlier page, read as `evaluate` reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.data.local.folder import LocalDataset
+from mveb_sdk.families.search import in_windows, judgements_of, window_of
+from mveb_sdk.media.source import Source
+from mveb_sdk.tasks.folder import all_rows
+
+
+@dataclass(frozen=True)
+class Judgements:
+    grades: Mapping[tuple[str, Source], float] = field(default_factory=dict)
+    """By query and clip."""
+    window: float | None = None
+    """That of the search that they came from. `None` if it cut no clip."""
+
+
+def read_judgements(root: Path, path: str | Path, cache_dir: Path, inspector: Inspector) -> Judgements:
+    table = all_rows(LocalDataset(root, cache_dir), inspector, path, (), "file_name").rows()
+    table = in_windows(table, "file_name", inspector)
+    sources = [item.media["video"] for item in table.items({"video": "file_name"})]
+    rows = judgements_of(table, "query", "relevance")
+    return Judgements(
+        {(query, sources[row]): grade for row, (query, grade) in rows.items()}, window_of(table)
+    )

@@ -1,0 +1,145 @@
+"""The page of a search: each model's hits side by side, and the same without names, to be judged."""
+
+import base64
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from math import floor
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from markupsafe import Markup
+
+from mveb_sdk.archive.clips import Archive, Clip
+from mveb_sdk.archive.judgements import Judgements
+from mveb_sdk.data.exclusions import file_cell
+from mveb_sdk.data.paths import printable
+from mveb_sdk.errors import MediaError, UsageError
+from mveb_sdk.files import write_atomically
+from mveb_sdk.media.digests import digest_of_values
+from mveb_sdk.media.preview import jpeg_strip
+from mveb_sdk.media.source import Span
+from mveb_sdk.media.workers import Workers
+from mveb_sdk.pages import page_templates
+from mveb_sdk.results.layout import without_paths
+
+MOST_HITS = 2000
+
+
+@dataclass(frozen=True)
+class Hit:
+    query: str
+    model: str
+    rank: int
+    file_name: str
+    """Within the folder."""
+    start: float | None
+    end: float | None
+    """Of its window, in seconds. Both are `None` for a whole file."""
+    score: float
+    is_by_example: bool = False
+
+    @property
+    def clip(self) -> Clip:
+        return self.file_name, None if self.start is None or self.end is None else Span(self.start, self.end)
+
+
+def check_page(path: Path, hits: int) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"The page is one HTML file, so end {path} in .html.")
+    if hits > MOST_HITS:
+        raise UsageError(
+            f"A page holds up to {MOST_HITS:,} hits, and these queries and models give {hits:,}. "
+            "Give fewer queries or a smaller --top, or pass --no-page."
+        )
+
+
+def write_page(
+    path: Path,
+    hits: Sequence[Hit],
+    archive: Archive,
+    earlier: Judgements,
+    workers: Workers,
+    shows_outside: bool,
+) -> int:
+    """Returns how many hits it asks about."""
+    root = archive.root
+    judged = {
+        (query, (source.path.relative_to(root).as_posix(), source.span)): grade
+        for (query, source), grade in earlier.grades.items()
+    }
+    shown = list(dict.fromkeys(hit.clip for hit in hits))
+    numbers = {clip: n for n, clip in enumerate(dict.fromkeys([*shown, *(clip for _, clip in judged)]))}
+    pictures = _pictures(shown, archive, workers, shows_outside)
+    results: dict[str, dict[str, list[int]]] = {}
+    for hit in hits:
+        results.setdefault(hit.query, {}).setdefault(without_paths(hit.model), []).append(numbers[hit.clip])
+    asked = [pair for pair in pooled(hits) if pair not in judged]
+    data = {
+        "folder": digest_of_values(str(root)),
+        "window": archive.window if archive.has_windows else None,
+        "clips": [_described(clip, archive, path) | pictures.get(clip, {}) for clip in numbers],
+        "results": [{"query": query, "models": list(own.items())} for query, own in results.items()],
+        "asked": [[query, numbers[clip]] for query, clip in asked],
+        "judged": [[query, numbers[clip], grade] for (query, clip), grade in judged.items()],
+    }
+    script = (files(__package__) / "templates/search.js").read_text(encoding="utf-8")
+    styles = (files("mveb_sdk.report") / "templates/report.css", files(__package__) / "templates/search.css")
+    html = (
+        page_templates(__package__)
+        .get_template("search.html")
+        .render(
+            folder=printable(root.name),
+            data=data,
+            style=Markup("".join(each.read_text(encoding="utf-8") for each in styles)),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+    write_atomically(path, html.encode(errors="replace"))
+    return len(asked)
+
+
+def pooled(hits: Sequence[Hit]) -> list[tuple[str, Clip]]:
+    """Those that only some of the models found come first. Within a query, the order tells of no model."""
+    by_text = [hit for hit in hits if not hit.is_by_example]
+    finders = Counter((hit.query, hit.clip) for hit in by_text)
+    models = Counter(hit.query for hit in by_text if hit.rank == 1)
+    places = {query: place for place, query in enumerate(models)}
+    return sorted(
+        finders, key=lambda pair: (finders[pair] == models[pair[0]], places[pair[0]], digest_of_values(pair))
+    )
+
+
+def _described(clip: Clip, archive: Archive, page: Path) -> dict[str, Any]:
+    name, span = clip
+    link = quote(os.fsencode(Path(os.path.relpath(archive.root / name, page.parent)).as_posix()))
+    whole = 0, floor(1000 * archive.durations.get(name, 0)) / 1000
+    return {
+        "name": printable(name) + (f" [{span}]" if span else ""),
+        "link": f"./{link}" + (f"#t={span.start},{span.end}" if span else ""),
+        "cells": [file_cell(printable(name)), *((span or whole) if archive.has_windows else ())],
+    }
+
+
+def _pictures(
+    clips: Sequence[Clip], archive: Archive, workers: Workers, shows_outside: bool
+) -> dict[Clip, dict[str, str]]:
+    if archive.modality == "audio":
+        return {}
+    sources = {clip: archive.source(clip) for clip in clips}
+    allowed = {clip: source for clip, source in sources.items() if shows_outside or not source.is_outside}
+    found = {
+        clip: {"withheld": "the file lies outside the folder. --show-outside shows it"} for clip in clips
+    }
+    calls = ((source, (source, archive.modality == "video", True)) for source in allowed.values())
+    for clip, jpeg in zip(allowed, workers.each(jpeg_strip, calls), strict=True):
+        if isinstance(jpeg, MediaError):
+            found[clip] = {"withheld": "the file has none that can be read"}
+        else:
+            found[clip] = {"picture": f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"}
+    return found

@@ -1,0 +1,130 @@
+"""The vectors of a search. Those of a whole folder are also kept as one matrix, which is quick to read."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mveb_sdk.archive.clips import Archive
+from mveb_sdk.data.item import Item
+from mveb_sdk.embedders.embedder import BadFile, Embedded, Failure, Key, Request
+from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.encoders.spec import Role
+from mveb_sdk.errors import MediaError, ModelError
+from mveb_sdk.progress import Bar
+from mveb_sdk.runner.export import search_context
+from mveb_sdk.runner.pipeline import Pipeline
+from mveb_sdk.runner.variants import Variant
+
+_CLIPS_AT_ONCE, _CLIPS_COMPARED = 2048, 3
+_MOST_INDEX_BYTES = 900e6
+"""SQLite takes no larger value. Beyond it, the vectors are read one by one."""
+
+
+@dataclass(frozen=True)
+class Index:
+    vectors: Matrix
+    faults: Mapping[int, str]
+    """By position, the clips that have no row."""
+
+    def __bytes__(self) -> bytes:
+        content = io.BytesIO()
+        content.write(json.dumps(self.faults).encode() + b"\n")
+        np.save(content, self.vectors, allow_pickle=False)
+        return content.getvalue()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Index":
+        content = io.BytesIO(stored)
+        faults = {int(row): fault for row, fault in json.loads(content.readline()).items()}
+        return cls(np.load(content, allow_pickle=False), faults)
+
+
+class SearchVectors:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._had_passing_fault = False
+        self.encoded = 0
+        """How many clips a model ran on."""
+
+    def requests(self, variant: Variant, items: Sequence[Item], role: Role) -> list[Request]:
+        context = search_context(role, self._pipeline.settings.protocol)
+        return [request for (request,) in variant.requests(self._pipeline.builder, items, context)]
+
+    def of_queries(self, variant: Variant, items: Sequence[Item]) -> Matrix:
+        requests = self.requests(variant, items, "query")
+        vectors, faults = self._embedded(requests)
+        if faults:
+            raise MediaError(next(iter(faults.values())))
+        return np.stack([vectors[request.keys[0]] for request in requests])
+
+    def of_archive(self, archive: Archive, variants: Sequence[Variant]) -> dict[Variant, Index]:
+        """Each clip is decoded once for all the models that need it."""
+        for variant in variants:
+            first = list(map(archive.item, archive.clips[:_CLIPS_COMPARED]))
+            # A model that may have changed is held against these, if it has given them before.
+            self._pipeline.identify(self.requests(variant, first, "document"))
+        noted = {v: archive.recall(*about) for v in variants if (about := self._about(v, archive))}
+        indexes = {variant: Index.from_bytes(each) for variant, each in noted.items() if each}
+        for variant, index in self._built(archive, [each for each in variants if each not in indexes]):
+            indexes[variant], about = index, self._about(variant, archive)
+            if about and index.vectors.nbytes < _MOST_INDEX_BYTES and not self._had_passing_fault:
+                archive.note(bytes(index), *about)
+        return indexes
+
+    def _about(self, variant: Variant, archive: Archive) -> tuple[object, ...] | None:
+        """`None` for a model whose vectors are not cached. A clip's key covers how it is read and encoded."""
+        model = variant.model
+        is_file = model.external and model.external.goes_by_name
+        if not ((model.declared or is_file) and model.weights):
+            return None
+        (first,) = self.requests(variant, [archive.item(archive.clips[0])], "document")
+        return "search index 1", first.keys, model.weights, archive.window
+
+    def _built(self, archive: Archive, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Index]]:
+        rows: dict[Variant, list[Matrix]] = {variant: [] for variant in variants}
+        faults: dict[Variant, dict[int, str]] = {variant: {} for variant in variants}
+        with self._pipeline.progress.bar("Embedding", len(archive.clips) if variants else 0) as bar:
+            for start in range(0, len(archive.clips) if variants else 0, _CLIPS_AT_ONCE):
+                items = list(map(archive.item, archive.clips[start : start + _CLIPS_AT_ONCE]))
+                requests = {variant: self.requests(variant, items, "document") for variant in variants}
+                vectors, bad = self._embedded([each for own in requests.values() for each in own], bar)
+                for variant, own in requests.items():
+                    keys = [request.keys[0] for request in own]
+                    rows[variant] += [vectors[key] for key in keys if key not in bad]
+                    faults[variant] |= {row: bad[key] for row, key in enumerate(keys, start) if key in bad}
+        for variant in variants:
+            if not rows[variant]:
+                raise MediaError(f"No clip can be read: {next(iter(faults[variant].values()))}")
+            yield variant, Index(np.stack(rows.pop(variant)), faults[variant])
+
+    def _embedded(
+        self, requests: Sequence[Request], bar: Bar | None = None
+    ) -> tuple[dict[Key, Matrix], dict[Key, str]]:
+        embedder, distinct = self._pipeline.embedder, list({each.key: each for each in requests}.values())
+        vectors: dict[Key, Matrix] = {}
+        faults: dict[Key, str] = {}
+
+        def note(fault: Failure | BadFile) -> None:
+            if isinstance(fault, Failure):
+                raise ModelError(fault.message)
+            faults.update(dict.fromkeys(fault.keys, fault.message))
+
+        for fault in embedder.check(distinct):
+            note(fault)
+        good = [request for request in distinct if faults.keys().isdisjoint(request.outputs)]
+        self._pipeline.identify(good)
+        models = len({request.kind.model for request in requests})
+        for answer in embedder.embed(good):
+            if not isinstance(answer, Embedded):
+                note(answer)
+                self._had_passing_fault = True  # such as the time limit
+                continue
+            shown = len(vectors) // models
+            vectors |= {key: embedding.vector for key, embedding in answer.embeddings.items()}
+            if bar:
+                bar.advance(len(vectors) // models - shown)
+                self.encoded += 0 if answer.is_from_cache else len(answer.embeddings)
+        return vectors, faults

@@ -1,0 +1,152 @@
+"""From the page of a search, through the saved table, to a verdict."""
+
+import csv
+import json
+
+import pytest
+
+from mveb_sdk import Results, evaluate_many, folder_tasks, search
+from support import colours
+from support.browser import DESKTOP, PHONE
+from support.clips import write_clip
+from support.colours import COLOURS, Backwards, Perfect, colour_frames, write_classes
+
+QUERIES = [text.format(colour) for colour in COLOURS for text in ("a {} light", "{} paint")]
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("judging") / "archive"
+    write_classes(folder, "{colour}-{n}.mp4", COLOURS, each=5)
+    return folder
+
+
+def judge(page, count=None):
+    """By keyboard, as one who sees the clip's colour."""
+    while page.locator("#question").is_visible() and count != 0:
+        query, link = page.evaluate("[query.textContent, document.querySelector('#clip a').href]")
+        page.keyboard.press("y" if query.split()[-2] in link.rsplit("/", 1)[1] else "n")
+        count = count and count - 1
+
+
+def saved(page, path):
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(path)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def opened_to_judge(visit, path, **options):
+    page = visit(path, **options)
+    page.get_by_role("link", name="Judge the hits").press("Enter")
+    page.locator("#question").wait_for()
+    return page
+
+
+def test_marks_survive_a_reload_and_end_in_a_verdict(visit, archive, tmp_path, cli):
+    models, table = [Perfect(), Backwards()], tmp_path / "judgements.csv"
+    found = search(models, archive, QUERIES, page=tmp_path / "page.html", workers=0)
+    page = opened_to_judge(visit, found.page, viewport=DESKTOP)
+    assert "lab/" not in page.locator("#judge-view").inner_text()
+
+    judge(page, 30)
+    page.keyboard.press("y")
+    page.keyboard.press("u")
+    page.reload()
+    assert page.locator("#count").inner_text() == f"30 of {found.to_judge} judged"
+    assert len(saved(page, table)) == 30
+    early = (
+        Results(evaluate_many(models, folder_tasks(archive, metadata=table), workers=0)).verdicts().iloc[0]
+    )
+    assert not early.is_clear
+    assert "more hits could change this" in early.verdict
+
+    judge(page)
+    rows = saved(page, table)
+    assert list(rows[0]) == ["query", "file_name", "relevance"]
+    assert len(rows) == found.to_judge
+    assert all(int(row["relevance"]) == row["file_name"].startswith(row["query"].split()[-2]) for row in rows)
+    arguments = [
+        word for name in ("Perfect", "Backwards") for word in ("--model", f"{colours.__file__}:{name}")
+    ]
+    out = tmp_path / "out"
+    code, printed, said = cli(
+        "evaluate", "--data", archive, "--metadata", table, *arguments, "--output", out, "--workers", 0
+    )
+    assert code == 0
+    assert "Choose colour" in printed
+    assert "no task uses" not in said
+    (verdict,) = json.loads(cli("leaderboard", out, "--verdict", "--json")[1])
+    assert (verdict["model"], verdict["is_clear"], verdict["score"]) == ("lab/colour", True, 1)
+
+
+def test_a_later_page_asks_only_about_new_hits_and_keeps_the_old_marks(visit, archive, tmp_path):
+    table = tmp_path / "judgements.csv"
+    first = search(Perfect(), archive, QUERIES[:2], top=4, page=tmp_path / "first.html", workers=0)
+    page = opened_to_judge(visit, first.page)
+    judge(page)
+    before = saved(page, table)
+
+    later = search(
+        [Perfect(), Backwards()], archive, top=4, judged=table, page=tmp_path / "later.html", workers=0
+    )
+    assert (first.to_judge, later.to_judge) == (8, 8)
+    page = opened_to_judge(visit, later.page)
+    judge(page)
+    after = saved(page, table)
+    assert sorted(map(str, after[:8])) == sorted(map(str, before))
+    assert [row["relevance"] for row in after[8:]] == ["0"] * 8
+
+
+def test_text_stays_text_on_the_page_and_in_a_spreadsheet(visit, tmp_path, markup):
+    folder, table = tmp_path / "clips", tmp_path / "judgements.csv"
+    names = ["=red, #1 100%.mp4", '<b>"blue".mp4']
+    for name, colour in zip(names, ("red", "blue"), strict=True):
+        write_clip(folder / name, colour_frames(colour, 0))
+    queries = ['=HYPERLINK("x"), red one', f"{markup} blue one", "-1 red one"]
+    found = search(Perfect(), folder, queries, page=tmp_path / "page.html", workers=0)
+    page = visit(found.page)
+    assert page.locator("#results-view h2").all_inner_texts() == queries
+    page.get_by_role("link", name="Judge the hits").click()
+    page.locator("#question").wait_for()
+    judge(page)
+
+    assert not any(cell.startswith(tuple("=+-@")) for row in saved(page, table) for cell in row.values())
+    model = Perfect()
+    (run,) = evaluate_many([model], folder_tasks(folder, metadata=table), workers=0)
+    assert set(queries) <= set(model.texts)
+    assert list(run.scores.values()) == [1]
+    assert search(Perfect(), folder, judged=table, page=tmp_path / "page.html", workers=0).to_judge == 0
+
+
+def test_judged_windows_are_the_clips_that_evaluate_ranks(visit, tmp_path):
+    folder, table = tmp_path / "clips", tmp_path / "judgements.csv"
+    scenes = ["red", "green", "blue", "green"]
+    write_clip(folder / "long.mp4", [f for n, c in enumerate(scenes) for f in colour_frames(c, n, 4)], fps=4)
+    write_clip(folder / "short.mp4", colour_frames("yellow", 9, 4), fps=4)
+    found = search(
+        Perfect(), folder, ["blue", "yellow"], top=1, window=1, page=tmp_path / "p.html", workers=0
+    )
+    page = opened_to_judge(visit, found.page)
+    assert page.locator("#clip a").get_attribute("href") == "./clips/long.mp4#t=2.0,3.0"
+    page.keyboard.press("y")
+    page.keyboard.press("y")
+    saved(page, table)
+
+    (run,) = evaluate_many([Perfect()], folder_tasks(folder, metadata=table), workers=0)
+    assert (list(run.scores.values()), run.encoded["video"]) == ([1], 5)
+    assert search(Perfect(), folder, top=1, judged=table, page=tmp_path / "p.html", workers=0).to_judge == 0
+
+
+def test_a_phone_judges_by_touch_without_scrolling(visit, archive, tmp_path):
+    found = search([Perfect(), Backwards()], archive, "red paint", page=tmp_path / "page.html", workers=0)
+    page = visit(found.page, viewport=PHONE, has_touch=True)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.get_by_role("link", name="Judge the hits").tap()
+    for name, count in (("#yes", 1), ("#no", 2), ("#undo", 1)):
+        page.locator(name).tap()
+        box = page.locator(name).bounding_box()
+        assert box["height"] >= 44
+        assert box["y"] + box["height"] <= PHONE["height"]
+        assert page.locator("#count").inner_text().startswith(f"{count} of")
