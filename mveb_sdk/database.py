@@ -2,20 +2,23 @@
 
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mveb_sdk.errors import StorageError
 
-_BUSY_SECONDS = 120
+_QUIET_SECONDS, _BUSY_SECONDS = 3, 30
 _KEYS_PER_QUERY = 500
 _BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 
+T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -33,7 +36,7 @@ class Layout(NamedTuple):
 def connect(path: Path, layout: Layout) -> sqlite3.Connection:
     # The rollback journal, unlike WAL, also works on network drives and in read-only folders.
     path.parent.mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
+    database = sqlite3.connect(path, timeout=_QUIET_SECONDS, isolation_level="IMMEDIATE")
     try:
         found = _format(database)
         if found > layout.format:
@@ -44,6 +47,10 @@ def connect(path: Path, layout: Layout) -> sqlite3.Connection:
         database.close()
         raise
     return database
+
+
+def _is_locked(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
 def _format(database: sqlite3.Connection) -> int:
@@ -58,8 +65,8 @@ def _upgrade(database: sqlite3.Connection, layout: Layout) -> None:
             if layout.migrate and 0 < found < layout.format:
                 layout.migrate(database, found, "main")
             database.execute(f"PRAGMA user_version = {layout.format}")
-    except sqlite3.OperationalError:
-        if not (layout.migrate and _format(database)):
+    except sqlite3.OperationalError as error:
+        if _is_locked(error) or not (layout.migrate and _format(database)):
             raise
         with database:  # one that takes no writes can still be read
             layout.migrate(database, _format(database), "temp")
@@ -78,21 +85,37 @@ class Database:
             self._connection.close()
 
     def rows(self, table: str, columns: str, keys: Sequence[bytes | str], by: str = "key") -> Iterator[Any]:
-        with self._surviving_faults():
-            connection = self._opened() if keys else None
-            if connection is None:
-                return
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
-                query = f"SELECT {columns} FROM {table} WHERE {by} IN ({','.join('?' * len(some))})"
-                yield from connection.execute(query, some).fetchall()
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            query = f"SELECT {columns} FROM {table} WHERE {by} IN ({','.join('?' * len(some))})"
+            yield from self._attempt(partial(_fetch, query, some)) or ()
 
     def write(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self._surviving_faults():
-            if rows and self._can_write and (connection := self._opened()):
-                with connection:
-                    connection.executemany(statement, rows)
-                    self._trim(connection)
+        def commit(connection: sqlite3.Connection) -> None:
+            with connection:
+                connection.executemany(statement, rows)
+                self._trim(connection)
+
+        if rows and self._can_write:
+            self._attempt(commit)
+
+    def _attempt(self, use: Callable[[sqlite3.Connection], T]) -> T | None:
+        """It says when it has to wait, and does without a file that stays locked."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        for tries in count():
+            try:
+                connection = self._opened()
+                return use(connection) if connection else None
+            except (sqlite3.Error, OSError, StorageError, UnicodeError) as error:
+                if not _is_locked(error) or time.monotonic() > deadline:
+                    self._give_up(error)
+                    break
+                if not tries:
+                    logger.warning(
+                        "Waiting up to %d s for %s, which another run has locked.", _BUSY_SECONDS, self._path
+                    )
+                time.sleep(0.05)  # SQLite does not wait where that could deadlock
+        return None
 
     def _opened(self) -> sqlite3.Connection | None:
         if self._path and self._can_write and not self._connection:
@@ -106,17 +129,20 @@ class Database:
                 if not connection.execute(oldest).rowcount:
                     break
 
-    @contextmanager
-    def _surviving_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, StorageError, UnicodeError) as error:
-            if self._can_write:
-                logger.warning(
-                    "The cache %s cannot be used fully (%s), so %s. Scores are not affected. Free some "
-                    "space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
-                    self._path,
-                    error,
-                    self._layout.cost_of_a_fault,
-                )
-            self._can_write = False
+    def _give_up(self, error: Exception) -> None:
+        if self._can_write:
+            logger.warning(
+                "The cache %s cannot be used fully (%s), so %s. Scores are not affected. Free some "
+                "space, choose another --cache-dir, or run `mveb-sdk cache clear`.",
+                self._path,
+                error,
+                self._layout.cost_of_a_fault,
+            )
+        self._can_write = False
+        if _is_locked(error):  # each read would wait again
+            self.close()
+            self._connection = None
+
+
+def _fetch(query: str, keys: Sequence[bytes | str], connection: sqlite3.Connection) -> list[Any]:
+    return connection.execute(query, keys).fetchall()

@@ -49,6 +49,10 @@ def _find(name: str) -> Model:
     folder = Path(name).expanduser()
     if folder.is_dir():
         return _recognized(folder_candidate(folder))
+    if folder.is_file():
+        raise UsageError(
+            f"For a file of weights, name the model that it fits: --model NAME --checkpoint {name}"
+        )
     if ":" in name and (resolved := registry().ask("mveb_resolve", name, name=name)):
         return _named(resolved)
     repository = name.partition("@")[0]
@@ -100,8 +104,8 @@ def _with_weights(model: Model, checkpoint: str | Path) -> Model:
         n_parameters=None,
         embed_dim=None,
     )
-    if entry.spec_for_config:
-        spec = entry.spec_for_config(spec, found.config())
+    if entry.spec_for_config and (config := found.config()):
+        spec = entry.spec_for_config(spec, config)
     if entry.is_pinned and found.has_base_on_hub:
         entry = replace(entry, is_pinned=False)
     return Model(spec, entry, plugin, found.location, found.hub_revision)

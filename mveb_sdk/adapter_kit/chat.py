@@ -116,6 +116,9 @@ class LastTokenEncoder(ABC):
     def prompt(self, item: Parts, context: Context) -> str:
         """With a placeholder for each of the item's media, and its text put through `as_text`."""
 
+    def cut_text(self, text: str) -> str:
+        return self.as_text.cut(text)
+
     def video_settings(self, item: Parts) -> Mapping[str, Any]:
         """More of the processor's `videos_kwargs`."""
         return {}

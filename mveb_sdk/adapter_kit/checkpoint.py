@@ -1,14 +1,17 @@
 """The way to load a transformers checkpoint, whether it is the makers', fine-tuned whole, or a LoRA."""
 
+from pathlib import Path
 from typing import Any
 
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base
+from mveb_sdk.adapter_kit.saved_weights import lone_weights_file
 from mveb_sdk.adapter_kit.weights import (
     PROCESSOR_FILES,
     TOKENIZER_FILES,
     holds_any,
     load_preprocessing,
     load_pretrained,
+    named_model,
 )
 from mveb_sdk.encoders import LoadOptions, ModelSpec
 
@@ -16,8 +19,8 @@ from mveb_sdk.encoders import LoadOptions, ModelSpec
 class Checkpoint:
     """What `options` points to. A LoRA goes on `base`, or else on the base that it names.
 
-    A tokenizer or processor that the checkpoint lacks comes from the LoRA's base, or else from the model
-    that the spec is `adapted_from`.
+    A config, tokenizer or processor that the checkpoint lacks comes from the LoRA's base, or else from
+    the model that the spec is `adapted_from`.
     """
 
     def __init__(self, spec: ModelSpec, options: LoadOptions, *, base: LoadOptions | None = None) -> None:
@@ -26,12 +29,21 @@ class Checkpoint:
         base = base or (lora_base(options) if spec.adapted_from else None)
         self.is_lora = base is not None
         self._whole = base or options
+        # Training often saves the weights alone.
+        lacks_config = Path(self._whole.checkpoint).exists() and not holds_any(self._whole, ["config.json"])
+        self._described = named_model(spec, self._whole, "config.json") if lacks_config else self._whole
 
     def config(self, config_class: Any) -> Any:
-        return config_class.from_pretrained(self._whole.checkpoint, revision=self._whole.revision)
+        return config_class.from_pretrained(self._described.checkpoint, revision=self._described.revision)
 
     def model(self, model_class: Any, *, merge_lora: bool = False, **kwargs: Any) -> Any:
         """Also takes the keywords of `load_pretrained`."""
+        if "config" not in kwargs and (
+            self._described is not self._whole or lone_weights_file(self._whole.checkpoint)
+        ):
+            from transformers import AutoConfig
+
+            kwargs["config"] = self.config(getattr(model_class, "config_class", None) or AutoConfig)
         model = load_pretrained(model_class, self._whole, **kwargs)
         if self.is_lora:
             apply_lora(model, self._options, merge=merge_lora)

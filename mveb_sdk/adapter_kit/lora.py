@@ -1,12 +1,13 @@
 """Checkpoints that are a LoRA: finding the base, and applying all of it or none. Applying needs peft."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mveb_sdk.adapter_kit.weights import checkpoint_file, refusing_code, require_all_weights
+from mveb_sdk.adapter_kit.saved_weights import is_head, refusing_code
+from mveb_sdk.adapter_kit.weights import checkpoint_file, if_offline, require_all_weights
 from mveb_sdk.encoders import LoadOptions
 from mveb_sdk.errors import ModelError
 from mveb_sdk.plugins.registry import registry
@@ -49,11 +50,21 @@ def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None
         with refusing_code(options.checkpoint):
             saved = torch.load(path, map_location="cpu", weights_only=True)
     else:
-        raise ModelError(f"{options.checkpoint} has no adapter_model.safetensors or adapter_model.bin.")
-    modules = {_unwrapped(name): name for name, _ in model.named_modules()}
-    weights = {_renamed(key, modules): value for key, value in saved.items()}
+        raise ModelError(
+            f"{options.checkpoint} has no adapter_model.safetensors or .bin{if_offline(options)}."
+        )
+    # It may have been trained on a class with a task's head, which nests the model one level deeper.
+    wrappers = {*_WRAPPERS, getattr(model, "base_model_prefix", "")}
+    modules = {_unwrapped(name, wrappers): name for name, _ in model.named_modules()}
+    renamed = {key: _renamed(key, modules, wrappers) for key in saved}
+    weights = {new or key: saved[key] for key, new in renamed.items() if not _is_task_head(key, new)}
+    config = PeftConfig.from_pretrained(str(path.parent))
+    kept = [
+        name for name in getattr(config, "modules_to_save", None) or () if any(name in key for key in weights)
+    ]
+    config.modules_to_save = kept or None  # type: ignore[attr-defined]
     with torch.random.fork_rng(devices=[]):  # peft draws initial weights
-        tuned = PeftModel(model, PeftConfig.from_pretrained(str(path.parent)), autocast_adapter_dtype=merge)
+        tuned = PeftModel(model, config, autocast_adapter_dtype=merge)
     report: Any = set_peft_model_state_dict(tuned, weights)
     require_all_weights(options.checkpoint, (key for key in report.missing_keys if ".default." in key))
     if stray := sorted(report.unexpected_keys):
@@ -81,11 +92,17 @@ def require_lora_effect(checkpoint: str, model: Any) -> None:
         )
 
 
-def _unwrapped(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+def _is_task_head(key: str, in_model: str | None) -> bool:
+    """A classifier's, which may have another number of classes than the base's."""
+    return is_head(key) and (not in_model or (".lora_" not in key and "classifier." in key))
 
 
-def _renamed(key: str, modules: Mapping[str, str]) -> str:
+def _unwrapped(name: str, wrappers: Collection[str]) -> str:
+    return ".".join(part for part in name.split(".") if part not in wrappers)
+
+
+def _renamed(key: str, modules: Mapping[str, str], wrappers: Collection[str]) -> str | None:
+    """`None` if the model has no such module."""
     saved = key.partition(".lora_")[0] if ".lora_" in key else key.rpartition(".")[0]
-    module = modules.get(_unwrapped(saved))
-    return f"base_model.model.{module}{key.removeprefix(saved)}" if module else key
+    module = modules.get(_unwrapped(saved, wrappers))
+    return f"base_model.model.{module}{key.removeprefix(saved)}" if module else None

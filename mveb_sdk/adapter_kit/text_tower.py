@@ -17,3 +17,12 @@ def tokenize(tokenizer: Any, texts: Iterable[str], max_tokens: int | None, devic
         return_tensors="pt",
     )
     return {name: tokens[name].to(device) for name in ("input_ids", "attention_mask")}
+
+
+def cut_to_length(tokenizer: Any, text: str, max_tokens: int | None) -> str:
+    """For an encoder's `cut_text`: the text itself if it fits, and otherwise the part that does."""
+    room = None if max_tokens is None else max_tokens - tokenizer.num_special_tokens_to_add()
+    if room is None or len(text.encode()) < room:
+        return text
+    ids = tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
+    return text if len(ids) <= room else str(tokenizer.decode(ids[:room]))

@@ -18,7 +18,9 @@ class UserText:
         self._control_start = re.compile(f"(?={'|'.join(map(re.escape, control)) or '(?!)'})(.)")
 
     def __call__(self, text: str) -> str:
-        text = self._control_start.sub(rf"\1{WORD_JOINER}", text)
+        return self.cut(self._control_start.sub(rf"\1{WORD_JOINER}", text))
+
+    def cut(self, text: str) -> str:
         if self._max_tokens is None:
             return text
         ids = self._tokenizer(text, add_special_tokens=False, verbose=False).input_ids

@@ -15,6 +15,7 @@ from mveb_sdk.archive.vectors import Index, SearchVectors
 from mveb_sdk.data.cells import tidy
 from mveb_sdk.data.item import Item
 from mveb_sdk.data.paths import printable
+from mveb_sdk.data.unused import describe_traits
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.encoders.spec import Schema
@@ -119,6 +120,8 @@ def search(
         places = {_label(item): place for place, item in enumerate(items)}
         hits.sort(key=lambda hit: places[hit.query])
         bad_files = list(dict.fromkeys(fault for each in indexes.values() for fault in each.faults.values()))
+        for line in describe_traits(vectors.traits):
+            logger.warning("%s", line)
         if bad_files:
             logger.warning("Bad files (%d; left out):\n  %s", len(bad_files), abridged(bad_files, 20, "\n  "))
         found = Found(hits, len(archive.clips), vectors.encoded, bad_files)

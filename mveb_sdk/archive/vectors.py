@@ -13,6 +13,8 @@ from mveb_sdk.embedders.embedder import BadFile, Embedded, Failure, Key, Request
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.encoders.spec import Role
 from mveb_sdk.errors import MediaError, ModelError
+from mveb_sdk.media.scanner import Traits, shown_otherwise
+from mveb_sdk.media.source import Source
 from mveb_sdk.progress import Bar
 from mveb_sdk.runner.export import search_context
 from mveb_sdk.runner.pipeline import Pipeline
@@ -46,12 +48,16 @@ class SearchVectors:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._had_passing_fault = False
+        self.traits: dict[Source, Traits] = {}
         self.encoded = 0
         """How many clips a model ran on."""
 
     def requests(self, variant: Variant, items: Sequence[Item], role: Role) -> list[Request]:
         context = search_context(role, self._pipeline.settings.protocol)
-        return [request for (request,) in variant.requests(self._pipeline.builder, items, context)]
+        traits = self._pipeline.inspector.traits(item.video.whole for item in items if item.video)
+        self.traits |= traits
+        rows = variant.requests(self._pipeline.builder, items, context, shown_otherwise(traits))
+        return [request for (request,) in rows]
 
     def of_queries(self, variant: Variant, items: Sequence[Item]) -> Matrix:
         requests = self.requests(variant, items, "query")
@@ -81,7 +87,7 @@ class SearchVectors:
         if not ((model.declared or is_file) and model.weights):
             return None
         (first,) = self.requests(variant, [archive.item(archive.clips[0])], "document")
-        return "search index 1", first.keys, model.weights, archive.window
+        return "search index 2", first.keys, model.weights, archive.window
 
     def _built(self, archive: Archive, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Index]]:
         rows: dict[Variant, list[Matrix]] = {variant: [] for variant in variants}

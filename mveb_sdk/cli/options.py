@@ -51,6 +51,9 @@ def reading_options(
     column: Annotated[
         list[str] | None, option(READING, "ROLE=HEADER, such as label=category or 'file_name={id}.mp4'.")
     ] = None,
+    separator: Annotated[
+        list[str] | None, option(READING, "ROLE=TEXT: what separates several values in a cell, as in tags=,")
+    ] = None,
     metadata: Annotated[Path | None, option(READING, "Another table than metadata.csv.")] = None,
     header: Annotated[
         str | None, option(READING, "For a table without one, such as file_name,label.")
@@ -73,14 +76,9 @@ def reading_options(
     ] = None,
 ) -> Keywords:
     """The keywords of `folder_tasks`."""
-    columns = {}
-    for given in column or ():
-        role, equals, heading = given.partition("=")
-        if not equals:
-            raise UsageError(f"--column takes ROLE=HEADER, such as label=category, not {given!r}.")
-        columns[role] = heading
     return {
-        "columns": columns or None,
+        "columns": _by_role(column, "--column takes ROLE=HEADER, such as label=category"),
+        "separators": _by_role(separator, "--separator takes ROLE=TEXT, such as 'caption=;'"),
         "metadata": metadata,
         "header": header,
         "template": template,
@@ -91,6 +89,16 @@ def reading_options(
         "exclude": exclude_clips,
         "allow_paths": allow_path,
     }
+
+
+def _by_role(given: Sequence[str] | None, usage: str) -> dict[str, str] | None:
+    values = {}
+    for each in given or ():
+        role, equals, value = each.partition("=")
+        if not equals:
+            raise UsageError(f"{usage}, not {each!r}.")
+        values[role] = value
+    return values or None
 
 
 def running_options(

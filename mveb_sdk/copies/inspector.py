@@ -1,23 +1,44 @@
-"""What a task must know about its files before any model runs: their copies and their lengths."""
+"""What a task must know about its files before any model runs: their copies, lengths and traits."""
 
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from mveb_sdk.copies.near_copies import find_near_copies, split_by_sound
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media.hashing import digest_of
-from mveb_sdk.media.scanner import FactStore, FileProbe, FileScanner, Groups
+from mveb_sdk.media.scanner import FactStore, FileProbe, FileScanner, Groups, Traits
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.progress import Progress
 
 _DURATION = FileProbe("duration 1", "Reading lengths", f"{__name__}:_duration")
+_FRAME_TIMES = FileProbe("frame times 1", "Reading frame times", "mveb_sdk.media.read:frame_times_of")
+_TRAITS = FileProbe("traits 1", "Checking videos", "mveb_sdk.media.read:traits_of")
 _SAMPLE_BYTES = 4096
 _MIDDLE = FileProbe("middle 1", "Finding copies", f"{__name__}:_middle")
 _DIGEST = FileProbe("digest 1", "Hashing copies", f"{__name__}:_digest")
 _IS_MEDIA = FileProbe("is media 1", "Opening copies", f"{__name__}:_is_media")
+
+
+class FrameTimes:
+    """Frames count from 0. Those past the end go on at the usual rate."""
+
+    def __init__(self, stored: bytes) -> None:
+        self._times = np.frombuffer(stored)
+        average, usual = (len(self._times) - 1) / self._times[-1], 1 / np.median(np.diff(self._times))
+        # Containers round times, which only the average survives. Pauses spoil that, and not the median.
+        self.rate = float(average if abs(average / usual - 1) < 0.05 else usual)
+
+    def of_frame(self, number: int) -> float:
+        last = min(number, len(self._times) - 1)
+        return float(self._times[last] + (number - last) / self.rate)
+
+    def frame_at(self, seconds: float) -> int:
+        return int(self._times.searchsorted(seconds + 1e-3)) - 1
 
 
 class Inspector:
@@ -54,6 +75,15 @@ class Inspector:
     def durations(self, files: Iterable[Source]) -> dict[Source, float]:
         """In seconds."""
         return {file: float(seconds) for file, seconds in self.scanner.ask(_DURATION, files).items()}
+
+    def frame_times(self, files: Iterable[Source]) -> dict[Source, FrameTimes]:
+        return {file: FrameTimes(times) for file, times in self.scanner.ask(_FRAME_TIMES, files).items()}
+
+    def traits(self, files: Iterable[Source]) -> dict[Source, Traits]:
+        """Of the videos that have any."""
+        found = self.scanner.ask(_TRAITS, (file for file in dict.fromkeys(files) if file.path.is_file()))
+        self.scanner.playable.update(file.place for file in found)
+        return {file: Traits(own[0]) for file, own in found.items() if own[0]}
 
 
 def _duration(source: Source) -> bytes:

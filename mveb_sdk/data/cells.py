@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from mveb_sdk.errors import DataError
 
@@ -44,9 +44,12 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def written_structure(text: str) -> Any:
-    """The list that a program wrote into a cell, a dict for any other structure, or else the text itself."""
-    if text[:1] not in "[({":
+def written_structure(text: str, is_prose: bool = False) -> Any:
+    """The list that a program wrote into a cell, a dict for any other structure, or else the text itself.
+
+    In prose, only quoted members make a list, so that a subtitle's `[dog barks, door slams]` is one text.
+    """
+    if text[:1] not in "[({" or (is_prose and text != "[]" and not _STARTS_A_STRUCTURE.match(text)):
         return text
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_int=str, parse_float=str)
@@ -83,6 +86,29 @@ def seconds(text: str) -> float | None:
     return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
 
 
+class Timecode(NamedTuple):
+    seconds: int
+    frames: int
+    drops_frames: bool
+
+    def at(self, rate: float) -> float:
+        """In seconds, for a video of this frame rate. At 29.97 a second of timecode has 30 frames."""
+        nominal = max(1, round(rate))
+        if self.frames >= nominal:
+            raise ValueError(f"a timecode names frame {self.frames} of a second, and the file has {nominal}.")
+        minutes = self.seconds // 60
+        dropped = nominal // 15 * (minutes - minutes // 10) if self.drops_frames and nominal % 30 == 0 else 0
+        return (self.seconds * nominal + self.frames - dropped) / rate
+
+
+def timecode(text: str) -> Timecode | None:
+    """From `hh:mm:ss:ff`, or with a semicolon before the frames in drop-frame counting."""
+    code = re.fullmatch(r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)([:;])(\d{1,3})", text)
+    return code and Timecode(
+        3600 * int(code[1]) + 60 * int(code[2]) + int(code[3]), int(code[5]), code[4] == ";"
+    )
+
+
 @lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
     """The same for `file_name`, `File Name` and `FileName`."""
@@ -99,6 +125,11 @@ def one_slip_apart(typed: str, meant: str) -> bool:
     return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
 
 
+def path_parts(written: str) -> list[str]:
+    """Of a path from any system, or of a URL less its query."""
+    return re.split(r"[\\/]", re.sub(r"(://[^?]*)\?(?!d=).*", r"\1", written).replace("?d=", ""))
+
+
 def pattern_fields(name: str) -> list[str]:
     """The headers that a pattern names. Empty for a plain header."""
     return [field[1] for field in _FIELD.finditer(name)]
@@ -111,10 +142,13 @@ def fill_pattern(pattern: str, texts_of: Callable[[str], Sequence[str]]) -> list
         text = columns[field[1]][row]
         if not field[2]:
             return text
+        if parts := re.fullmatch(r"last([1-9])", field[2]):
+            return "/".join(path_parts(text)[-int(parts[1]) :])
         width = re.fullmatch(r"0(\d\d?)d?", field[2])
         if not width:
             raise DataError(
-                f"In the pattern {pattern!r}, write a field as {{header}}, or padded as {{header:06d}}."
+                f"In the pattern {pattern!r}, write a field as {{header}}, padded as {{header:06d}}, or as "
+                "{header:last2} for the last two parts of a path."
             )
         whole = whole_number(text)
         return (text if whole is None else str(whole)).zfill(int(width[1]))

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from mveb_sdk.data.spans import span_headers, with_spans
+from mveb_sdk.data.spans import with_spans
 from mveb_sdk.data.table import Place, Table
 from mveb_sdk.data.text_tables import Reading
+from mveb_sdk.data.time_columns import span_columns
 from mveb_sdk.media.source import Source, Span
 
 if TYPE_CHECKING:
@@ -34,9 +35,9 @@ def read_exclusions(
         return []
     clips = [item.media["video"] for item in table.items({"video": "file_name"})]
     named = (header if header and table.has(header) else None for header in (start, end))
-    bounds = span_headers(table, next(named), next(named))
+    bounds = span_columns(table, next(named), next(named))
     if bounds:
-        cells = zip(*map(table.optional_texts, bounds), strict=True)
+        cells = zip(*map(table.optional_texts, bounds[:2]), strict=True)
         rows = [row for row, times in enumerate(cells) if any(times)]
         spanned = with_spans(
             table.take(rows), bounds, [clips[row] for row in rows], inspector, are_seconds=True

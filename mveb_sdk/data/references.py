@@ -9,13 +9,14 @@ from typing import Any
 from mveb_sdk.media.source import Source
 
 PARALLEL_DOWNLOADS = 8
+_BYTES_FOR_A_STREAM = 1 << 30
 
 
 def parallel_chunks() -> int:
-    """Each holds several copies of a clip, so a small machine fetches fewer at once."""
-    from joblib import cpu_count
+    """One stream is slow, whatever the cores. Each holds several copies of a clip, so memory is the limit."""
+    import psutil
 
-    return min(PARALLEL_DOWNLOADS, max(2, int(cpu_count())))
+    return min(PARALLEL_DOWNLOADS, max(2, int(psutil.virtual_memory().available) // _BYTES_FOR_A_STREAM))
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,28 @@
-"""The columns that make a row a stretch of its file."""
+"""From a row's times to its stretch of a file."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil, floor
 from statistics import median
 from typing import TYPE_CHECKING
 
-from mveb_sdk.data.cells import column_key, seconds, whole_number
+from mveb_sdk.data.cells import Timecode, column_key, number, seconds, timecode, whole_number
 from mveb_sdk.data.table import Table
+from mveb_sdk.data.time_columns import FRAMES, SpanColumns, Unit, unit_of
 from mveb_sdk.errors import DataError
 from mveb_sdk.media.source import Source, Span
-from mveb_sdk.wording import quoted, refuse, some
+from mveb_sdk.wording import quoted, refuse
 
 if TYPE_CHECKING:
-    from mveb_sdk.copies.inspector import Inspector
+    from mveb_sdk.copies.inspector import FrameTimes, Inspector
+
+_Time = float | int | Timecode
+"""Seconds, a frame's number, or a timecode."""
 
 WINDOW = "window_seconds"
 """In a table of judgements: the search cut long clips into windows of this length."""
-_BOUNDS = {"start": "start|begin|onset|from", "end": "end|stop|finish|offset|to"}
-_AROUND = "(?:clip|segment|seg|event|time|timestamp|ts|t|in|at|s|secs?|seconds?|{other})*"
-_MILLISECONDS, _FRAMES = "ms|msecs?|millis|milliseconds?", "frames?|idx|index|num|number|samples?"
 _FRAMES_IN_A_SECOND = 24
-_WHOLE_FILES = (
-    "To take whole files, pass `--column start= --column end=`, or set both to '' in the task's file."
-)
 
 
 def windows_of(duration: float | None, window: float) -> list[Span | None]:
@@ -38,63 +35,15 @@ def windows_of(duration: float | None, window: float) -> list[Span | None]:
     ]
 
 
-def span_headers(
-    table: Table, start: str | None, end: str | None, taken: Collection[str] = (), suffix: str = ""
-) -> tuple[str, str] | None:
-    """A bound that is `None` is looked for among the headers that end in `suffix` and are not `taken`."""
-    if start == "" or end == "":
-        return None
-    free = [header for header in table.headers if column_key(header) not in map(column_key, taken)]
-    given = {"start": start, "end": end}
-
-    def matching(bound: str, other: str) -> list[str]:
-        around = _AROUND.format(other=other)
-        pattern = f"{around}({_BOUNDS[bound]}){around}{suffix}"
-        return [h for h in free if re.fullmatch(pattern, column_key(h)) and table.is_filled(h)]
-
-    found = {
-        bound: [header]
-        if header
-        else matching(bound, "s") or matching(bound, f"{_MILLISECONDS}") or matching(bound, _FRAMES)
-        for bound, header in given.items()
-    }
-    if not (found["start"] and found["end"]):
-        # Alone, these words often mean something else.
-        lone = [
-            h
-            for h in found["start"] + found["end"]
-            if not re.search("from|to$|offset", column_key(h)) or start or end
-        ]
-        if lone:
-            lacking = "end" if found["start"] else "start"
-            raise DataError(
-                f"{table.title}: {some(lone)} has no {lacking} to go with it. Add the column, or name it "
-                f"with "
-                f"`--column {lacking}=HEADER`. {_WHOLE_FILES}"
-            )
-        return None
-    for bound, headers in found.items():
-        if len(headers) > 1:
-            raise DataError(
-                f"{table.title}: {some(headers)} could each be the {bound}. Choose with `--column "
-                f"{bound}=HEADER`."
-            )
-        if re.search("frame|sample|idx|index", column_key(headers[0])):
-            raise DataError(
-                f"{table.title}: {quoted(headers[0])} does not count seconds. Give times. {_WHOLE_FILES}"
-            )
-    return found["start"][0], found["end"][0]
-
-
 def with_spans(
     table: Table,
-    headers: tuple[str, str],
+    columns: SpanColumns,
     files: Sequence[Source],
     inspector: "Inspector",
     are_seconds: bool = False,
 ) -> list[Source]:
     """Each row's stretch of its file. With `are_seconds`, whole numbers cannot be frame numbers."""
-    starts, ends = (_times(table, header) for header in headers)
+    starts, ends = _starts_and_ends(table, columns, files, inspector)
     durations = inspector.durations(files)
     sources, faults, clipped = [], [], 0
     for place, file, start, end in zip(table.places, files, starts, ends, strict=True):
@@ -108,30 +57,31 @@ def with_spans(
             faults.append(
                 f"{place}: the span {Span(start, end)} is not within {file.name}, which lasts "
                 f"{duration:.2f} s. "
-                "Times are seconds, not frame numbers or milliseconds. If the files are cut already, pass "
-                "`--column start= --column end=`."
+                "Times count from the file's first frame, in seconds unless the header names milliseconds or "
+                "frame numbers. If the files are cut already, pass `--column start= --column end=`."
             )
         clipped += end > duration + 1e-3
         sources.append(replace(file, span=Span(start, min(end, duration))))
     refuse(faults)
     reach = max((end / durations.get(file, end) for file, end in zip(files, ends, strict=True)), default=1)
-    if reach < 0.9 and not are_seconds and _may_count_frames(table, headers):
+    if reach < 0.9 and not are_seconds and _may_count_frames(table, columns):
         raise DataError(
-            f"{table.title}: {quoted(headers[0])} and {quoted(headers[1])} may count frames or seconds. They "
-            f"are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. "
-            "If they are seconds, head them `start_s` and `end_s`. Otherwise divide them by the frame rate."
+            f"{table.title}: {quoted(columns.start)} and {quoted(columns.end)} may count frames or seconds. "
+            f"They are whole numbers, and as seconds they stay within the first {reach:.0%} of every file. "
+            "Head them `start_s` and `end_s`, or `start_frame` and `end_frame`."
         )
     if clipped:
         table.warn(f"{clipped} spans end a little after their file does, and are cut to it.")
     return sources
 
 
-def _may_count_frames(table: Table, headers: tuple[str, str]) -> bool:
+def _may_count_frames(table: Table, columns: SpanColumns) -> bool:
     """No unit is stated, and read as frames most spans would last a second or more."""
-    if any(re.search(r"time|sec|milli|(?<!pos)s\d?$", column_key(header)) for header in headers):
+    if any(unit_of(header) or "time" in column_key(header) for header in columns[:2]):
         return False
-    starts, ends = ([whole_number(text) for text in table.texts(header)] for header in headers)
-    lengths = [b - a for a, b in zip(starts, ends, strict=True) if a is not None and b is not None]
+    starts, ends = ([whole_number(text) for text in table.texts(header)] for header in columns[:2])
+    whole = [(a, b) for a, b in zip(starts, ends, strict=True) if a is not None and b is not None]
+    lengths = [b if columns.is_duration else b - a for a, b in whole]
     return len(lengths) == len(table) and median(lengths) >= _FRAMES_IN_A_SECOND
 
 
@@ -140,16 +90,62 @@ def _leeway(duration: float) -> float:
     return min(max(1.0, 0.05 * duration), 5.0)
 
 
-def _times(table: Table, header: str) -> list[float]:
-    texts = table.texts(header)
-    times = [seconds(text) for text in texts]
-    refuse(
-        table.fault(header, row, f"holds {quoted(texts[row])}. Write seconds, such as 62.5, or 1:02.5.")
-        for row, time in enumerate(times)
-        if time is None or time < 0
-    )
-    is_in_milliseconds = re.search(r"(?i)(?:^|[\W_]|start|end|stop|time)ms(?:$|[\W_\d])|msec|milli", header)
-    return [
-        (time or 0) / (1000 if is_in_milliseconds and ":" not in text else 1)
-        for time, text in zip(times, texts, strict=True)
+def _starts_and_ends(
+    table: Table, columns: SpanColumns, files: Sequence[Source], inspector: "Inspector"
+) -> tuple[list[float], list[float]]:
+    """In seconds."""
+    starts, ends = (_times(table, header) for header in columns[:2])
+    in_frames = [
+        file
+        for file, *times in zip(files, starts, ends, strict=True)
+        if not all(type(t) is float for t in times)
     ]
+    clocks = inspector.frame_times(in_frames)
+    refuse(
+        f"{place}: the frames of {file.name} cannot be read, so its frame numbers name no time."
+        for place, file, start, end in zip(table.places, files, starts, ends, strict=True)
+        if file not in clocks and not type(start) is type(end) is float
+    )
+    spans, faults = [], []
+    for row, (file, start, end) in enumerate(zip(files, starts, ends, strict=True)):
+        try:
+            spans.append(_span(start, end, columns.is_duration, clocks.get(file)))
+        except ValueError as error:
+            faults.append(f"{table.places[row]}: {error}")
+    refuse(faults)
+    return [span.start for span in spans], [span.end for span in spans]
+
+
+def _span(start: _Time, end: _Time, is_duration: bool, clock: "FrameTimes | None") -> Span:
+    def in_seconds(time: _Time) -> float:
+        if isinstance(time, float):
+            return time
+        assert clock
+        return clock.of_frame(time) if isinstance(time, int) else time.at(clock.rate)
+
+    first = in_seconds(start)
+    if is_duration and isinstance(end, int) and clock:
+        return Span(first, clock.of_frame(clock.frame_at(first) + end))
+    return Span(first, round(first + in_seconds(end), 9) if is_duration else in_seconds(end))
+
+
+def _times(table: Table, header: str) -> list[_Time]:
+    unit, texts = unit_of(header), table.texts(header)
+    times = [_time(text, unit) for text in texts]
+    wanted = "a whole number of frames" if unit is FRAMES else "a time, such as 62.5, 1:02.5 or 00:01:02:12"
+    refuse(
+        table.fault(header, row, f"holds {quoted(texts[row])}. Write {wanted}.")
+        for row, time in enumerate(times)
+        if time is None or texts[row].startswith("-")
+    )
+    return [time for time in times if time is not None]
+
+
+def _time(text: str, unit: Unit | None) -> _Time | None:
+    if ":" in text or ";" in text:
+        time = timecode(text) or seconds(text)
+        return float(time) if isinstance(time, int | float) else time
+    if unit is FRAMES:
+        return whole_number(text)
+    value = number(text)
+    return None if value is None else value / ((unit and unit.in_a_second) or 1)

@@ -1,6 +1,7 @@
 """Rows of data, wherever they came from, and the reading of their cells as texts, numbers and media."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +15,7 @@ from mveb_sdk.data.cells import (
     fill_pattern,
     one_slip_apart,
     pattern_fields,
+    tidy,
     tidy_cell,
     written_structure,
 )
@@ -21,6 +23,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.data.references import fetched
 from mveb_sdk.encoders import Modality
 from mveb_sdk.errors import DataError
+from mveb_sdk.media.scanner import Traits
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import quoted, refuse, some
 
@@ -55,6 +58,8 @@ class Column:
     class_names: Sequence[str] = ()
     """In the order of their numbers, if the cells are class numbers."""
     holds_media: bool = False
+    separator: str = ""
+    """What the user says stands between several values in a cell."""
 
 
 class LocatedRows(NamedTuple):
@@ -77,10 +82,29 @@ class Usage:
     notes: dict[str, None] = field(default_factory=dict)
     copies: dict[Source, Source] = field(default_factory=dict)
     """Files that were taken for copies, each with the one that stands for it."""
+    traits: dict[Source, Traits] = field(default_factory=dict)
+    """Of the videos that have any."""
     matched_exclusions: set[Place] = field(default_factory=set)
     missed_exclusions: dict[Place, str] = field(default_factory=dict)
     folder: tuple[Path, bool] | None = None
     """Where local data lies, and whether all of that folder is meant."""
+
+
+class PathFromElsewhereError(DataError):
+    """A name leads out of the folder, and ends like that of a file in it."""
+
+    def __init__(self, message: str, found: str, parts_alike: int) -> None:
+        super().__init__(message)
+        self._found, self._parts_alike = found, parts_alike
+
+    def with_remedy(self, header: str) -> str:
+        folders = self._found.split("/")[: -self._parts_alike]
+        field = f"{{{next(iter(pattern_fields(header)), header)}:last{self._parts_alike}}}"
+        option = shlex.quote(f"file_name={'/'.join([*folders, field])}")
+        return (
+            f"{self} If it is the folder's {self._found!r}, pass `--column {option}`. "
+            "Otherwise move the file there, or name its place on this machine with `--allow-path`."
+        )
 
 
 class MediaLocator(Protocol):
@@ -232,24 +256,34 @@ class Table:
         """For the summary that a run gives before its model loads."""
         self.usage.notes[f"{self.title}: {message}"] = None
 
-    def lists(self, name: str, as_written: bool = False) -> list[list[str]]:
+    def lists(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[list[str]]:
         """Each cell's values: none, one or several. `as_written` takes even `[1, 2]` for one text."""
         cells = self.cells(name)
         if not as_written:
-            cells = [tidy_cell(written_structure(cell)) if isinstance(cell, str) else cell for cell in cells]
+            cells = [tidy_cell(written_structure(c, is_prose)) if isinstance(c, str) else c for c in cells]
         lists = [_members(cell) for cell in cells]
         for row, members in enumerate(lists):
             for kind in filter(None, map(_other_than_text, members)):
                 fault = f"holds {kind}, not text. Name another column, or give text."
                 raise DataError(self.fault(name, row, fault))
-        return [[as_text(member) for member in members] for members in lists]
+        texts = [[as_text(member) for member in members] for members in lists]
+        if separator := self.column(name).separator:
+            return [
+                [part for text in own for part in map(tidy, text.split(separator)) if part] for own in texts
+            ]
+        return texts
 
-    def gathered_lists(self, name: str) -> list[list[str]]:
-        """Of the column, and of those numbered after it, such as `caption_1` and `caption_2`."""
+    def gathered(self, name: str) -> list[str]:
+        """The column, and those numbered after it, such as `caption_1` and `caption_2`."""
         numbered = [header for _, header in sorted(self.numbered(name).items())]
-        columns = [
-            self.lists(header) for header in ([name] if self.has(name) or not numbered else []) + numbered
-        ]
+        return ([name] if self.has(name) or not numbered else []) + numbered
+
+    def separated(self, separators: Mapping[str, str]) -> Self:
+        given = {header: each for name, each in separators.items() for header in self.gathered(name)}
+        return self.with_columns([replace(self.column(h), separator=each) for h, each in given.items()])
+
+    def gathered_lists(self, name: str, is_prose: bool = False) -> list[list[str]]:
+        columns = [self.lists(header, is_prose=is_prose) for header in self.gathered(name)]
         return [[text for texts in row for text in texts if text] for row in zip(*columns, strict=True)]
 
     def written_lists(self, name: str) -> list[list[str]]:
@@ -262,8 +296,8 @@ class Table:
         )
         return self.with_columns([replace(self.column(name), read=partial(list, cells))]).lists(name)
 
-    def optional_texts(self, name: str, as_written: bool = False) -> list[str | None]:
-        lists = self.lists(name, as_written)
+    def optional_texts(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[str | None]:
+        lists = self.lists(name, as_written, is_prose)
         refuse(
             self.fault(name, row, f"holds several values ({some(values)}). Give one.")
             for row, values in enumerate(lists)
@@ -271,8 +305,8 @@ class Table:
         )
         return [values[0] if values else None for values in lists]
 
-    def texts(self, name: str, as_written: bool = False) -> list[str]:
-        texts = self.optional_texts(name, as_written)
+    def texts(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[str]:
+        texts = self.optional_texts(name, as_written, is_prose)
         refuse([self.fault(name, row, BLANK) for row, text in enumerate(texts) if text is None])
         return [text or "" for text in texts]
 
@@ -281,14 +315,18 @@ class Table:
         for name in columns.values():
             self.column(name)  # before any media is unpacked
         parts: dict[str, Sequence[Any]] = {
-            modality: self.texts(name) if modality == "text" else self._sources(name, len(columns) > 1)
-            for modality, name in columns.items()
+            modality: self._parts(modality, name, len(columns) > 1) for modality, name in columns.items()
         }
         items = [Item(**dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
         first = next(iter(columns.values()))
         refuse([self.fault(first, row, BLANK) for row, item in enumerate(items) if not item.modalities])
         self._note_use(items)
         return [self._grouped(item) for item in items] if self.groups else items
+
+    def _parts(self, modality: Modality, name: str, is_one_of_several: bool) -> Sequence[Any]:
+        return (
+            self.texts(name, is_prose=True) if modality == "text" else self._sources(name, is_one_of_several)
+        )
 
     def _note_use(self, items: Sequence[Item]) -> None:
         self.usage.rows.update(self.places)
@@ -314,7 +352,10 @@ class Table:
         # mteb embeds a row of several parts without the one that it lacks.
         (self.reject_or_warn if is_one_of_several and any(cells) else refuse)(blanks)
         names = [(cell, place) for cell, place in zip(cells, places, strict=True) if isinstance(cell, str)]
-        located = iter(self._locate(names))
+        try:
+            located = iter(self._locate(names))
+        except PathFromElsewhereError as error:
+            raise DataError(error.with_remedy(self.column(name).header)) from None
         return [next(located) if isinstance(cell, str) else cell for cell in cells]
 
     def _locate(self, names: Sequence[tuple[str, Place]]) -> list[Source]:

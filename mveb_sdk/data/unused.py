@@ -10,12 +10,18 @@ from mveb_sdk.data.cells import as_text, column_key
 from mveb_sdk.data.exclusions import file_cell
 from mveb_sdk.data.paths import MEDIA_SUFFIXES, entries, files_under, printable, suffix
 from mveb_sdk.data.table import Table, Usage
+from mveb_sdk.media.scanner import Traits
 from mveb_sdk.media.source import Source
 from mveb_sdk.wording import abridged, some
 
 CHECKSUMS = "checksums.json"
 """Of the files that the starter suite has rendered."""
 _EXAMPLES = 5
+_TRAITS = {
+    Traits.VARIABLE_RATE: "Videos of variable frame rate, which the protocol own samples evenly in time",
+    Traits.HDR: "HDR videos, which the protocol own tone-maps",
+    Traits.FURTHER_TRACKS: "Files with several video tracks, of which only one is read",
+}
 _NAMES_A_SOURCE = re.compile(
     "group|source|src|speaker|subject|actor|person|patient|participant|session|record|scene|camera|(video|youtube|yt|user)id"
 )
@@ -24,6 +30,7 @@ _NAMES_A_SOURCE = re.compile(
 def summary_of_use(usages: Sequence[Usage]) -> list[str]:
     """The tasks' notes, then the columns, rows and files that none of them used."""
     lines = list(dict.fromkeys(note for usage in usages for note in usage.notes))
+    lines += describe_traits({file: own for usage in usages for file, own in usage.traits.items()})
     headers = {header for usage in usages for header in usage.headers}
     rows = {place for usage in usages for place in usage.rows}
     for table in {table.places[0].file: table for usage in usages for table in usage.tables}.values():
@@ -47,6 +54,12 @@ def summary_of_use(usages: Sequence[Usage]) -> list[str]:
     for root, is_whole in dict.fromkeys(usage.folder for usage in usages if usage.folder):
         lines += _unused_files(root, files_under(root) if is_whole else _beside(root, used), used)
     return lines
+
+
+def describe_traits(traits: Mapping[Source, Traits]) -> Iterator[str]:
+    for trait, what in _TRAITS.items():
+        if names := sorted(file.name for file, own in traits.items() if trait in own):
+            yield f"{what}: {len(names)}, such as {names[0]}."
 
 
 def copies_by_folder(usages: Sequence[Usage]) -> dict[str, dict[str, str]]:

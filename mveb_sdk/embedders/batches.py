@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 import time
+import zlib
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +14,16 @@ from typing import Any
 import numpy as np
 
 from mveb_sdk.embedders.batch_size import BatchSize
-from mveb_sdk.embedders.embedder import Answer, Computed, Embedded, Embedding, Failure, InputKind, Key
+from mveb_sdk.embedders.embedder import (
+    Answer,
+    Computed,
+    DecodeFacts,
+    Embedded,
+    Embedding,
+    Failure,
+    InputKind,
+    Key,
+)
 from mveb_sdk.embedders.feed import ModelInput
 from mveb_sdk.embedders.precision import Arithmetic
 from mveb_sdk.encoders import Encoder
@@ -43,6 +53,8 @@ def release_memory() -> None:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
+    if torch and torch.backends.mps.is_available():
+        torch.mps.empty_cache()
 
 
 def _is_on_gpu(output: Any) -> bool:
@@ -214,18 +226,24 @@ class BatchEncoder:
         device = str(Computed(self._device, precision or "", self._hardware))
         vectors: dict[Key, Embedding] = {}
         for row, item in enumerate(batch):
+            facts = self._facts(item)
             for key, output in item.request.outputs.items():
                 if output not in matrices:
                     continue
                 vector = matrices[output][row]
                 if np.isfinite(vector).all():
-                    vectors[key] = Embedding(vector, item.facts, device, seconds_each, item.feed_seconds)
+                    vectors[key] = Embedding(vector, facts, device, seconds_each, item.feed_seconds)
                 else:
                     value = "NaN" if np.isnan(vector).any() else "infinity"
                     broken.append(self._failure([item], f"{self._name} returned {value}", [output]))
         if matrices:
             yield Embedded(batch[0].request.kind.model, vectors)
         yield from broken
+
+    def _facts(self, item: ModelInput) -> DecodeFacts:
+        text, cut = item.request.item.text, getattr(self._encoder, "cut_text", None)
+        kept = cut(text) if text and cut else text
+        return item.facts if kept == text else item.facts._replace(cut_text=zlib.crc32(ascii(kept).encode()))
 
     def _matrix(self, returned: Any, output: str | None, batch: list[ModelInput]) -> Matrix:
         spec = self._encoder.spec

@@ -161,6 +161,8 @@ class ModelCache:
 
         The made-up input stands in for a modality of which the sample has none.
         """
+        if old.is_untouched and new.is_untouched:
+            return True  # as when all is cached. A model that writes text first never repeats itself exactly
         fresh: dict[Key, Embedding] = {}
         answers = list(self._embedder.embed(sample)) if sample else []
         for answer in answers:

@@ -105,6 +105,8 @@ class DecodeFacts(NamedTuple):
     """Of a sample of each track. They tell files that decode alike from a model that ignores its input."""
     damaged: tuple[Modality, ...] = ()
     no_audio: bool = False
+    cut_text: int | None = None
+    """A checksum of what the model read of a text that was too long for it."""
 
     def merged(self, other: "DecodeFacts") -> "DecodeFacts":
         return DecodeFacts(

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -39,20 +39,27 @@ class RequestBuilder:
         context: Context,
         control: Control | None = None,
         output: str | None = None,
+        as_shown: Collection[Source] = (),
     ) -> list[tuple[Request, ...]]:
-        """For each item, the requests whose vectors are fused into its own. Each is for one output."""
+        """For each item, the requests whose vectors are fused into its own. Each is for one output.
+
+        Only the videos in `as_shown` get that sampling, so that all others keep their keys.
+        """
         self._hash(source for item in items for source in item.media.values())
-        kinds: dict[tuple[Modality, ...], tuple[InputKind, bytes]] = {}
+        kinds: dict[tuple[tuple[Modality, ...], bool], tuple[InputKind, bytes]] = {}
         output = output or model.spec.main_output
 
         def request(parts: dict[Any, Any]) -> Request:
             modalities = tuple(parts)
-            if modalities not in kinds:
-                kind = _kind(model, sampling, modalities, context)
+            is_as_shown = bool(as_shown) and "video" in parts and parts["video"].whole in as_shown
+            if (modalities, is_as_shown) not in kinds:
+                kind = _kind(
+                    model, sampling.replace(as_shown=True) if is_as_shown else sampling, modalities, context
+                )
                 if control and control.modality in modalities:
                     kind = kind._replace(control=control)
-                kinds[modalities] = kind, self._key_prefix(model, kind)
-            kind, prefix = kinds[modalities]
+                kinds[modalities, is_as_shown] = kind, self._key_prefix(model, kind)
+            kind, prefix = kinds[modalities, is_as_shown]
             media: dict[Any, Any] = {
                 name: self.hashed[source] for name, source in parts.items() if name != "text"
             }

@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from heapq import heapreplace
 from types import TracebackType
@@ -13,7 +13,9 @@ from typing import Any, Self
 import torch.distributed as dist
 
 from mveb_sdk.embedders.embedder import Answer, BadFile, Embedder, Failure, Request, group_by_clip
+from mveb_sdk.embedders.shipping import Parcel, Part, embed_shipped, parcels_of
 from mveb_sdk.errors import DistributedError, UsageError
+from mveb_sdk.media.source import Source
 from mveb_sdk.progress import Progress
 
 LEADER = 0
@@ -105,12 +107,23 @@ class Shard:
     """One rank's part of a call to `embed`. Every rank gets one, even if it is empty."""
 
     requests: list[Request]
+    parcels: dict[Source, Parcel] = field(default_factory=dict)
 
     def answer(self, embedder: Embedder, mailbox: Mailbox) -> None:
-        for outcome in embedder.embed(self.requests):
+        def ask(parts: list[Part]) -> list[bytes]:
+            mailbox.send(LEADER, _Wanted(mailbox.rank, parts))
+            return list(mailbox.receive())
+
+        for outcome in embed_shipped(embedder, self.requests, self.parcels, ask):
             mailbox.send(LEADER, outcome)
             mailbox.receive(wait=False)  # raises if the run has ended elsewhere
         mailbox.send(LEADER, Shard([]))
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    rank: int
+    parts: list[Part]
 
 
 @dataclass(frozen=True)
@@ -134,7 +147,7 @@ class ShardedEmbedder:
     def embed(self, requests: Sequence[Request]) -> Iterator[Answer]:
         own, *others = deal(group_by_clip(requests), self.mailbox.size)
         for rank, theirs in enumerate(others, start=1):
-            self.mailbox.send(rank, Shard(theirs))
+            self.mailbox.send(rank, Shard(theirs, parcels_of(theirs)))
         busy = len(others)
 
         def arrivals(wait: bool) -> Iterator[Answer]:
@@ -142,6 +155,8 @@ class ShardedEmbedder:
             while (busy or not wait) and (message := self.mailbox.receive(wait)):
                 if isinstance(message, Shard):  # an empty one, from a rank that has nothing left to do
                     busy -= 1
+                elif isinstance(message, _Wanted):
+                    self.mailbox.send(message.rank, [part.read() for part in message.parts])
                 else:
                     yield message
 

@@ -73,15 +73,17 @@ def _to_notes(facts: DecodeFacts) -> str:
     words = [f"content_{checksum}" for checksum in facts.checksums] + [f"damaged_{m}" for m in facts.damaged]
     if facts.no_audio:
         words.append("no_audio")
+    if facts.cut_text is not None:
+        words.append(f"cut_{facts.cut_text}")
     return " ".join(words)
 
 
 def _from_notes(notes: str) -> DecodeFacts:
     words = notes.split()
     checksums = tuple(int(word.removeprefix("content_")) for word in words if word.startswith("content_"))
-    return DecodeFacts(
-        checksums, tuple(m for m in MODALITIES if f"damaged_{m}" in words), "no_audio" in words
-    )
+    damaged = tuple(modality for modality in MODALITIES if f"damaged_{modality}" in words)
+    cut_text = next((int(word.removeprefix("cut_")) for word in words if word.startswith("cut_")), None)
+    return DecodeFacts(checksums, damaged, "no_audio" in words, cut_text)
 
 
 class Store:

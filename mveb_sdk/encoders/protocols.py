@@ -22,7 +22,10 @@ Outputs: TypeAlias = "Vectors | Mapping[str, Vectors]"
 
 
 class Encoder(Protocol):
-    """Has a spec, and a method for each modality in it. May also have a `preprocessor` attribute."""
+    """Has a spec, and a method for each modality in it.
+
+    It may also have a `preprocessor`, and a method `cut_text` that gives the part of a text that it reads.
+    """
 
     @property
     def spec(self) -> ModelSpec: ...

@@ -9,7 +9,9 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
+    SerializerFunctionWrapHandler,
     ValidationError,
+    model_serializer,
     model_validator,
 )
 
@@ -69,6 +71,8 @@ class Sampling(Schema):
     method: Literal["uniform", "stride"] = "uniform"
     display_aspect: bool = False
     """Stretch non-square pixels as a player does, instead of keeping the stored grid."""
+    as_shown: bool = False
+    """Sample a video of variable frame rate evenly in time, and tone-map HDR. The protocol `own` sets it."""
     audio_rate: PositiveInt = 16000
     audio_max_seconds: PositiveFloat | None = None
 
@@ -81,6 +85,11 @@ class Sampling(Schema):
         if self.max_frames is not None and self.min_frames > self.max_frames:
             raise ValueError("min_frames is above max_frames")
         return self
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Cache keys are made of this, and those of ordinary clips must stay what they are."""
+        return {name: value for name, value in dump(self).items() if value or name != "as_shown"}
 
 
 class ModelSpec(Schema):
@@ -115,6 +124,14 @@ class ModelSpec(Schema):
     training_datasets: tuple[str, ...] | None = None
     """Task names. `None` means undisclosed, which is not the same as empty."""
     adapted_from: str | None = None
+    languages: tuple[str, ...] | None = None
+    """Such as `eng-Latn`. This and the next six are for mteb's `model_meta.json` alone."""
+    framework: tuple[str, ...] = ()
+    open_weights: bool | None = None
+    public_training_code: str | None = None
+    public_training_data: str | None = None
+    reference: str | None = Field(default=None, pattern="^https?://")
+    citation: str | None = None
     needs_remote_code: bool = False
     requires: tuple[str, ...] = ()
     """Requirements such as `transformers>=5.3,<5.21`, checked when this model loads."""

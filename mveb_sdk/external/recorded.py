@@ -4,11 +4,11 @@ import logging
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from mveb_sdk.copies.inspector import Inspector
+from mveb_sdk.copies.inspector import FrameTimes, Inspector
 from mveb_sdk.external.vector_file import VectorTable
 from mveb_sdk.external.vector_lookup import BETWEEN_FILES, FileNames
 from mveb_sdk.grouping import connected
-from mveb_sdk.media.scanner import Groups
+from mveb_sdk.media.scanner import Groups, Traits
 from mveb_sdk.media.source import Source
 
 logger = logging.getLogger(__name__)
@@ -40,6 +40,12 @@ class RecordingInspector(Inspector):
         found = self._inner.durations(files)
         self._found["file_seconds"] |= {file.name: seconds for file, seconds in found.items()}
         return found
+
+    def frame_times(self, files: Iterable[Source]) -> dict[Source, FrameTimes]:
+        return self._inner.frame_times(files)
+
+    def traits(self, files: Iterable[Source]) -> dict[Source, Traits]:
+        return self._inner.traits(files)
 
 
 class RecordedInspector(Inspector):
@@ -84,6 +90,13 @@ class RecordedInspector(Inspector):
         found = {file: self._cell("file_seconds", file) for file in files}
         opened = self._inner.durations(_present(file for file, seconds in found.items() if seconds is None))
         return {file: seconds for file, seconds in found.items() if seconds is not None} | opened
+
+    def frame_times(self, files: Iterable[Source]) -> dict[Source, FrameTimes]:
+        return self._inner.frame_times(files)
+
+    def traits(self, files: Iterable[Source]) -> dict[Source, Traits]:
+        """They matter only to decoding."""
+        return {}
 
 
 def _present(files: Iterable[Source]) -> list[Source]:

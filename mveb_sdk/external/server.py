@@ -30,8 +30,9 @@ from mveb_sdk.external.server_client import (
 from mveb_sdk.models.model import ExternalLoader
 from mveb_sdk.results.layout import without_paths
 
-_REQUEST_VERSION = 1
+_REQUEST_VERSION = 2
 """Raise it with any change to what a server is sent."""
+_NEEDS_TRUST = "For `times`, or more than 32 frames, start vLLM with --trust-request-mm-kwargs"
 _EXAMPLE = "'http://localhost:8000/v1?model=NAME'"
 
 
@@ -74,7 +75,7 @@ def server_at(address: str) -> Server:
         name=options.name or f"server/{without_paths(options.model)}",
         revision=options.revision,
         modalities=set(options.modalities),
-        sampling=Sampling(num_frames=options.frames),
+        sampling=Sampling(num_frames=options.frames, audio_max_seconds=options.audio_seconds),
         similarity=options.similarity,
         fusion=options.fusion,
         ignores=ALL_CONTEXT if options.instruction == "none" else ALL_CONTEXT - {"instruction"},
@@ -124,10 +125,12 @@ class ServerEmbedder:
 
     def _ask(self, given: ModelInput) -> Answer:
         request, started = given.request, time.perf_counter()
+        body = self._body(given)
         try:
-            vector = _vector(self._client.post(self._body(given), lambda: bool(request.outputs)))
+            vector = _vector(self._client.post(body, lambda: bool(request.outputs)))
         except RefusedError as error:
-            return Failure([request.key], f"{self._name}: {error} when it was sent {request.item}")
+            remedy = f". {_NEEDS_TRUST}" if "media_io_kwargs" in body else ""
+            return Failure([request.key], f"{self._name}: {error} when it was sent {request.item}{remedy}")
         except ModelError as error:
             return Failure([request.key], f"{self._name}: {error}")
         seconds = time.perf_counter() - started
@@ -141,7 +144,7 @@ class ServerEmbedder:
         if options.modalities == ("text",) and options.instruction != "system":
             body: dict[str, Any] = {"input": prefixed(given.parts.text, prefix)}
         else:
-            body = chat_body(given.parts, system, prefix)
+            body = chat_body(given.parts, system, prefix, options.times)
         return {**(options.extra or {}), **body, "model": options.model, "encoding_format": "float"}
 
     def close(self) -> None:

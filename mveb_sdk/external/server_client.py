@@ -33,6 +33,7 @@ from mveb_sdk.errors import ModelError, UsageError
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _LONGEST_RETRY_AFTER = 0.25, 30, 600
 _LARGEST_ANSWER = 16 << 20
 _QUOTED_CHARACTERS = 300
+_FRAMES_KEPT = 32
 _JPEG = {"format": "JPEG", "quality": 95, "subsampling": 0}
 
 
@@ -47,6 +48,9 @@ class ServerOptions(Schema):
     name: str | None = Field(default=None, min_length=1)
     modalities: tuple[Modality, ...] = ("text", "image", "video")
     frames: PositiveInt = 16
+    times: bool = False
+    audio_seconds: PositiveFloat = 570
+    """vLLM refuses more than 600 s or 25 MB."""
     instruction: Literal["none", "system", "user"] = "none"
     fusion: Fusion = "joint"
     similarity: Similarity = "cosine"
@@ -206,7 +210,7 @@ def _data_url(media_type: str, *contents: bytes) -> dict[str, NDArray[Any]]:
     return {"url": np.frombuffer(url, np.uint8)}
 
 
-def chat_body(parts: Parts, system: str, prefix: str) -> dict[str, Any]:
+def chat_body(parts: Parts, system: str, prefix: str, with_times: bool = False) -> dict[str, Any]:
     """One conversation, of parts that `Packer` has prepared."""
     content: list[dict[str, Any]] = [
         {
@@ -221,8 +225,10 @@ def chat_body(parts: Parts, system: str, prefix: str) -> dict[str, Any]:
         content.append({"type": "text", "text": text})
     messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
     body: dict[str, Any] = {"messages": [*messages, {"role": "user", "content": content}]}
-    if clip := parts.video:
-        # Without these, vLLM keeps the first 32 frames and takes them to be a second apart.
+    clip = parts.video
+    # Without these, vLLM keeps the first 32 frames and takes them to be a second apart. It accepts them
+    # only if it was started with --trust-request-mm-kwargs.
+    if clip and (with_times or len(clip.indices) > _FRAMES_KEPT):
         count = len(clip.indices)
         timing = {
             "num_frames": count,

@@ -15,10 +15,11 @@ import pyarrow.parquet as pq
 
 from mveb_sdk.data.cells import as_text, column_key, seconds
 from mveb_sdk.data.paths import AUDIO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, printable, suffix
+from mveb_sdk.data.time_columns import BOUNDS, headers_of, unit_of
 from mveb_sdk.encoders import MODALITIES, Context, Modality, ModelSpec
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.encoders.spec import ContextField
-from mveb_sdk.errors import DataError, UsageError
+from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.models.model import ExternalLoader
@@ -39,10 +40,12 @@ COLUMNS = {
 _OTHER_HEADERS = {
     "file_name": ("file", "filepath", "path", "videopath", "video", "videoid", "clip"),
     "text": ("caption",),
-    "start": ("starttime", "startseconds", "starttimestamp"),
-    "end": ("endtime", "endseconds", "endtimestamp", "stop", "stoptime", "stoptimestamp"),
 }
 _VECTOR_HEADERS = ("vector", "vectors", "embedding", "embeddings")
+_PACKED = {"ubinary": 0, "binary": 128}
+"""As sentence-transformers names them, with what it subtracts from each byte."""
+_PRECISIONS = (*_PACKED, "int8", "uint8", "float32")
+_SPREAD_OF_PACKED_BITS = 55
 _ROWS_AT_ONCE = 1024
 logger = logging.getLogger(__name__)
 _SOUND_ALONE = AUDIO_SUFFIXES - VIDEO_SUFFIXES
@@ -86,9 +89,45 @@ class VectorTable:
                 name: self._cells(name, file.read([header], use_threads=False).column(0))
                 for name, header in headers.items()
             }
+        for name in headers.keys() & {"start", "end"}:
+            self._columns[name] = self._in_seconds(headers[name], self._columns[name])
         if not self.size:
             raise DataError(f"{path} has no rows.")
         self._blank = [None] * self.size
+        self._precision = _only_value(self, "precision")
+        self._check_precision()
+
+    def _in_seconds(self, header: str, times: list[Any] | None) -> list[Any] | None:
+        unit = unit_of(header)
+        if unit and not unit.in_a_second:
+            raise DataError(f"{self.path}: {header!r} does not count time. Write seconds.")
+        return times and [time and time / ((unit and unit.in_a_second) or 1) for time in times]
+
+    def _check_precision(self) -> None:
+        """Packed bits spread evenly over a byte's range, and quantised values crowd around its middle."""
+        with _opened(self.path) as file:
+            first = next(file.iter_batches(_ROWS_AT_ONCE, [0], [self._vector_header], False), None)
+        values = np.concatenate(_arrays(first.column(0))) if first else np.empty(0)
+        if self._precision not in (None, *_PRECISIONS):
+            raise unknown_name(
+                "precision", self._precision, _PRECISIONS, f"Write one of {some(_PRECISIONS)}."
+            )
+        are_bytes = values.size and (values % 1 == 0).all() and np.ptp(values) < 256
+        if self._precision in _PACKED and not are_bytes:
+            raise DataError(f"{self.path}: its precision is {self._precision}, but its values are no bytes.")
+        if are_bytes and not self._precision and values.std() > _SPREAD_OF_PACKED_BITS:
+            packed, plain = ("binary", "int8") if values.min() < 0 else ("ubinary", "uint8")
+            raise DataError(
+                f"{self.path}: the vectors' values are bytes, each of which may hold eight packed bits. "
+                f"Add a column `precision` that says `{packed}` if they do, or `{plain}` if they do not."
+            )
+
+    def _unpacked(self, vector: Matrix) -> Matrix:
+        """Bits as -1 and 1, whose cosine ranks as the Hamming distance does."""
+        if self._precision not in _PACKED or not np.isfinite(vector).all():
+            return vector
+        bits = np.unpackbits((vector + _PACKED[self._precision]).astype(np.uint8))
+        return np.float32(2) * bits - 1
 
     def __getitem__(self, name: str) -> Sequence[Any]:
         """`None` for an empty cell."""
@@ -109,9 +148,11 @@ class VectorTable:
 
     def _find_others(self, headers: Sequence[str]) -> dict[str, str]:
         found = {}
-        for name in COLUMNS:
-            for key in (column_key(name), *_OTHER_HEADERS.get(name, ())):
-                matches = [header for header in headers if column_key(header) == key]
+        for name in (*COLUMNS, "precision"):
+            keys = (column_key(name), *_OTHER_HEADERS.get(name, ()))
+            for matches in ([header for header in headers if column_key(header) == key] for key in keys):
+                if name in ("start", "end"):
+                    matches = headers_of(BOUNDS["start" if name == "start" else "end"], headers)
                 if len(matches) > 1:
                     raise DataError(f"{self.path}: the headers {some(matches)} name one column twice.")
                 if matches:
@@ -130,7 +171,7 @@ class VectorTable:
         if pa.types.is_nested(column.type):
             raise DataError(f"{self.path}: the column {name!r} must hold one value a row.")
         cells = [None if cell != cell else cell for cell in column.to_pylist()]  # pandas writes NaN for blank
-        if COLUMNS[name] == pa.string():
+        if name == "precision" or COLUMNS[name] == pa.string():
             texts = {cell: as_text(cell) for cell in set(cells) - {None}}  # so that rows share a value
             return list(map(texts.get, cells))
         if COLUMNS[name] == pa.bool_() or pa.types.is_floating(column.type):
@@ -155,7 +196,8 @@ class VectorTable:
                     continue
                 for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [self._vector_header], False):
                     own = _between(wanted, at, at + len(batch))
-                    yield dict(zip(own.tolist(), _arrays(batch.column(0).take(own - at)), strict=True))
+                    vectors = map(self._unpacked, _arrays(batch.column(0).take(own - at)))
+                    yield dict(zip(own.tolist(), vectors, strict=True))
                     at += len(batch)
         pa.default_memory_pool().release_unused()
 
@@ -192,7 +234,8 @@ class VectorFile(ExternalLoader):
                 "apply."
             )
         own = self.table.facts.get("protocol", protocol)
-        if (own == "paper") != (protocol == "paper"):  # the other two give the same vectors
+        # own and v1 give the same vectors, but for HDR and variable frame rates.
+        if own != protocol and ("paper" in (own, protocol) or self.table.facts.get("depends_on_protocol")):
             raise UsageError(f"{self.table.path.name} was embedded for --protocol {own}. Pass that.")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
@@ -57,6 +57,8 @@ class Definition(Description):
     header: tuple[str, ...] = ()
     start: str | None = None
     end: str | None = None
+    duration: str | None = None
+    separators: Mapping[str, Annotated[str, Field(min_length=1)]] = {}
     group: str = "group"
     group_pattern: str | None = None
     copies: Copies = "near"

@@ -8,8 +8,8 @@ from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from mveb_sdk.data.cells import column_key, pattern_fields
-from mveb_sdk.data.spans import span_headers
 from mveb_sdk.data.table import Table
+from mveb_sdk.data.time_columns import span_columns
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
@@ -50,9 +50,11 @@ class Roles:
     @property
     def has_spans(self) -> bool:
         """Also where the columns are faulty, so that the tasks fail and say why."""
-        start, end = self.renamed.get("start"), self.renamed.get("end")
+        start, end, duration = map(self.renamed.get, ("start", "end", "duration"))
         try:
-            return bool(span_headers(self.table, start, end, pattern_fields(self.header("file_name"))))
+            return bool(
+                span_columns(self.table, start, end, duration, pattern_fields(self.header("file_name")))
+            )
         except DataError:
             return True
 

@@ -197,7 +197,7 @@ class Moments(Family[MomentDefinition]):
         if len(spans) < len(items):
             raise DataError(f"{table.title} has no start and end, so it has no moments to find. Add them.")
         table.validate(refuse_grades, table, definition, definition.relevance)
-        captions = table.gathered_lists(column)
+        captions = table.gathered_lists(column, is_prose=True)
         described = {item for item, texts in zip(items, captions, strict=True) if texts}
         blank = [place for place, item in zip(table.places, items, strict=True) if item not in described]
         refuse([f"{place}: {column!r} {BLANK}" for place in blank])

@@ -16,6 +16,7 @@ from mveb_sdk.families.definition import Columns, Definition
 from mveb_sdk.families.family import Offer, Roles
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
+from mveb_sdk.families.reading.class_texts import refuse_numbers
 from mveb_sdk.families.reading.judged_tables import (
     JudgedDefinition,
     Judgements,
@@ -177,7 +178,8 @@ def _side(
 
 def _captions(tables: TaskTables, table: Table, column: str) -> list[list[str]]:
     """Each row's. A clip that has none is a distractor: it is ranked, and asks nothing."""
-    captions = table.gathered_lists(column)
+    captions = table.gathered_lists(column, is_prose=True)
+    table.validate(refuse_numbers, table, column, [text for own in captions for text in own])
     if not all(captions):
         sides = {**tables.definition.input_columns, **tables.definition.output_columns}
         media: Columns = {modality: name for modality, name in sides.items() if modality != "text"}

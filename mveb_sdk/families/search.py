@@ -16,6 +16,7 @@ from mveb_sdk.errors import DataError
 from mveb_sdk.families.family import Offer, Roles
 from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import POOL_DEPTH, Pool, Problem, Scored
+from mveb_sdk.families.reading.class_texts import refuse_numbers
 from mveb_sdk.families.reading.tables import TaskTables
 from mveb_sdk.families.scoring.ranking import RankingDefinition, RankingFamily, RankingProblem
 from mveb_sdk.families.scoring.trec import top_hits
@@ -145,6 +146,7 @@ def _is_graded(table: Table, column: str) -> bool:
 def judgements_of(table: Table, query_column: str, column: str) -> Mapping[int, tuple[str, float]]:
     """By row. A row without a query only adds its clip. Without grades, every row is relevant."""
     queries = table.optional_texts(query_column, as_written=True)
+    refuse_numbers(table, query_column, list(filter(None, queries)))
     check_spellings(table, [(row, query) for row, query in enumerate(queries) if query], "query")
     texts = (
         table.optional_texts(column) if _is_graded(table, column) else [query and "1" for query in queries]

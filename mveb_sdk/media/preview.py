@@ -14,7 +14,7 @@ from mveb_sdk.media.decoder import PyAVDecoder, decode_clip
 from mveb_sdk.media.image import decode_image
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.video.decode import decoded_frames
-from mveb_sdk.media.video.picture import orientation
+from mveb_sdk.media.video.picture import HDR_TRANSFERS, orientation
 from mveb_sdk.media.video.timeline import ASSUMED_FPS
 
 _ORIENTATIONS = {
@@ -27,7 +27,6 @@ _ORIENTATIONS = {
     ("transpose",): "mirrored and turned 90° anticlockwise",
     ("transpose", "hflip", "vflip"): "mirrored and turned 90° clockwise",
 }
-_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 MAX_TILES = 256
 _TILE_SIDE = 256
 _GAP, _CAPTION = 6, 16
@@ -72,8 +71,10 @@ def _video_header(media: Media) -> dict[str, str]:
     aspect = stream.sample_aspect_ratio
     if aspect and aspect != 1:
         facts["pixel aspect"] = f"{aspect.numerator}:{aspect.denominator} (--display-aspect stretches it)"
-    if codec.color_trc in _HDR_TRANSFERS:
-        facts["HDR"] = f"{_HDR_TRANSFERS[codec.color_trc]}, not tone-mapped"
+    if codec.color_trc in HDR_TRANSFERS:
+        facts["HDR"] = f"{HDR_TRANSFERS[codec.color_trc]}, tone-mapped under the protocol own"
+    if media.video_tracks() > 1:
+        facts["video tracks"] = f"{media.video_tracks()}, of which only stream {stream.index} is read"
     return facts
 
 
@@ -123,7 +124,9 @@ def jpeg_strip(source: Source, is_video: bool, is_small: bool = False) -> bytes:
     count, box, quality = (3, _SMALL_BOX, 55) if is_small else (4, _FRAME_BOX, 75)
     if is_video:
         frames = list(
-            decode_clip(PyAVDecoder(), source, Sampling(num_frames=count, display_aspect=True)).frames
+            decode_clip(
+                PyAVDecoder(), source, Sampling(num_frames=count, display_aspect=True, as_shown=True)
+            ).frames
         )
     else:
         frames = [decode_image(source).pixels]

@@ -1,7 +1,12 @@
 """Reading one file as a model would get it, and what shows of it before a model loads."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
+
+import av
+import numpy as np
+from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Modality, Sampling, Waveform
 from mveb_sdk.errors import DamagedMediaWarning
@@ -10,8 +15,11 @@ from mveb_sdk.media.container.opening import open_media
 from mveb_sdk.media.decoder import PyAVDecoder, decode_clip, get_decoder
 from mveb_sdk.media.hashing import forget_readers, recent_reader
 from mveb_sdk.media.image import open_image
+from mveb_sdk.media.scanner import Traits
 from mveb_sdk.media.source import Source
+from mveb_sdk.media.video.picture import HDR_TRANSFERS
 from mveb_sdk.media.video.spans import VideoSpans
+from mveb_sdk.media.video.timeline import Stamps
 
 _EVERY_FRAME = Sampling()
 
@@ -97,4 +105,29 @@ def duration_of(source: Source) -> float | None:
         return None
     with open_media(source, trust_header=True) as media:
         only_sound = media.container.streams.audio and not media.moving_pictures()
-    return AudioSpans(source).duration() if only_sound else recent_reader(VideoSpans, source).duration()
+    return AudioSpans(source).duration() if only_sound else recent_reader(VideoSpans, source).timeline().end
+
+
+def frame_times_of(source: Source) -> NDArray[np.float64]:
+    """When each frame starts and the last one ends, in seconds from the first."""
+    timeline = recent_reader(VideoSpans, source).timeline()
+    return np.append(timeline.starts, timeline.end)
+
+
+def traits_of(source: Source) -> bytes:
+    with open_media(source, trust_header=True) as media:
+        stream, stamps, first = media.video(), Stamps(), None
+        for packet in media.packets(stream):
+            if not packet.is_discard:
+                stamps.add(packet.pts, packet.duration)
+            if first is None:  # some files state their colours only in their frames
+                with suppress(av.FFmpegError):
+                    first = next(iter(stream.codec_context.decode(packet)), None)
+        if not stamps:
+            raise media.nothing_decoded(stream)
+        has = {
+            Traits.VARIABLE_RATE: stamps.timeline(stream).rate_varies,
+            Traits.HDR: (first or stream.codec_context).color_trc in HDR_TRANSFERS,
+            Traits.FURTHER_TRACKS: media.video_tracks() > 1,
+        }
+    return bytes([sum(trait.value for trait in has if has[trait])])

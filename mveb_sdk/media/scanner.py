@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from enum import Flag, auto
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -59,6 +60,19 @@ class FactStore:
 
 
 Groups = list[list[Source]]
+
+
+class Traits(Flag):
+    """What sets a video apart from the ordinary."""
+
+    VARIABLE_RATE = auto()
+    HDR = auto()
+    FURTHER_TRACKS = auto()
+
+
+def shown_otherwise(traits: Mapping[Source, Traits]) -> set[Source]:
+    """The videos of which a player shows other frames than a plain decoder gives."""
+    return {file for file, own in traits.items() if own & (Traits.VARIABLE_RATE | Traits.HDR)}
 
 
 class FileProbe(NamedTuple):

@@ -39,13 +39,11 @@ class UserWeights:
         return bool(base and not Path(base).is_dir())
 
     def config(self) -> dict[str, Any]:
-        """Its `config.json`, or for a LoRA that of its base."""
+        """Its `config.json`, or for a LoRA that of its base. Empty for weights alone."""
         config = _read_json(self.location, self.hub_revision, "config.json")
         lora = {} if config else _read_json(self.location, self.hub_revision, _LORA_CONFIG)
         if base := lora.get(_LORA_BASE):
             config = _read_json(base, lora.get("revision"), "config.json")
-        if not config:
-            raise UsageError(f"The checkpoint {self.location} has no config.json, nor a base that has one.")
         return config
 
 
@@ -63,8 +61,8 @@ def _read_json(location: str, revision: str | None, name: str) -> dict[str, Any]
 def find_checkpoint(where: str, recipe: str) -> UserWeights:
     """A folder's revision covers its files and the recipe, so neither can change unseen."""
     folder = Path(where).expanduser()
-    if folder.is_dir():
-        folder = folder.resolve()
+    if folder.exists():
+        folder = folder.resolve() if folder.is_dir() else folder.absolute()
         base = _read_json(str(folder), None, _LORA_CONFIG).get(_LORA_BASE)
         stamps: Stamps = {}
         if base and Path(base).is_dir():
@@ -72,6 +70,8 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
         revision = _content_hash(folder, recipe, stamps)
         _stamps[str(folder), revision] = stamps
         return UserWeights(f"local/{folder.name}", revision, str(folder), None)
+    if where.startswith((".", "/", "~")) or folder.suffix in (".pt", ".pth", ".ckpt", ".bin", ".safetensors"):
+        raise UsageError(f"There is no checkpoint {where!r}. Give a folder, a file of weights or a Hub id.")
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -89,7 +89,10 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
 
 
 def _content_hash(folder: Path, recipe: str, stamps: Stamps) -> str:
-    files = {path: stamp_of(path) for path in sorted(model_files(folder.absolute()))}
+    files = {
+        path: stamp_of(path)
+        for path in (sorted(model_files(folder.absolute())) if folder.is_dir() else [folder])
+    }
     stamps |= files
     digests = file_digests(files)
     total = hashlib.sha256(recipe.encode())

@@ -63,6 +63,16 @@ class Model:
         check_methods(encoder)
         return encoder
 
+    def fetch(self, trust_remote_code: bool = False) -> None:
+        """Loading is the one way to find all that a model needs, such as a backbone or a LoRA's base."""
+        from mveb_sdk.encoders.dispatch import call_encoder
+        from mveb_sdk.models.identity import encode_made_up
+
+        if not isinstance(self.entry.loader, ExternalLoader):
+            encoder = self.load("cpu", None, trust_remote_code)
+            if not self.entry.is_pinned:  # it may read files as it encodes
+                encode_made_up(encoder, call_encoder)
+
 
 def _is_met(requirement: Requirement) -> bool:
     try:

@@ -9,7 +9,7 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, Remo
 
 def find_file(location: str, revision: str | None, name: str) -> Path | None:
     """`None` if there is no such file. Offline mode takes the cache as complete."""
-    if Path(location).is_dir():
+    if Path(location).exists():
         path = Path(location, name)
         return path if path.is_file() else None
     if cached := cached_file(location, revision, name):
@@ -30,4 +30,4 @@ def find_file(location: str, revision: str | None, name: str) -> Path | None:
 
 def cached_file(location: str, revision: str | None, name: str) -> object:
     """A path as text, `None` if the cache does not know, or a marker if it knows that there is none."""
-    return None if Path(location).is_dir() else try_to_load_from_cache(location, name, revision=revision)
+    return None if Path(location).exists() else try_to_load_from_cache(location, name, revision=revision)

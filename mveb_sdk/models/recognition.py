@@ -95,8 +95,8 @@ def _way_in(candidate: StoredCandidate) -> str:
         return f"It is a LoRA, so name its base: --model {base} --checkpoint {candidate.location}"
     if not candidate.config and not candidate.file("modules.json"):
         return (
-            "It has no config.json. Give the folder that `save_pretrained` wrote, or load the weights in "
-            "a script of your own and pass --model file.py:Name."
+            f"It has no config.json. Name the model that it came from (--model NAME --checkpoint "
+            f"{candidate.location}), or load it in a script of your own and pass --model file.py:Name."
         )
     kind = candidate.config.get("model_type")
     ways = [

@@ -149,6 +149,10 @@ class Record(BaseModel):
     no_audio: list[str] = []
     left_out: list[str] = []
     """Bad files that `skip_bad` left out."""
+    texts_cut: int = 0
+    """The distinct texts that were too long for the model."""
+    texts_merged: int = 0
+    """Those of them that were cut to the same words as another."""
     notes: list[str] = []
     """What the family says a reader must know beside the score."""
     comparable: bool = True

@@ -37,9 +37,9 @@ LICENSES = frozenset({
     "gpl-3.0", "lgpl", "lgpl-3.0", "mit", "mpl-2.0", "msr-la-nc", "multiple", "not specified", "odc-by",
     "openmdw-1.1", "openrail", "openrail++",
 })  # fmt: skip
-_REQUIRED_BUT_UNKNOWN = (
-    "loader", "languages", "memory_usage_mb", "open_weights", "public_training_code", "public_training_data",
-    "use_instructions",
+_DESCRIPTION = (
+    "languages", "open_weights", "public_training_code", "public_training_data", "reference", "citation",
+    "framework",
 )  # fmt: skip
 
 
@@ -189,7 +189,16 @@ def model_meta(spec: ModelSpec, experiment: Mapping[str, Any], earlier: Mapping[
         "modalities": [modality for modality in MODALITIES if modality in spec.modalities],
         "experiment_kwargs": dict(experiment) or None,
     }
-    return {**declared, **dict.fromkeys(_REQUIRED_BUT_UNKNOWN), "framework": [], **earlier, **declared}
+    megabytes = spec.n_parameters and round(spec.n_parameters * (4 if spec.dtype == "float32" else 2) / 2**20)
+    derived = {
+        "loader": None,
+        "memory_usage_mb": megabytes,
+        "use_instructions": "instruction" not in spec.ignores,
+    }
+    described = {name: getattr(spec, name) for name in _DESCRIPTION}
+    stated = {name: value for name, value in described.items() if value not in (None, ())}
+    known = {name: value for name, value in earlier.items() if value is not None}
+    return {**declared, **derived, **described, **known, **stated, **declared}
 
 
 def _license(name: str) -> str | None:

@@ -97,7 +97,7 @@ def _run_rank(
         from mveb_sdk.runner.ranks import RankSetup, follow
 
         if not pipeline.is_leader:
-            return follow(pipeline.mailbox, pipeline, variants, tasks)
+            return follow(pipeline.mailbox, pipeline, variants)
         pipeline.mailbox.send_to_followers(RankSetup.of(pipeline, variants))
         runs = run_tasks(pipeline, variants, tasks)
         pipeline.mailbox.send_to_followers(runs)
@@ -135,6 +135,7 @@ def run_tasks(pipeline: Pipeline, variants: Sequence[Variant], tasks: Sequence[T
         run.bad_files = plan.bad_files
         run.sort_tasks([task.name for task in tasks])
     _warn_of_flawed_clips(runs.values())
+    _warn_of_cut_texts(runs.values())
     return list(runs.values())
 
 
@@ -186,6 +187,20 @@ def _warn_of_flawed_clips(runs: Iterable[Run]) -> None:
         if names:
             logger.warning(
                 "%s: %d, such as %s. The prediction files list them.", what, len(names), min(names)
+            )
+
+
+def _warn_of_cut_texts(runs: Iterable[Run]) -> None:
+    for run in (run for run in runs if run.results and not run.is_side_run):
+        worst = max(run.results.values(), key=lambda each: (each.record.texts_merged, each.record.texts_cut))
+        if worst.record.texts_cut:
+            logger.warning(
+                "%s reads only %s tokens. In %s, texts that were cut: %d, of which %d became equal.",
+                run.spec.name,
+                run.spec.max_tokens or "the first",
+                worst.task,
+                worst.record.texts_cut,
+                worst.record.texts_merged,
             )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from mveb_sdk.copies.inspector import Inspector
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.unused import describe_traits
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, ProtocolName
@@ -19,6 +20,8 @@ from mveb_sdk.external.vector_writer import VectorWriter
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.media.hashing import content_id
+from mveb_sdk.media.scanner import Traits, shown_otherwise
+from mveb_sdk.media.source import Source
 from mveb_sdk.models.model import Model
 from mveb_sdk.runner.evaluate import Tasks, resolve_tasks
 from mveb_sdk.runner.pipeline import Pipeline, check_devices
@@ -87,6 +90,8 @@ def export_vectors(
         for folder in [data] if isinstance(data, str | Path) else data:
             wanted.add_folder(folder, reading or {}, inspector)
         wanted.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)
+        for line in describe_traits(wanted.traits):
+            logger.warning("%s", line)
         requests = wanted.checked(pipeline.embedder)
         pipeline.identify(_distinct(requests))
         with pipeline.progress.bar("Embedding", len(requests)) as bar:
@@ -94,7 +99,8 @@ def export_vectors(
                 embedded = _embedded(part, pipeline.embedder, wanted.leave_out, export)
                 writer.write(embedded, export.spec, inspector.cells)
                 bar.advance(len(part))
-        writer.finish(_described(variant, settings))
+        depends_on_protocol = bool(shown_otherwise(wanted.traits))
+        writer.finish(_described(variant, settings) | {"depends_on_protocol": depends_on_protocol})
     export.rows, export.bad_files = writer.rows, list(dict.fromkeys(wanted.bad.values()))
     return export
 
@@ -124,6 +130,7 @@ class _Wanted:
         self._clips: list[Item] = []
         self._texts: list[Item] = []
         self.bad: dict[tuple[str, str], str] = {}
+        self.traits: dict[Source, Traits] = {}
 
     def add_texts(self, texts: Sequence[str]) -> None:
         if texts and "text" not in self._spec.modalities:
@@ -133,6 +140,7 @@ class _Wanted:
     def add_folder(self, folder: str | Path, reading: Mapping[str, Any], inspector: Inspector) -> None:
         clips = folder_clips(folder, self._spec.modalities, inspector, **reading)
         self._clips += clips
+        self.traits |= inspector.traits(clip.video.whole for clip in clips if clip.video)
         count = len(self._problems)
         with suppress(NothingToScoreError):
             self.add_tasks(folder_tasks(folder, **reading), inspector, is_asked_for=False)
@@ -158,11 +166,12 @@ class _Wanted:
     def _problems_of(self, task: Task, inspector: Inspector) -> list[Problem]:
         """One file serves both `own` and `v1`, so it holds what either asks."""
         protocols: list[ProtocolName] = ["paper"] if self._settings.protocol == "paper" else ["v1", "own"]
-        return [
-            problem
-            for protocol in dict.fromkeys(map(task.protocol_for, protocols))
-            for problem in task.load(protocol, self._settings.cache_dir, inspector).problems
-        ]
+        problems: list[Problem] = []
+        for protocol in dict.fromkeys(map(task.protocol_for, protocols)):
+            data = task.load(protocol, self._settings.cache_dir, inspector)
+            problems += data.problems
+            self.traits |= data.usage.traits
+        return problems
 
     def checked(self, embedder: Embedder) -> list[Request]:
         """Leaving a bad file out can bring others into a task's draw."""
@@ -201,8 +210,8 @@ class _Wanted:
 
     def _of(self, items: Sequence[Item], context: Context) -> Iterator[Request]:
         good = [item for item in items if not self._is_bad(item)] if self.bad else items
-        variant = self._variant
-        rows = self._builder.requests(variant.model, variant.sampling, good, context, output=variant.output)
+        as_shown = shown_otherwise(self.traits) if self._settings.protocol == "own" else ()
+        rows = self._variant.requests(self._builder, good, context, as_shown)
         return (request for row in rows for request in row)
 
 

@@ -61,7 +61,7 @@ class Job:
     def rows(self, pipeline: Pipeline, side: str, items: Sequence[Item]) -> list[tuple[Request, ...]]:
         """For each item, the requests whose vectors are fused into its own."""
         context = self.task.context(side, pipeline.settings.protocol)
-        return self.variant.requests(pipeline.builder, items, context)
+        return self.variant.requests(pipeline.builder, items, context, self.data.as_shown)
 
     def requests(self, pipeline: Pipeline) -> Iterator[Request]:
         """What it would ask, before it is planned."""

@@ -1,13 +1,15 @@
 """A run on several ranks: starting them, under torchrun or on this machine, and what the followers do."""
 
+import logging
 import os
 import pickle
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
@@ -19,21 +21,22 @@ import torch
 import torch.distributed as dist
 
 from mveb_sdk.embedders.sharded import SILENCE_LIMIT, Mailbox, Shard, ToLoad
-from mveb_sdk.errors import DistributedError, MvebError, UsageError
+from mveb_sdk.errors import DistributedError, UsageError
 from mveb_sdk.media.workers import Worker
 from mveb_sdk.models.live.borrowing import copy_of_buffers, with_buffers
 from mveb_sdk.runner.pipeline import Pipeline
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.variants import Variant
-from mveb_sdk.tasks.task import Task
 
 _INTERFACE = "GLOO_SOCKET_IFNAME"
+_QUIET_SECONDS = 5
+_WAITING = "Waiting for the other ranks, since RANK and WORLD_SIZE are set. To run alone, unset RANK."
+logger = logging.getLogger(__name__)
 
 
 class RankSetup(NamedTuple):
     """The leader's first message to each rank. Models to load and shards follow, and last the runs."""
 
-    host: str
     models: list[Any]
     buffers: list[Any]
 
@@ -42,28 +45,21 @@ class RankSetup(NamedTuple):
         models = [
             (v.model.declared or v.model.spec.name, v.sampling, pipeline.decoder.version) for v in variants
         ]
-        return cls(socket.gethostname(), models, copy_of_buffers(pipeline.live_encoders))
+        return cls(models, copy_of_buffers(pipeline.live_encoders))
 
 
-def follow(
-    mailbox: Mailbox, pipeline: Pipeline, variants: Sequence[Variant], tasks: Sequence[Task]
-) -> list[Run]:
+def follow(mailbox: Mailbox, pipeline: Pipeline, variants: Sequence[Variant]) -> list[Run]:
     """Encodes what the leader sends, until that is the finished runs."""
     leader: RankSetup = mailbox.receive()
-    own, settings = RankSetup.of(pipeline, variants), pipeline.settings
+    own = RankSetup.of(pipeline, variants)
     if leader.models != own.models:
         raise DistributedError("its model, adapter, sampling or decoder differs from that of rank 0.")
-    runnable = [task for task in tasks if not all(task.skip_reason(v.model.spec) for v in variants)]
-    to_fetch = runnable if leader.host != own.host else []
     with with_buffers(pipeline.live_encoders, leader.buffers):
         while isinstance(message := mailbox.receive(), ToLoad | Shard):
             if isinstance(message, ToLoad):
                 pipeline.local.load(message.names)
-                continue
-            while to_fetch:  # brings the media to this machine
-                with suppress(MvebError):  # the leader reports it, or else the files that are then missing
-                    to_fetch.pop(0).load(settings.protocol, settings.cache_dir, pipeline.file_inspector)
-            message.answer(pipeline.local, mailbox)
+            else:
+                message.answer(pipeline.local, mailbox)
     return list(message)
 
 
@@ -86,7 +82,13 @@ def torchrun_group(device: str | None) -> Iterator[str | None]:
     """Joins the ranks that torchrun started, and yields this rank's device."""
     if device in (None, "auto", "cuda") and torch.cuda.is_available():
         device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
-    with _process_group():
+    reminder = threading.Timer(_QUIET_SECONDS, logger.warning, [_WAITING])
+    reminder.daemon = True
+    reminder.start()
+    with ExitStack() as undo:
+        undo.callback(reminder.cancel)
+        undo.enter_context(_process_group())
+        reminder.cancel()
         yield device
 
 

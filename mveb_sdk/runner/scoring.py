@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -70,6 +71,7 @@ def _result(
             counts[name] = counts.get(name, 0) + len(side.items)
     computed = set(map(Computed.parse, {embedding.device for embedding in used}))
     damaged, no_audio = _damaged_and_silent(job, vectors)
+    cut = _cut_texts(job, vectors)
     record = Record(
         protocol=protocol,
         family=task.family,
@@ -104,6 +106,8 @@ def _result(
         damaged=damaged,
         no_audio=no_audio,
         left_out=sorted(job.left_out),
+        texts_cut=cut.total(),
+        texts_merged=sum(count for count in cut.values() if count > 1),
         notes=list(dict.fromkeys(entry.scored.note for entry in entries if entry.scored.note)),
         comparable=not (settings.limit or job.left_out),
     )
@@ -190,6 +194,13 @@ def _damaged_and_silent(job: Job, vectors: Embeddings) -> tuple[list[str], list[
                 damaged |= {item.media[modality].name for modality in facts.damaged}
                 no_audio |= {item.audio.name} if item.audio and facts.no_audio else set()
     return sorted(damaged), sorted(no_audio)
+
+
+def _cut_texts(job: Job, vectors: Embeddings) -> Counter[int]:
+    """By what was left of them, how many distinct texts."""
+    rows = (row for side in job.sides() for row in zip(side.items, side.keys, strict=True))
+    cut = {(item.text, vectors[key].facts.cut_text) for item, keys in rows if item.text for key in keys}
+    return Counter(kept for _, kept in cut if kept is not None)
 
 
 class Scorer:

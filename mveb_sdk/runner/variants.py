@@ -1,7 +1,7 @@
 """What is evaluated: models, each under one or more samplings, and the experiments beside their main runs."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -18,6 +18,7 @@ from mveb_sdk.encoders.dispatch import check_methods
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
 from mveb_sdk.media.digests import digests_kept_in
+from mveb_sdk.media.source import Source
 from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.models.live.borrowing import unwrapped
 from mveb_sdk.models.model import ExternalLoader
@@ -60,9 +61,11 @@ class Variant:
         return Run(self.model.spec, {**self.experiment, **template}, is_side_run=self.is_side_run)
 
     def requests(
-        self, builder: RequestBuilder, items: Sequence[Item], context: Context
+        self, builder: RequestBuilder, items: Sequence[Item], context: Context, as_shown: Collection[Source]
     ) -> list[tuple[Request, ...]]:
-        return builder.requests(self.model, self.sampling, items, context, self.control, self.output)
+        return builder.requests(
+            self.model, self.sampling, items, context, self.control, self.output, as_shown
+        )
 
     def skip_reason(self, task: Task) -> str | None:
         if reason := self.refusal or task.skip_reason(self.model.spec):

@@ -25,9 +25,9 @@ from mveb_sdk.media.source import Source
 from mveb_sdk.tasks.task import AudioPartner, Task
 from mveb_sdk.wording import some
 
-VERSION = 3
+VERSION = 4
 """Raise it with any change that can move the score of a folder's task."""
-SHARED_ROLES = ("start", "end", "group")
+SHARED_ROLES = ("start", "end", "duration", "group")
 
 
 def define(keys: Mapping[str, Any], what: str, protocol: ProtocolName = "v1") -> Definition:

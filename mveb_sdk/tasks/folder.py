@@ -51,6 +51,7 @@ class TableOptions(TypedDict, total=False):
     """How a table is read, described in docs/own-clips.md."""
 
     columns: Mapping[str, str] | None
+    separators: Mapping[str, str] | None
     template: str | Sequence[str] | None
     answers: AnswerStyle | None
     sound: bool | None
@@ -181,6 +182,9 @@ def _tasks(
         )
     )
     exclude, templates = options.get("exclude"), _templates(options)
+    separators = options.get("separators") or {}
+    separated = {headers.get(role, role): separator for role, separator in separators.items()}
+    table = table.separated(separated)
     chosen = {
         "template": next(iter(templates), None),
         "answers": options.get("answers"),
@@ -192,6 +196,7 @@ def _tasks(
         **chosen,
         "dataset": str(dataset.root),
         "clips": len(files),
+        "separators": separated,
         "allow_paths": _allowed(options),
     }
     folder = dataset.root if dataset.folder and dataset.folder[1] else None
@@ -219,6 +224,7 @@ def _tasks(
         **settings,
         **{key: value or "" for key, value in chosen.items()},
         "columns": ",".join(f"{role}={header}" for role, header in sorted(renamed.items())),
+        "separators": " ".join(f"{role}={each}" for role, each in sorted(separators.items())),
         "exclude": Path(exclude).name if exclude else "",
     }
     named = {each: "" if each == DEFAULT_TEMPLATE and roles.media[0] == "v" else each for each in templates}
@@ -236,6 +242,9 @@ def _check(options: TableOptions) -> None:
     for option in options.keys() - TableOptions.__annotations__.keys():
         raise unknown_name("option", option, TableOptions.__annotations__)
     check_roles(options.get("columns") or {})
+    check_roles(options.get("separators") or {})
+    if not all((options.get("separators") or {}).values()):
+        raise UsageError("A separator is blank. Write it like `--separator tags=,`.")
     for template in (each for each in _templates(options) if "{label}" not in each):
         raise UsageError(f"The template {template!r} must hold {{label}}, as in {DEFAULT_TEMPLATE!r}.")
     answers = options.get("answers")

@@ -21,6 +21,8 @@ from mveb_sdk.families.metric import Metric
 from mveb_sdk.families.problem import Problem
 from mveb_sdk.families.reading.as_written import TablesAsWritten, warn_of_rows
 from mveb_sdk.families.reading.tables import TaskTables
+from mveb_sdk.media.scanner import shown_otherwise
+from mveb_sdk.media.source import Source
 
 if TYPE_CHECKING:
     from mveb_sdk.copies.inspector import Inspector
@@ -37,6 +39,8 @@ class TaskData:
     """The media cells of its columns that are not on this disk."""
     tables: Sequence[LocatedRows] = field(default=(), compare=False, repr=False)
     """The user's rows that it came from."""
+    as_shown: Collection[Source] = field(default=(), compare=False, repr=False)
+    """The videos that are read as a player shows them, and would otherwise give other frames."""
 
     def with_media(self, references: Collection[Reference]) -> "TaskData":
         """Fetches these, and puts their media into the problems."""
@@ -135,7 +139,8 @@ class Task:
         references = list(dataset.references) if is_as_written else ()
         # Templates and subsets read the same rows again.
         tables = {(each.table.title, *each.table.places[:1], len(each.table)): each for each in usage.located}
-        return TaskData(problems, dataset.commit, usage, references, list(tables.values()))
+        as_shown = shown_otherwise(usage.traits) if protocol == "own" else ()
+        return TaskData(problems, dataset.commit, usage, references, list(tables.values()), as_shown)
 
     def media_to_check(
         self, protocol: ProtocolName, cache_dir: Path, inspector: "Inspector", temporary: str | None = None

@@ -97,6 +97,11 @@ class Evaluator:
         self, model: Encoder, step: int | None, fingerprint: str | None, distributed: bool | None
     ) -> list[Run]:
         is_shared = self._settings.distributed if distributed is None else distributed
+        if not is_shared and distributed is None and _others_wait_in_nccl():
+            logger.warning(
+                "This rank evaluates alone, and NCCL ends a job whose ranks wait 10 minutes for one. Call "
+                "it on every rank with distributed=True, or raise the timeout and pass distributed=False."
+            )
         settings = self._settings.replace(step=step, fingerprint=fingerprint, distributed=is_shared)
         variants = build_variants([model], self._frames, settings)
         if step is not None:
@@ -117,7 +122,7 @@ class Evaluator:
                 _MEAN,
             )
         if settings.step is not None:
-            is_writer = not settings.distributed or _rank() == 0
+            is_writer = not settings.distributed or dist.get_rank() == 0
             weights = next((result.record.weights for result in runs[0].results.values()), None)
             before = self._history.scores().keys()
             self._history.add(model, settings.step, self._scores(runs), weights, is_writer)
@@ -156,10 +161,9 @@ def _measured(result: TaskResult) -> str:
     return result.dataset_revision + (" own" if result.record.protocol == "own" else "")
 
 
-def _rank() -> int:
-    import torch.distributed as dist
-
-    return dist.get_rank()
+def _others_wait_in_nccl() -> bool:
+    has_group = dist.is_available() and dist.is_initialized()
+    return has_group and dist.get_world_size() > 1 and "nccl" in str(dist.get_backend_config())
 
 
 class Schedule:

@@ -1,19 +1,39 @@
 """A callback for Lightning."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from math import nan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.training.evaluator import Evaluator, Schedule
 
-_AVERAGING = getattr(callbacks, "WeightAveraging", ())  # new in Lightning 2.6
+# One library under two names, each with classes of its own.
+_PACKAGES = [
+    import_module(name)
+    for name in ("lightning.pytorch", "pytorch_lightning")
+    if find_spec(name.split(".")[0])
+]
+if not _PACKAGES:
+    raise ImportError("This callback needs Lightning: pip install lightning")
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback, LightningModule, Trainer
+    from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+else:
+    Callback = type("Callback", tuple(package.Callback for package in _PACKAGES), {})
+
+
+def _is_a(name: str, callback: object) -> bool:
+    """`WeightAveraging` is new in Lightning 2.6."""
+    return any(isinstance(callback, getattr(package.callbacks, name, ())) for package in _PACKAGES)
 
 
 class MvebLightningCallback(Callback):
@@ -42,12 +62,12 @@ class MvebLightningCallback(Callback):
         # When these two read a metric depends on a dozen settings and on the clock, so they are made to ask.
         order = list(trainer.callbacks)  # type: ignore[attr-defined]
         for other in order:
-            if isinstance(other, ModelCheckpoint) and (self._is_monitored(other) or self._names_files(other)):
+            if _is_a("ModelCheckpoint", other) and (self._is_monitored(other) or self._names_files(other)):
                 self._wrap(other, "_monitor_candidates", self._candidates)
                 self._wrap(other, "_save_topk_checkpoint", self._save)
-            elif isinstance(other, EarlyStopping) and self._is_monitored(other):
+            elif _is_a("EarlyStopping", other) and self._is_monitored(other):
                 self._wrap(other, "_run_early_stopping_check", self._check)
-        later = [other for other in order[order.index(self) :] if isinstance(other, _AVERAGING)]
+        later = [other for other in order[order.index(self) :] if _is_a("WeightAveraging", other)]
         if later:
             order.remove(self)  # a step's average must be in before it is scored
             order.insert(order.index(later[-1]) + 1, self)
@@ -105,7 +125,7 @@ class MvebLightningCallback(Callback):
     def _current_metrics(self, trainer: Trainer) -> dict[str, torch.Tensor]:
         """Of the weights that a checkpoint would hold now."""
         module, step = trainer.lightning_module, trainer.global_step
-        averaging: list[Any] = [c for c in trainer.callbacks if isinstance(c, _AVERAGING)]  # type: ignore[attr-defined]
+        averaging: list[Any] = [c for c in trainer.callbacks if _is_a("WeightAveraging", c)]  # type: ignore[attr-defined]
         weights = (self._batches, step, [int(each._average_model.n_averaged) for each in averaging])
         if weights != self._scored:
             with ExitStack() as undo:

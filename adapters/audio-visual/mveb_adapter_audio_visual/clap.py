@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, ClapFeatureExtractor, ClapModel
 from mveb_sdk import Context, LoadOptions, ModelSpec, Preprocessor, Vectors, Waveform
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import to_device
-from mveb_sdk.adapter_kit.text_tower import tokenize
+from mveb_sdk.adapter_kit.text_tower import cut_to_length, tokenize
 
 _LEVELS = np.float32(np.iinfo(np.int16).max)
 
@@ -40,6 +40,9 @@ class Clap:
         self.spec, self.model = spec, checkpoint.model(ClapModel)
         self._tokenizer = checkpoint.tokenizer(AutoTokenizer)
         self.preprocessor = Spectrogram(checkpoint.processor(ClapFeatureExtractor))
+
+    def cut_text(self, text: str) -> str:
+        return cut_to_length(self._tokenizer, text, self.spec.max_tokens)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)

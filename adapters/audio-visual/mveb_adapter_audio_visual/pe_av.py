@@ -18,7 +18,7 @@ from mveb_adapter_audio_visual.windows import InWindows
 from mveb_sdk import Context, LoadOptions, ModelError, ModelSpec, Parts, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import Normalize, Resize, encode_by_shape, to_device
-from mveb_sdk.adapter_kit.text_tower import tokenize
+from mveb_sdk.adapter_kit.text_tower import cut_to_length, tokenize
 
 
 class _Model(PeAudioVideoModel):
@@ -62,6 +62,9 @@ class PeAv:
         frame_count = video.num_frames if video.do_sample_frames else None
         self.preprocessor = PeAvPreprocessor(Resize.like(video), audio.hop_length, frame_count)
         self._normalize = Normalize.like(video)
+
+    def cut_text(self, text: str) -> str:
+        return cut_to_length(self._tokenizer, text, self.spec.max_tokens)
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors:
         model = self.model

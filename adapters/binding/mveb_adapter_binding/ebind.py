@@ -13,11 +13,11 @@ from transformers import CLIPTokenizer
 from mveb_adapter_binding.audio import audio_tower, projector
 from mveb_adapter_binding.preprocessing import EBindPreprocessor
 from mveb_adapter_binding.vision_text import text_tower, vision_tower
-from mveb_adapter_binding.weights import backbone_file, read_weights, required_file
+from mveb_adapter_binding.weights import backbone_file, read_weights
 from mveb_sdk import Clip, Context, Image, LoadOptions, ModelSpec, Vectors, Waveform
 from mveb_sdk.adapter_kit.frames import Normalize, to_device
-from mveb_sdk.adapter_kit.text_tower import tokenize
-from mveb_sdk.adapter_kit.weights import TOKENIZER_FILES, holds_any, require_all_weights
+from mveb_sdk.adapter_kit.text_tower import cut_to_length, tokenize
+from mveb_sdk.adapter_kit.weights import TOKENIZER_FILES, holds_any, require_all_weights, required_file
 
 # Neither eBind's repositories nor the backbone's hold a tokenizer. This one is the standard CLIP vocabulary.
 _TOKENIZER, _TOKENIZER_REVISION = "microsoft/xclip-base-patch32", "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
@@ -49,6 +49,9 @@ class EBind:
         self.model.to(options.device).eval()
         self._max_tokens = text.config.max_position_embeddings
         self.preprocessor = EBindPreprocessor(side=vision.patch_embed.img_size[0])
+
+    def cut_text(self, text: str) -> str:
+        return cut_to_length(self._tokenizer, text, self._max_tokens)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         cleaned = [html.unescape(html.unescape(ftfy.fix_text(text))) for text in texts]

@@ -10,7 +10,7 @@ import torch
 from safetensors import safe_open
 
 from mveb_sdk import LoadOptions, ModelError
-from mveb_sdk.adapter_kit.weights import checkpoint_file, require_all_weights
+from mveb_sdk.adapter_kit.weights import require_all_weights, required_file
 
 Weights = dict[str, torch.Tensor]
 
@@ -26,12 +26,6 @@ BACKBONES = {
         "model.safetensors",
     ),
 }
-
-
-def required_file(options: LoadOptions, name: str) -> Path:
-    if path := checkpoint_file(options, name):
-        return path
-    raise ModelError(f"{options.checkpoint} has no {name}.")
 
 
 def backbone_file(options: LoadOptions, role: str) -> Path:

@@ -23,6 +23,9 @@ class Jina:
         self.pipeline = load_pipeline(spec, options, video_processor={"size": _VIDEO_SIZE})
         self._as_text = UserText(self.pipeline[0].tokenizer, spec.max_tokens)
 
+    def cut_text(self, text: str) -> str:
+        return self._as_text.cut(text)
+
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Vectors:
         lora = _LORA_OF_FAMILY.get(context.family or "", "retrieval")
         prompt = "Query: " if context.role == "query" else "Document: "

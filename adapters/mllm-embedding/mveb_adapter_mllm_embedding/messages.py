@@ -13,6 +13,7 @@ from mveb_adapter_mllm_embedding.pipeline import load_pipeline
 from mveb_sdk import MODALITIES, Clip, LoadOptions, Modality, ModelSpec, Parts
 from mveb_sdk.adapter_kit.chat import require_media_tokens, skip_logits
 from mveb_sdk.adapter_kit.media_tokens import video_metadata
+from mveb_sdk.adapter_kit.text_tower import cut_to_length
 from mveb_sdk.adapter_kit.user_text import UserText
 
 
@@ -28,6 +29,7 @@ class MessageEncoder(ABC):
         self.processor: Any = getattr(self.pipeline[0], "processor", None)
         tokenizer = getattr(self.processor, "tokenizer", self.processor)
         has_tokens = isinstance(tokenizer, PreTrainedTokenizerBase)
+        self._tokenizer = tokenizer if has_tokens else None
         self.as_text: Callable[[str], str] = UserText(tokenizer, spec.max_tokens) if has_tokens else str
         if spec.fusion == "joint":
             skip_logits(self.pipeline[0].model)
@@ -35,6 +37,11 @@ class MessageEncoder(ABC):
     @abstractmethod
     def video_input(self, clip: Clip) -> Any:
         """The clip in a form that sentence-transformers takes for a video."""
+
+    def cut_text(self, text: str) -> str:
+        limits = (self.spec.max_tokens, self.max_tokens_of_text_alone or self.pipeline.max_seq_length)
+        shortest = min(filter(None, limits), default=None)
+        return text if self._tokenizer is None else cut_to_length(self._tokenizer, text, shortest)
 
     def encode(
         self, items: Sequence[Parts], prompt: str | None, task: str | None = None, **settings: Any

@@ -17,13 +17,14 @@ from mveb_sdk import LoadOptions, ModelError, ModelSpec
 from mveb_sdk.adapter_kit.checkpoint import has_chat_processor
 from mveb_sdk.adapter_kit.faster_layers import speed_up_layers
 from mveb_sdk.adapter_kit.lora import apply_lora, lora_base, require_lora_effect
+from mveb_sdk.adapter_kit.saved_weights import refusing_code
 from mveb_sdk.adapter_kit.weights import (
     PROCESSOR_FILES,
     SAFETENSORS_FILES,
     TOKENIZER_FILES,
     checkpoint_file,
     holds_any,
-    refusing_code,
+    if_offline,
     require_all_weights,
     without_chatter,
 )
@@ -37,8 +38,12 @@ def load_pipeline(
     spec: ModelSpec, options: LoadOptions, video_processor: Mapping[str, Any] | None = None
 ) -> Any:
     """`video_processor` has settings for a video processor that takes the place of the checkpoint's own."""
+    if Path(options.checkpoint).is_file():
+        raise ModelError(f"{spec.name} needs the folder that SentenceTransformer.save writes, not one file.")
     base = lora_base(options, _BASE_REVISIONS)
     if not any(source and checkpoint_file(source, "modules.json") for source in (options, base)):
+        if offline := if_offline(base or options):
+            raise ModelError(f"{(base or options).checkpoint} has no modules.json{offline}.")
         raise ModelError(
             f"{options.checkpoint} has no modules.json, so sentence-transformers would guess mean pooling "
             "and no prompts. Save it with SentenceTransformer.save, or copy modules.json, the numbered "

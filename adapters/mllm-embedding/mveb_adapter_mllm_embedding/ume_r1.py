@@ -35,6 +35,9 @@ class UmeR1:
         if self._marker is None:
             raise ModelError(f"{options.checkpoint} has no <gen_emb> token, so it is no UME-R1 checkpoint.")
 
+    def cut_text(self, text: str) -> str:
+        return self._as_text.cut(text)
+
     def encode_joint(self, items: Sequence[Parts], context: Context) -> torch.Tensor:
         # Never batched: padding changes the rounding, that changes a word, and the reasoning goes elsewhere.
         states = torch.stack([self._state_after_reasoning(item) for item in items])

@@ -7,14 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from transformers import AutoFeatureExtractor, AutoModel
+from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoModelForAudioXVector
 
 from mveb_sdk import Context, LoadOptions, ModelSpec, Preprocessor, Vectors, Waveform
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frames import encode_by_shape, to_device
 
 _SHORTEST = 400  # samples, which all three need for one step
+_SHORTEST_VOICE = 6000  # two steps past the reach of its further layers
 _WHISPER_STEP = 320
+_PREFIXES = ("wav2vec2", "wav2vec2_conformer", "wavlm", "data2vec_audio")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,14 @@ class SoundEncoder(ABC):
 
     def __init__(self, spec: ModelSpec, options: LoadOptions) -> None:
         checkpoint = Checkpoint(spec, options)
-        self.spec, self.model = spec, checkpoint.model(AutoModel, unused=self.unused)
+        # A model of speakers has layers of its own on top, which make its embedding.
+        self.is_of_speakers = any(
+            name.endswith("ForXVector") for name in checkpoint.config(AutoConfig).architectures or ()
+        )
+        self.spec = spec
+        self.model = checkpoint.model(
+            AutoModelForAudioXVector if self.is_of_speakers else AutoModel, unused=self.unused
+        )
         self.preprocessor = Extract(checkpoint.processor(AutoFeatureExtractor))
 
     @abstractmethod
@@ -61,10 +70,14 @@ class Whisper(SoundEncoder):
 
 
 class Wav2Vec2(SoundEncoder):
-    unused = ("masked_spec_embed",)
+    unused = ("masked_spec_embed", "objective.", *(f"{name}.masked_spec_embed" for name in _PREFIXES))
 
     def pooled(self, inputs: torch.Tensor, waveforms: Sequence[Waveform]) -> torch.Tensor:
-        vectors: torch.Tensor = self.model(inputs).last_hidden_state.float().mean(dim=1)
+        if self.is_of_speakers:
+            long_enough = torch.nn.functional.pad(inputs, (0, max(0, _SHORTEST_VOICE - inputs.shape[1])))
+            vectors: torch.Tensor = self.model(long_enough).embeddings
+        else:
+            vectors = self.model(inputs).last_hidden_state.float().mean(dim=1)
         return vectors
 
 

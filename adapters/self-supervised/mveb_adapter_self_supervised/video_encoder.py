@@ -30,6 +30,7 @@ class VideoEncoder:
         model_class = VideoMAEForVideoClassification if is_classifier else AutoModel
         self.model = checkpoint.model(model_class, unused=("pooler.", "classifier."))
         self._norm = getattr(self.model, "fc_norm", None) or torch.nn.Identity()
+        self._reads_first = self._has_class_token or (is_classifier and not config.use_mean_pooling)
         self._pixels = Pixels(
             checkpoint.processor(AutoImageProcessor if self._has_class_token else AutoVideoProcessor)
         )
@@ -44,5 +45,5 @@ class VideoEncoder:
     def _encode(self, clips: list[Clip]) -> torch.Tensor:
         pixels = self._pixels.inputs(clips, self.model)["pixel_values"].unflatten(0, (len(clips), -1))
         tokens = self.model.base_model(pixels).last_hidden_state
-        pooled: torch.Tensor = self._norm(tokens[:, 0] if self._has_class_token else tokens.mean(dim=1))
+        pooled: torch.Tensor = self._norm(tokens[:, 0] if self._reads_first else tokens.mean(dim=1))
         return pooled

@@ -8,7 +8,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 from mveb_sdk import Context, LoadOptions, ModelSpec, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frame_pooling import FramePooling
-from mveb_sdk.adapter_kit.text_tower import tokenize
+from mveb_sdk.adapter_kit.text_tower import cut_to_length, tokenize
 
 
 class DualEncoder(FramePooling):
@@ -20,6 +20,9 @@ class DualEncoder(FramePooling):
     def frame_vectors(self, **inputs: torch.Tensor) -> torch.Tensor:
         vectors: torch.Tensor = self.model.get_image_features(**inputs).pooler_output
         return vectors
+
+    def cut_text(self, text: str) -> str:
+        return cut_to_length(self._tokenizer, text, self.spec.max_tokens)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)
@@ -34,10 +37,15 @@ class Siglip(DualEncoder):
         with embeddings.register_forward_hook(lambda _layer, _given, patches: patches.contiguous()):
             return super().frame_vectors(**inputs)
 
+    def cut_text(self, text: str) -> str:
+        kept = super().cut_text(text.lower())
+        return text if kept == text.lower() else kept
+
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
-        # It is read at the last position of a full row, and was trained without a mask.
+        # It is read at the last position of a full row, and was trained without a mask or capitals.
+        # The tokenizer that SigLIP 2's checkpoints name would keep them.
         ids = self._tokenizer(
-            list(texts),
+            [text.lower() for text in texts],
             split_special_tokens=True,
             padding="max_length",
             padding_side="right",

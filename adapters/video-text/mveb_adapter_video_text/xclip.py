@@ -9,7 +9,7 @@ from mveb_sdk import Clip, Context, LoadOptions, ModelSpec, UsageError, Vectors
 from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frame_pooling import class_token_only
 from mveb_sdk.adapter_kit.frames import Normalize, Resize
-from mveb_sdk.adapter_kit.text_tower import tokenize
+from mveb_sdk.adapter_kit.text_tower import cut_to_length, tokenize
 
 
 class XClip:
@@ -21,6 +21,9 @@ class XClip:
         processor = checkpoint.processor(AutoImageProcessor)
         self.preprocessor = Resize.like(processor)
         self._normalize = Normalize.like(processor)
+
+    def cut_text(self, text: str) -> str:
+        return cut_to_length(self._tokenizer, text, self.spec.max_tokens)
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Vectors:
         tokens = tokenize(self._tokenizer, texts, self.spec.max_tokens, self.model.device)

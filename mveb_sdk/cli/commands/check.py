@@ -39,6 +39,8 @@ def command(
     """Check that a model's adapter keeps the contract. Exits with 1 if a check fails."""
     from rich.progress import track
 
+    from mveb_sdk.lookup import get_model
+    from mveb_sdk.ranking.contamination import source_of
     from mveb_sdk.testing import check_model
 
     progress = partial(
@@ -58,6 +60,12 @@ def command(
         print_json([asdict(outcome) for outcome in outcomes])
     else:
         _print_report(outcomes)
+    declared = get_model(model, checkpoint).spec.training_datasets or ()
+    if unmatched := [name for name in declared if not source_of(name)]:
+        say(
+            f"These training_datasets match no task or data set of `mveb-sdk tasks`, so no overlap with them "
+            f"can be shown: {', '.join(unmatched)}."
+        )
     counts = Counter(outcome.status for outcome in outcomes)
     say(f"{model}: {', '.join(f'{count} {status}' for status, count in counts.items())}.")
     if counts["failed"]:

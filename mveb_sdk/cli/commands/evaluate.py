@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -116,7 +116,7 @@ def command(
         asked = reads.replace(dtype=dtype, display_aspect=display_aspect, decoder=decoder, **sweeps)
         show_dry_run(build_variants(list(dict.fromkeys(model)), counts, asked), as_scored, reads, as_json)
         return
-    is_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    is_torchrun = _is_a_rank()
     is_leader = not is_torchrun or os.environ["RANK"] == "0"
     logging.getLogger("mveb_sdk").setLevel("DEBUG" if verbose else "INFO" if is_leader else "WARNING")
     with ExitStack() as undo:
@@ -151,6 +151,21 @@ def command(
     if is_leader:
         show_runs(runs, as_scored, output.expanduser(), as_json, details)
         raise typer.Exit(int(any(run.failed for run in runs)))
+
+
+def _is_a_rank() -> bool:
+    """A command that a rank's own Python program starts inherits the variables, and runs alone."""
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
+        return False
+    import psutil
+
+    for parent in psutil.Process().parents():
+        with suppress(psutil.Error):
+            if parent.environ().get("RANK") != os.environ["RANK"]:
+                break
+            if Path(parent.exe()).name.casefold().startswith("python"):
+                return False
+    return True
 
 
 def _sound_in_files(files: list[str], folders: list[Path]) -> bool | None:

@@ -1,7 +1,7 @@
 """`mveb-sdk inspect`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +22,9 @@ def command(
     display_aspect: Annotated[
         bool, typer.Option("--display-aspect", help="Stretch non-square pixels.")
     ] = False,
+    protocol: Annotated[
+        Literal["own", "v1"], typer.Option(help="own tone-maps HDR, and samples a variable rate by time.")
+    ] = "own",
     output: Annotated[
         Path | None, typer.Option(help="The contact sheet (./<file name>.frames.png).", metavar="PNG")
     ] = None,
@@ -41,6 +44,7 @@ def command(
 
     sampling = _sampling(model, frames, fps)
     sampling = sampling.replace(display_aspect=display_aspect or sampling.display_aspect)
+    sampling = sampling.replace(as_shown=protocol == "own" or sampling.as_shown)
     sheet = output or Path(f"{file.name}.frames.png")
     if sheet.exists() and file.exists() and sheet.samefile(file):
         raise UsageError(f"--output {sheet} is the file to inspect. Name another.")

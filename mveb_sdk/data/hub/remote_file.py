@@ -2,18 +2,22 @@
 
 import io
 import time
-from collections.abc import Callable, Generator, Iterable
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import lru_cache
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from huggingface_hub import constants, errors
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
     build_hf_headers,
     hf_raise_for_status,
+    http_backoff,
     http_stream_backoff,
 )
 
 _SECONDS_BEFORE_RETRIES = (1, 2, 4, 8)
+_EXPIRED = (400, 401, 403, 404, 410)
 
 
 def with_retries(download: Callable[[], Any]) -> Any:
@@ -29,13 +33,36 @@ def with_retries(download: Callable[[], Any]) -> Any:
     return download()
 
 
+@lru_cache(maxsize=4096)
+def _storage_address(url: str) -> str:
+    """The Hub rations its redirects, and not the reads that they lead to, so each is asked for once."""
+    timeout = constants.HF_HUB_ETAG_TIMEOUT
+    reply = http_backoff("HEAD", url, headers=build_hf_headers(), timeout=timeout, follow_redirects=False)
+    if reply.is_redirect:
+        return urljoin(url, str(reply.headers["Location"]))
+    hf_raise_for_status(reply)
+    return url
+
+
+@contextmanager
+def _range_of(url: str, start: int, end: int) -> Iterator[Any]:
+    for address in (_storage_address(url), url):
+        is_hub = urlsplit(address)[:2] == urlsplit(url)[:2]
+        headers = build_hf_headers(token=None if is_hub else False)
+        headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+        with http_stream_backoff("GET", address, headers=headers, timeout=timeout) as reply:
+            if address == url or reply.status_code not in _EXPIRED:
+                yield reply
+                return
+        _storage_address.cache_clear()  # the others were signed at about the same time
+
+
 def _chunks(url: str, start: int, end: int, size: int) -> Generator[bytes, None, None]:
     """The request of `HfFileSystem`, but streamed. The client itself retries until a reply begins."""
     waits = iter(_SECONDS_BEFORE_RETRIES)
     while start < end:
-        headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-        with http_stream_backoff("GET", url, headers=headers, timeout=timeout) as reply:
+        with _range_of(url, start, end) as reply:
             hf_raise_for_status(reply)
             is_whole = reply.status_code == 200 and (start, end) == (0, size)
             if not (is_whole or reply.headers.get("Content-Range", "").startswith(f"bytes {start}-")):

@@ -1,11 +1,13 @@
 """A data set on the Hugging Face Hub, under the Hub's own cache, token, endpoint and offline settings."""
 
+import json
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -23,9 +25,10 @@ from huggingface_hub import (
 from huggingface_hub.utils.tqdm import tqdm
 
 from mveb_sdk.data.cache import ClipStore, hub_cache, recall, remember
-from mveb_sdk.data.card import CARD_FILES, Config, read_card, resolve_configs
+from mveb_sdk.data.card import CARD_FILES, TABLE_SUFFIXES, Config, read_card, resolve_configs
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.hub.remote_file import RemoteFile, with_retries
+from mveb_sdk.data.paths import suffix
 from mveb_sdk.data.references import PARALLEL_DOWNLOADS, Chunk, Reference
 from mveb_sdk.data.table import Place
 from mveb_sdk.errors import DataError, HubUnreachableError, StorageError
@@ -51,9 +54,12 @@ class HubDataset(Dataset):
         self._files = contents["files"]
         self._card = contents["card"]
         self._sizes = contents.get("sizes")
+        self._is_partial = "is_partial" in contents
 
     @cached_property
     def configs(self) -> Mapping[str, Config]:
+        if self._is_partial:
+            return self._cached_configs()
         path = self.store.root / "configs.json"
         if stored := recall(path):
             return {name: Config(**config) for name, config in stored["configs"].items()}
@@ -61,6 +67,20 @@ class HubDataset(Dataset):
         with suppress(StorageError):  # a shared cache may be read-only
             remember(path, configs={name: asdict(config) for name, config in configs.items()})
         return configs
+
+    def _cached_configs(self) -> Mapping[str, Config]:
+        try:
+            configs = resolve_configs(self.name, self._files, self._card)
+        except DataError:
+            raise HubUnreachableError(self._not_cached) from None
+        return {name: replace(each, fault=each.fault and self._not_cached) for name, each in configs.items()}
+
+    @property
+    def _not_cached(self) -> str:
+        return (
+            f"{self.name} is not fully in the cache, and HF_HUB_OFFLINE is set. Unset it, or run "
+            "`mveb-sdk download` for this task on a machine with internet and the same cache."
+        )
 
     def _list(self, folder: Path, revision: str) -> dict[str, Any]:
         with self._explained():
@@ -74,7 +94,15 @@ class HubDataset(Dataset):
                 tqdm_class=_NoBar,
             )
             snapshot = Path(with_retries(download))
-            tree = get_cached_repo_tree(self.name, repo_type="dataset", revision=snapshot.name)
+            try:
+                tree = get_cached_repo_tree(self.name, repo_type="dataset", revision=snapshot.name)
+            except errors.CachedRepoTreeNotFoundError:
+                if not constants.is_offline_mode():
+                    raise
+                # `datasets`, and so mteb, leaves files but no list. What is there is not remembered as all.
+                card = read_card(snapshot, self.name)
+                files = _whole_splits(snapshot, card)
+                return {"commit": snapshot.name, "files": files, "card": card, "is_partial": True}
         return remember(
             folder / snapshot.name / "contents.json",
             commit=snapshot.name,
@@ -178,10 +206,7 @@ class HubDataset(Dataset):
         if status in (401, 403):
             return f"The Hub refused access to {self.name} (HTTP {status}). Renew your token: {_LOG_IN}."
         if constants.is_offline_mode():
-            return (
-                f"{self.name} is not fully in the cache, and HF_HUB_OFFLINE is set. Unset it, or run "
-                "`mveb-sdk download` for this task on a machine with internet and the same cache."
-            )
+            return self._not_cached
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             return (
                 f"Cannot store {self.name} in {constants.HF_HUB_CACHE}: {error.strerror}. Make room there, "
@@ -192,3 +217,21 @@ class HubDataset(Dataset):
             f"Cannot fetch {self.name} from {constants.ENDPOINT} ({reason}). Check the connection and "
             "HF_ENDPOINT, then run again; for a machine without internet, see `mveb-sdk download`."
         )
+
+
+def _whole_splits(snapshot: Path, card: Mapping[str, Any]) -> list[str]:
+    """The cached files, less any table that may be a part of more.
+
+    A table counts if all its numbered shards are there, or if the card names that very file.
+    """
+    files = sorted(path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file())
+    shards = {name: re.fullmatch(r"(.*)-\d{5}-of-(\d{5})(?:-\w+)?(\.\w+)", name) for name in files}
+    held = Counter(match.groups() for match in shards.values() if match)
+
+    def is_whole(name: str) -> bool:
+        if match := shards[name]:
+            return held[match.groups()] == int(match[2])
+        return json.dumps(name) in json.dumps(card.get("configs"))
+
+    tables = [name for name in files if suffix(name) in TABLE_SUFFIXES and is_whole(name)]
+    return [name for name in files if name in tables or (tables and suffix(name) not in TABLE_SUFFIXES)]

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from mveb_sdk.data.cache import ClipStore
 from mveb_sdk.data.card import TABLE_SUFFIXES, UNNAMED, Config, read_card, resolve_configs
-from mveb_sdk.data.cells import tidy
+from mveb_sdk.data.cells import path_parts, tidy
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.local.layout import clips_in_subfolders, find_table, split_tables
 from mveb_sdk.data.local.objects import table_of
@@ -29,7 +29,7 @@ from mveb_sdk.data.paths import (
     printable,
     suffix,
 )
-from mveb_sdk.data.table import Column, Place, Table
+from mveb_sdk.data.table import Column, PathFromElsewhereError, Place, Table
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.errors import DataError
 from mveb_sdk.files import data_cache
@@ -193,6 +193,8 @@ class LocalDataset(Dataset):
                 sources.append(self._source(name, place.folder))
             except DataError as error:
                 faults.append(f"{place}: {error}")
+                if len(faults) == 1:
+                    self._refuse_if_here(name, place)
         refuse(faults)
         # Names that differ only in case are different files to the table's author, so neither stands in.
         spellings: dict[Source, set[str]] = {}
@@ -202,6 +204,19 @@ class LocalDataset(Dataset):
             self._source(name, place.folder, exact_case=True) if len(spellings[source]) > 1 else source
             for (name, place), source in zip(names, sources, strict=True)
         ]
+
+    def _refuse_if_here(self, name: str, place: Place) -> None:
+        """For a table that was written on another machine."""
+        parts = path_parts(name)
+        alike = {
+            found: sum(found.split("/")[-n:] == parts[-n:] for n in range(1, len(parts) + 1))
+            for found in files_under(self.root)
+            if parts[-1] in (base := posixpath.basename(found), posixpath.splitext(base)[0])
+        }
+        if alike:
+            found = max(alike, key=alike.__getitem__)
+            message = f"{place}: {name!r} is not within the data folder."
+            raise PathFromElsewhereError(message, found, max(1, min(alike[found], 9)))
 
     def _source(self, name: str, folder: str, exact_case: bool = False) -> Source:
         beside_table = self._locator.source(posixpath.join(folder, name), exact_case)

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 
 _READ_BUFFER = 1 << 16
 _VALUES_AT_ONCE = 4096
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
-
 _CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd", "GZIP": "gzip"}
 _DATA_PAGE, _DATA_PAGE_V2, _PLAIN = 0, 3, 0
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _, _STRUCT = range(1, 13)
@@ -54,7 +51,7 @@ class ParquetFile:
 
     def values(self, column: str, group: int) -> list[Any]:
         with self._opened() as (source, file):
-            _announce(source, file, column, group, 1)
+            _announce(source, file, _leaves(file, column), group, 1)
             return list(_streamed(file, column, group, _VALUES_AT_ONCE))
 
     def media(self, column: str, group: int, rows: Set[int]) -> Iterator[tuple[int, Any]]:
@@ -67,10 +64,16 @@ class ParquetFile:
                     if content:
                         left.remove(row)
                         yield row, content
-            count = max(left, default=-1) + 1
-            _announce(source, file, column, group, count / metadata.row_group(group).num_rows)
-            cells = islice(_streamed(file, column, group, 1), count)
-            yield from ((row, _content(cell)) for row, cell in enumerate(cells) if row in left)
+            # A row's path is wanted only where it embeds nothing.
+            has_path = leaf is not None and len(_leaves(file, column)) > 1
+            for part in (f"{column}.bytes", column) if has_path else (column,):
+                count = max(left, default=-1) + 1
+                read = [leaf] if leaf is not None and part != column else _leaves(file, column)
+                _announce(source, file, read, group, count / metadata.row_group(group).num_rows)
+                for row, cell in enumerate(islice(_streamed(file, part, group, 1), count)):
+                    if row in left and ((content := _content(cell)) or part == column):
+                        left.remove(row)
+                        yield row, content
 
     @contextmanager
     def _opened(self) -> "Iterator[tuple[BinaryIO, pq.ParquetFile]]":
@@ -105,10 +108,10 @@ def _bytes_leaf(file: "pq.ParquetFile", column: str) -> int | None:
     return found[0] if found and not is_decoded else None
 
 
-def _announce(source: Any, file: "pq.ParquetFile", column: str, group: int, share: float) -> None:
+def _announce(source: Any, file: "pq.ParquetFile", leaves: list[int], group: int, share: float) -> None:
     """Tells a remote file what is about to be read: about that share of the column, from its start."""
     if hasattr(source, "announce"):
-        chunks = [file.metadata.row_group(group).column(leaf) for leaf in _leaves(file, column)]
+        chunks = [file.metadata.row_group(group).column(leaf) for leaf in leaves]
         starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
         sizes = [round(chunk.total_compressed_size * share) for chunk in chunks]
         source.announce(range(at, at + size) for at, size in zip(starts, sizes, strict=True))
@@ -116,7 +119,7 @@ def _announce(source: Any, file: "pq.ParquetFile", column: str, group: int, shar
 
 def _streamed(file: "pq.ParquetFile", column: str, group: int, at_once: int) -> Iterator[Any]:
     for batch in file.iter_batches(at_once, [group], columns=[column], use_threads=False):
-        yield from batch.column(column).to_pylist()
+        yield from batch.column(0).to_pylist()
 
 
 def _is_media(kind: "pa.DataType") -> bool:

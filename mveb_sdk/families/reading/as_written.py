@@ -30,7 +30,7 @@ class _Table(Table):
     def _matching(self, name: str) -> list[Column]:
         return [self.columns[self.headers.index(name)]] if name in self.headers else super()._matching(name)
 
-    def lists(self, name: str, as_written: bool = False) -> list[list[str]]:
+    def lists(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[list[str]]:
         return super().lists(name, as_written=True)
 
     def reject_or_warn(self, faults: Iterable[str]) -> None:

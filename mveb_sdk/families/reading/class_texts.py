@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from mveb_sdk.data.table import Table
 from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Roles
@@ -82,6 +83,15 @@ def can_be_spoken(roles: Roles, header: str) -> bool:
             table.warn(f"there is no zero-shot task, since {_NEEDS_NAMES}")
             return False
     return True
+
+
+def refuse_numbers(table: Table, column: str, texts: Sequence[str]) -> None:
+    """A model would be asked for the clips that look like a topic's number."""
+    if texts and _are_numbers(texts):
+        raise DataError(
+            f"{table.title}: {column!r} holds only numbers, such as {texts[0]}, and a model needs words. "
+            "Write each one's text, or name another column."
+        )
 
 
 def _are_numbers(labels: Iterable[str]) -> bool:

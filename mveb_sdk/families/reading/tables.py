@@ -15,11 +15,12 @@ from mveb_sdk.data.clips import Clips, declared_groups
 from mveb_sdk.data.dataset import Dataset
 from mveb_sdk.data.exclusions import EXCLUSIONS, read_exclusions, without_excluded
 from mveb_sdk.data.item import Item
-from mveb_sdk.data.spans import WINDOW, span_headers, with_spans
+from mveb_sdk.data.spans import WINDOW, with_spans
 from mveb_sdk.data.splits import ALL, rows_of_split, split_name
 from mveb_sdk.data.steps import ConcatText, Join, JudgementStep, StratifiedSubsample
 from mveb_sdk.data.table import Column, LocatedRows, Table, Usage, pick
 from mveb_sdk.data.text_tables import Reading
+from mveb_sdk.data.time_columns import refuse_unused_times, span_columns
 from mveb_sdk.encoders import ProtocolName
 from mveb_sdk.errors import DataError, NoSuchSplitError
 from mveb_sdk.families.definition import Columns, Definition
@@ -28,6 +29,8 @@ from mveb_sdk.wording import some
 
 if TYPE_CHECKING:
     from mveb_sdk.copies.inspector import Inspector
+
+_USUAL_ROLES = ("label", "labels", "tags", "caption", "relevance", "option", "options", "answer")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class TaskTables:
             elif not isinstance(step, JudgementStep) and (step.split or definition.split) == split:
                 table = self._in_order(table, sides) if isinstance(step, StratifiedSubsample) else table
                 table = table.take(step.rows(table))
+        table = table.separated(definition.separators)
         adds_unlisted = with_unlisted_clips and len(table) == rows_in_split and bool(self.usage.tables)
         table = self.located(table, *sides, adds_unlisted=adds_unlisted)
         if split != definition.split or self.training_rows is None:
@@ -111,14 +115,16 @@ class TaskTables:
         for name in named:
             header = table.column(name).header
             files = [item.media["video"] for item in table.items({"video": name})]
-            number = (
-                re.search(r"\d$", header) if not pattern_fields(name) else None
-            )  # file_name_1 has start_1
-            bounds = number and span_headers(table, None, None, taken, number[0])
-            bounds = bounds or span_headers(table, definition.start, definition.end, taken)
+            number = None if pattern_fields(name) else re.search(r"\d$", header)  # file_name_1 has start_1
+            bounds = number and span_columns(table, taken=taken, suffix=number[0])
+            bounds = bounds or span_columns(
+                table, definition.start, definition.end, definition.duration, taken
+            )
             if bounds and named[name] != "image":
                 files = with_spans(table, bounds, files, self.inspector)
                 adds_unlisted = adds_unlisted and table.has(WINDOW)
+            elif len(named) == 1 and named[name] != "image" and "" not in (definition.start, definition.end):
+                refuse_unused_times(table, files, [header, *taken, *self._other_roles(table)], self.inspector)
             columns[header] = files
             groups |= declared_groups(table, files, definition.group, definition.group_pattern)
         table = replace(table, groups=groups)
@@ -135,7 +141,16 @@ class TaskTables:
             exclusions = read_exclusions(listed_in, definition.start, definition.end, self.inspector)
             self.usage.files |= listed_in.usage.files
             table = without_excluded(table, list(columns), exclusions, self._all_files(named))
+        for name in (name for side in sides for modality, name in side.items() if modality == "video"):
+            self.usage.traits |= self.inspector.traits(cell.whole for cell in table.cells(name))
         return self._in_order(table, sides)
+
+    def _other_roles(self, table: Table) -> list[str]:
+        """The columns that this task or another of the table's may read."""
+        keys = self.definition.model_dump().values()
+        named = [each for key in keys for each in (key.values() if isinstance(key, dict) else [key])]
+        roles = [*filter(lambda each: isinstance(each, str), named), *_USUAL_ROLES]
+        return [header for role in roles for header in (role, *table.numbered(role).values())]
 
     def _all_files(self, columns: Iterable[str]) -> set[Source]:
         """Those of the table that was opened last, in all of its splits."""

@@ -1,6 +1,7 @@
 """Several tags a clip: reading them, and scoring one number for each clip and tag."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,11 +12,14 @@ from numpy.typing import NDArray
 from mveb_sdk.data.classes import check_spellings
 from mveb_sdk.data.clips import Clips
 from mveb_sdk.data.item import Item
+from mveb_sdk.data.table import Table
 from mveb_sdk.encoders.dispatch import Matrix
+from mveb_sdk.errors import DataError
 from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.metric import Metric, Statistic, Values, details, numbered, unweighted
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.families.scoring.separation import AveragePrecision
+from mveb_sdk.wording import quoted
 
 Flags = NDArray[np.bool_]
 
@@ -29,22 +33,36 @@ def read_tags(clips: Clips, column: str) -> tuple[list[str], list[tuple[int, ...
     table = clips.table
     column = "labels" if column == "tags" and not table.has(column) and table.has("labels") else column
     declared = dict(enumerate(table.column(column).class_names)) if table.has(column) else {}
+    is_separated = any(table.column(header).separator for header in table.gathered(column))
     by_row = [
         [
             declared.get(int(tag), tag) if declared and tag.isdecimal() else tag
             for text in texts
-            for part in re.split("[;|]", text)
+            for part in ([text] if is_separated else re.split("[;|]", text))
             if (tag := part.strip())
         ]
         for texts in table.gathered_lists(column)
     ]
     check_spellings(table, [(row, tag) for row, tags in enumerate(by_row) for tag in tags])
     names = sorted({tag for tags in by_row for tag in tags})
+    if not is_separated:
+        table.validate(_refuse_other_separators, table, names)
     positions = {name: position for position, name in enumerate(names)}
     of_clip = [tuple(sorted({positions[tag] for row in rows for tag in by_row[row]})) for rows in clips.rows]
     if untagged := of_clip.count(()):
         table.warn(f"{untagged} clips have no tag, and count as having none.")
     return names, of_clip
+
+
+def _refuse_other_separators(table: Table, names: Sequence[str]) -> None:
+    """A tag may hold a comma, as `Male speech, man speaking` does, but its parts then occur nowhere else."""
+    parts = Counter(part.strip() for name in names for part in set(name.split(",")))
+    for name in names:
+        if "," in name and all(parts[part.strip()] > 1 for part in name.split(",")):
+            raise DataError(
+                f"{table.title}: {quoted(name)} may be several tags. If commas separate them, pass "
+                "`--separator tags=,`. Otherwise pass `--separator 'tags=;'`."
+            )
 
 
 def tag_flags(tags: Sequence[Sequence[int]], count: int) -> Flags:

@@ -101,6 +101,9 @@ class Media:
         """The video streams that are not cover art or thumbnails."""
         return [stream for stream in self.container.streams.video if not stream.disposition & _PICTURES]
 
+    def video_tracks(self) -> int:
+        return sum(stream.frames != 1 for stream in self.moving_pictures())
+
     def video(self) -> av.VideoStream:
         streams = self.moving_pictures()
         if not streams:

@@ -23,23 +23,24 @@ def decode_video(source: Source, samplings: Sequence[Sampling], every_frame: boo
     with open_media(source, trust_header=True) as media:
         stream = media.video()
         scan = scan_packets(media, stream)
-        selection = Selection(source.name, samplings, choose(source.name, samplings, scan.timeline))
+        selection = Selection(source.name, samplings, scan.timeline)
         if not every_frame and can_skip(media, scan):
             with suppress(SurpriseError):
                 converters = None
                 for index, frame in needed_frames(media, stream, scan, list(selection.wanted)):
                     converters = converters or Converters(source.name, frame, stream)
                     selection.keep(index, frame, converters)
-                return selection.clips(scan.timeline, damage=None)
+                return selection.clips(damage=None)
         scanned_damage = media.verdict()
     # Packets nearly always foretell the frames. Where they do not, the first try has counted them.
-    indices = selection.indices
+    timeline = scan.timeline
     for _ in range(2):
-        selection = Selection(source.name, samplings, indices)
+        selection = Selection(source.name, samplings, timeline)
         timeline, damage = decode_every_frame(source, selection)
-        indices = choose(source.name, samplings, timeline)
-        if indices == selection.indices:
-            return selection.clips(timeline, scanned_damage or damage)
+        choices = [choose(source.name, sampling, timeline) for sampling in samplings]
+        if [each.in_file for each in choices] == [each.in_file for each in selection.choices]:
+            selection.choices = choices
+            return selection.clips(scanned_damage or damage)
     raise changed_meanwhile(source)
 
 

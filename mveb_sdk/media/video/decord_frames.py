@@ -27,6 +27,8 @@ _TOLERANCE = 4
 
 
 def decode_video(source: Source, samplings: Sequence[Sampling]) -> list[Clip]:
+    if any(sampling.as_shown for sampling in samplings):
+        raise _refusal(source, "neither tone-maps HDR nor follows a variable frame rate")
     with open_media(source) as media:
         if kind := _misread_kind(source, media):
             raise _refusal(source, f"misreads {kind}")

@@ -13,7 +13,8 @@ from mveb_sdk.media.source import Source, Span
 from mveb_sdk.media.video.decode import changed_meanwhile, decode_every_frame, decoded_frames
 from mveb_sdk.media.video.packets import SurpriseError, can_skip, needed_frames, scan_packets
 from mveb_sdk.media.video.picture import Converters
-from mveb_sdk.media.video.selection import Selection, choose
+from mveb_sdk.media.video.selection import Selection
+from mveb_sdk.media.video.timeline import Timeline
 
 Outcomes = Iterator[tuple[Span, list[Clip] | MediaError]]
 _Frames = Iterator[tuple[int, av.VideoFrame]]
@@ -31,10 +32,11 @@ class VideoSpans:
         self._converters: Converters | None = None
         self._paused: tuple[int, _Frames] | None = None
 
-    def duration(self) -> float:
+    def timeline(self) -> Timeline:
+        """From 0."""
         if self._damage or not self._scan.has_true_times:
             self._count_frames()
-        return self._timeline.cut(range(len(self._timeline.starts))).end
+        return self._timeline.cut(range(len(self._timeline.starts)))
 
     def clips(self, wanted: Mapping[Span, Sequence[Sampling]], every_frame: bool) -> Outcomes:
         """Each span as soon as its last frame is in, so that only those which overlap are held together."""
@@ -51,49 +53,40 @@ class VideoSpans:
 
     def _count_frames(self) -> None:
         if not self._is_counted:
-            self._timeline, damage = decode_every_frame(self._file, Selection(self._file.name, [], []))
+            nothing = Selection(self._file.name, [], self._timeline)
+            self._timeline, damage = decode_every_frame(self._file, nothing)
             self._damage, self._is_counted = self._damage or damage, True
 
     def _collect(
         self, pending: dict[Span, Sequence[Sampling]], frames_at: Callable[[list[int]], _Frames]
     ) -> Outcomes:
         """Takes each span out of `pending` as it answers it."""
-        selections: dict[Span, tuple[range, Selection]] = {}
+        selections: dict[Span, Selection] = {}
         users: dict[int, list[Span]] = {} if self._converters else {0: []}
         for span, samplings in list(pending.items()):
             try:
-                frames, selection = selections[span] = self._select(span, samplings)
+                selections[span] = Selection(f"{self._file.name} [{span}]", samplings, self._timeline, span)
             except MediaError as error:
                 del pending[span]
                 yield span, error
                 continue
-            for index in selection.wanted:
-                users.setdefault(frames[index], []).append(span)
+            for index in selections[span].wanted:
+                users.setdefault(index, []).append(span)
         decoded = frames_at(sorted(users)) if pending else ()
         for index, frame in decoded:
             assert self._converters
             for span in filter(pending.__contains__, users[index]):
-                frames, selection = selections[span]
+                selection = selections[span]
                 outcome: list[Clip] | MediaError
                 try:
-                    selection.keep(index - frames.start, frame, self._converters)
+                    selection.keep(index, frame, self._converters)
                     if selection.wanted:
                         continue
-                    outcome = selection.clips(self._timeline.cut(frames), self._damage)
+                    outcome = selection.clips(self._damage)
                 except MediaError as error:
                     outcome = error
                 del pending[span], selections[span]
                 yield span, outcome
-
-    def _select(self, span: Span, samplings: Sequence[Sampling]) -> tuple[range, Selection]:
-        name = f"{self._file.name} [{span}]"
-        frames = self._timeline.frames_in(span)
-        if not frames:
-            raise MediaError(
-                f"{name}: no frame starts in this span; the video has {len(self._timeline.starts):,} frames "
-                f"in {self.duration():g} s. Correct its start and end, which are in seconds."
-            )
-        return frames, Selection(name, samplings, choose(name, samplings, self._timeline.cut(frames)))
 
     def _by_seeking(self, indices: list[int], every_frame: bool) -> _Frames:
         with open_media(self._file, trust_header=True) as media:

@@ -17,6 +17,7 @@ from mveb_sdk.media.source import Span
 ASSUMED_FPS = 25
 _MOST_REORDERING = 16
 _MOST_BUFFERED = 3
+_MOST_DRIFT = 0.1
 _ROUNDING = 0.0006
 """Tables and containers round times to milliseconds, which must not move a frame out of its span."""
 
@@ -41,6 +42,21 @@ class Timeline:
     @property
     def fps(self) -> float:
         return len(self.starts) / (self.end - float(self.starts[0]))
+
+    @cached_property
+    def rate_varies(self) -> bool:
+        """Some frame is shown well away from where a constant rate would put it."""
+        steady = np.linspace(self.starts[0], self.end, len(self.starts), endpoint=False)
+        return bool(np.abs(self.starts - steady).max() > _MOST_DRIFT)
+
+    def at_steady_rate(self, span: Span | None, fps: float) -> tuple[Timeline, NDArray[np.intp]]:
+        """The span as a player shows it, with the position here of each of its frames."""
+        duration = self.end - float(self.starts[0])
+        start, end = (span.start, min(span.end, duration)) if span else (0, duration)
+        count = max(1, round((end - start) * fps)) if start < end else 0
+        step = Fraction(max(end - start, _ROUNDING) / max(1, count)).limit_denominator(10**9)
+        steady = Timeline(np.arange(count, dtype=float), count, step)
+        return steady, self.starts.searchsorted(steady.starts + (self.starts[0] + start + _ROUNDING)) - 1
 
     def frames_in(self, span: Span) -> range:
         return range(*self.starts.searchsorted(np.add(span, self.starts[0] - _ROUNDING)))
