@@ -45,7 +45,9 @@ if TYPE_CHECKING:
     from mveb_sdk.media.decoder import Decoder
     from mveb_sdk.media.read import read_audio, read_video
     from mveb_sdk.media.source import Source
+    from mveb_sdk.media.video.selection import sample_indices
     from mveb_sdk.report.results import Results
+    from mveb_sdk.results.writing import model_meta
     from mveb_sdk.runner.evaluate import evaluate, evaluate_many
     from mveb_sdk.runner.export import export_vectors
     from mveb_sdk.runner.run import Run, TasksFailedError
@@ -92,6 +94,8 @@ _IMPORTED_ON_USE = {
     "read_audio": "media.read",
     "read_video": "media.read",
     "search": "archive.search",
+    "sample_indices": "media.video.selection",
+    "model_meta": "results.writing",
 }
 
 __all__ = [
@@ -154,9 +158,11 @@ __all__ = [
     "get_tasks",
     "hookimpl",
     "load_model",
+    "model_meta",
     "read_audio",
     "read_task_file",
     "read_video",
+    "sample_indices",
     "search",
     "table_tasks",
 ]  # fmt: skip

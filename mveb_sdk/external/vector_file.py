@@ -112,6 +112,7 @@ class VectorTable:
             raise unknown_name(
                 "precision", self._precision, _PRECISIONS, f"Write one of {some(_PRECISIONS)}."
             )
+        values = values[np.isfinite(values)]
         are_bytes = values.size and (values % 1 == 0).all() and np.ptp(values) < 256
         if self._precision in _PACKED and not are_bytes:
             raise DataError(f"{self.path}: its precision is {self._precision}, but its values are no bytes.")

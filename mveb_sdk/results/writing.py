@@ -173,8 +173,13 @@ def _replace_together(files: Mapping[Path, str]) -> None:
                 draft.unlink()
 
 
-def model_meta(spec: ModelSpec, experiment: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """What an `earlier` file says beyond the spec, such as a citation that mteb wrote, is kept."""
+def model_meta(
+    spec: ModelSpec, experiment: Mapping[str, Any] | None = None, earlier: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The keys of mteb's `ModelMeta`.
+
+    What an `earlier` file says beyond the spec, such as a citation that mteb wrote, is kept.
+    """
     declared = {
         "name": spec.name,
         "revision": spec.revision or NO_REVISION,
@@ -187,7 +192,7 @@ def model_meta(spec: ModelSpec, experiment: Mapping[str, Any], earlier: Mapping[
         "training_datasets": spec.training_datasets,
         "adapted_from": spec.adapted_from,
         "modalities": [modality for modality in MODALITIES if modality in spec.modalities],
-        "experiment_kwargs": dict(experiment) or None,
+        "experiment_kwargs": dict(experiment) if experiment else None,
     }
     megabytes = spec.n_parameters and round(spec.n_parameters * (4 if spec.dtype == "float32" else 2) / 2**20)
     derived = {
@@ -197,7 +202,7 @@ def model_meta(spec: ModelSpec, experiment: Mapping[str, Any], earlier: Mapping[
     }
     described = {name: getattr(spec, name) for name in _DESCRIPTION}
     stated = {name: value for name, value in described.items() if value not in (None, ())}
-    known = {name: value for name, value in earlier.items() if value is not None}
+    known = {name: value for name, value in (earlier or {}).items() if value is not None}
     return {**declared, **derived, **described, **known, **stated, **declared}
 
 

@@ -207,3 +207,11 @@ def test_the_parametrisation_fails_skips_and_xfails_as_pytest_does():
 def test_the_checks_need_neither_pytest_nor_torch():
     code = "import sys, mveb_sdk.testing; print(*{'pytest', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_it_names_training_data_that_matches_nothing(cli, tmp_path):
+    declared = ("Kinetics-400", "MSRVTTT2V", "Kinetcs400")
+    script = f"from support import authors\nmodel = authors.Sound(training_datasets={declared})"
+    (tmp_path / "declared.py").write_text(script)
+    code, _, said = cli("check", f"{tmp_path}/declared.py:model")
+    assert (code, "can be shown: Kinetcs400." in " ".join(said.split())) == (0, True)

@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import constants, snapshot_download
 
-from mveb_sdk import ModelEntry, TasksFailedError, UsageError, evaluate, get_tasks, hookimpl
+from mveb_sdk import LoadOptions, ModelEntry, TasksFailedError, UsageError, evaluate, get_tasks, hookimpl
+from mveb_sdk.adapter_kit.weights import required_file
 from mveb_sdk.data.parquet.file import ParquetFile
 from mveb_sdk.errors import StorageError
 from support import hub_media
@@ -263,3 +267,56 @@ def test_rows_read_by_page_are_those_that_pyarrow_reads(options, nested):
         for first in range(7):
             rows = set(range(first, 200, 7))
             assert dict(file.media("video", group, rows)) == {r: values[200 * group + r] for r in rows}
+
+
+def test_download_fetches_all_that_a_model_loads(hub, model, cli, monkeypatch):
+    (hub.folder("me/backbone") / "tower.pt").write_bytes(b"weights")
+    model.on_load = lambda: required_file(LoadOptions("me/backbone", COMMIT), "tower.pt")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert "no tower.pt in the cache, and HF_HUB_OFFLINE is set" in cli("download", "--model", SPEC.name)[2]
+    for is_offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", is_offline)
+        assert cli("download", "--model", SPEC.name)[0] == 0
+
+
+RANK = """
+import os, sys
+import torch.distributed as dist
+from mveb_sdk import evaluate
+from support.hub_media import SensitiveEncoder
+
+# Each works in a folder of its own, and so sees nothing at the other's paths, as on another machine.
+rank, tasks, meeting = int(sys.argv[1]), sys.argv[2], sys.argv[3]
+dist.init_process_group("gloo", init_method=f"file://{meeting}", rank=rank, world_size=2)
+model = SensitiveEncoder()
+run = evaluate(model, tasks, limit=20, distributed=True, workers=0, cache_dir="/proc/self/cwd/cache")
+print(model.encoded, run.scores)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_two_ranks_with_separate_caches_fetch_no_more_than_one(hub, tmp_path):
+    pages = {"write_page_index": True, "data_page_size": 1, "dictionary_pagesize_limit": 1}
+    write_split(hub, "a", range(200), row_group_size=100, **pages)
+    tasks = task_file(tmp_path, "a")
+    alone = evaluate(SensitiveEncoder(), tasks, limit=20, workers=0, cache_dir=tmp_path / "cache")
+    by_one, hub.sent_bytes = hub.sent_bytes, 0
+    ranks = []
+    for rank in "01":
+        (home := tmp_path / rank).mkdir()
+        own = {
+            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "GLOO_SOCKET_IFNAME": "lo",
+            **hub.environment(home),
+        }
+        command = [sys.executable, "-c", RANK, rank, tasks, tmp_path / "meeting"]
+        ranks.append(
+            subprocess.Popen(command, cwd=home, env=os.environ | own, stdout=subprocess.PIPE, text=True)
+        )
+    for printed in [each.communicate(timeout=120)[0] for each in ranks]:
+        encoded, scores = printed.strip().split(" ", 1)
+        assert (int(encoded) > 5, scores) == (True, str(alone.scores))
+    print(hub.sent_bytes / by_one)
+    assert hub.sent_bytes <= 1.2 * by_one
+    assert not list((tmp_path / "1").iterdir())

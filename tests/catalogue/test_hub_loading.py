@@ -3,8 +3,11 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +23,7 @@ from mveb_sdk import DataError, get_tasks
 from mveb_sdk.data.parquet import file as parquet_file
 from mveb_sdk.errors import StorageError
 from support import hub_media
-from support.hub import COMMIT
+from support.hub import COMMIT, StandInHub
 from support.hub_repos import class_labels, media, write_repo
 
 CLIPS = [0, 1, 2, 1, 3, 4]
@@ -106,6 +109,46 @@ def test_half_a_split_is_never_scored_offline(pets, load, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(DataError, match=r"HF_HUB_OFFLINE.*mveb-sdk download"):
         load()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_cache_that_datasets_filled_is_enough_offline(pets, tmp_path, is_whole):
+    def python(code, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    python(
+        "import datasets; datasets.config.USE_PARQUET_EXPORT = False; "
+        f"datasets.load_dataset('me/pets', revision='{COMMIT}')"
+    )
+    shards = sorted(Path(constants.HF_HUB_CACHE).rglob("*.parquet"))
+    assert len(shards) == 2
+    if not is_whole:
+        shards[1].unlink()
+    task = {"dataset": f"me/pets@{COMMIT}", "family": "clustering", "category": "v2c", "untidy_rows": "keep"}
+    (tmp_path / "task.yaml").write_text(json.dumps({"tasks": {"Pets": task}}))
+    load = f"get_tasks('{tmp_path}/task.yaml')[0].load('v1', '{tmp_path}/cache').problems[0].labels"
+    pets.requests.clear()
+    said = python(f"from mveb_sdk import get_tasks; print({load})", HF_HUB_OFFLINE="1")
+    assert ("[0, 1, 0, 1, 0, 1]" if is_whole else "is not fully in the cache") in said
+    assert pets.requests == []
+    assert "[0, 1, 0, 1, 0, 1]" in python(f"from mveb_sdk import get_tasks; print({load})")
+
+
+def test_the_hub_is_asked_once_a_file_and_again_when_its_address_expires(pets, load, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    with StandInHub(pets.root) as storage:
+        threading.Thread(target=storage.serve_forever, args=(0.01,), daemon=True).start()
+        storage.repos, pets.storage_url = pets.repos, storage.url
+        assert videos(load()) == EXPECTED
+        assert sum(path.endswith(".parquet") for path in pets.requests) == 2
+        pets.signature = storage.signature = "2"
+        assert len(load(category="a2c").problems[0].items) == 6
+        storage.shutdown()
+    assert storage.tokens_at_storage == {None}
 
 
 def test_a_branch_is_followed_and_its_commit_recorded(pets, load, monkeypatch):

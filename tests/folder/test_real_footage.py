@@ -47,6 +47,14 @@ def spans(folder, **options):
         (("start_timestamp", "stop_timestamp"), ("00:00:00.00", "0:01", "00:00:02,000", "0:00:03")),
         (("begin (s)", "end (s)"), (0, 1, 2, 3)),
         (("start_ms", "end_ms"), (0, 1000, 2000, 3000)),
+        (("startTimestampMs", "endTimestampMs"), (0, 1000, 2000, 3000)),
+        (("STARTTIMEUS", "ENDTIMEUS"), (0, 10**6, 2 * 10**6, 3 * 10**6)),
+        (("Begin Time - ss.msec", "End Time - ss.msec"), ("0.0", "1.0", "2.0", "3.0")),
+        (("Begin Time - msec", "End Time - msec"), (0, 1000, 2000, 3000)),
+        (("Begin Time - hh:mm:ss.ms", "End Time - hh:mm:ss.ms"), [f"00:00:0{n}.000" for n in range(4)]),
+        (("start_frame", "stop_frame"), (0, 4, 8, 12)),
+        (("frameStart", "frameEnd"), (0, 4, 8, 12)),
+        (("TC In", "TC Out"), [f"00:00:0{n}:00" for n in range(4)]),
     ],
 )
 def test_times_as_people_write_them(takes, headers, times):
@@ -92,9 +100,12 @@ def test_frame_numbers_that_fit_inside_a_long_file_are_not_taken_for_seconds(
         (("start", "end"), (0, 1000, 2000, 3000), "row 2: .*milliseconds"),
         (("start", "end"), (0, 1, "", 3), "row 4: 'start' is blank"),
         (("start", "end"), (0, "1,000", 2, 3), "row 3: 'start' holds '1,000'"),
-        (("start", "end"), (0, "00:00:01:12", 2, 3), "row 3: 'start' holds"),
-        (("start_frame", "end_frame"), (0, 1, 2, 3), "'start_frame' does not count seconds"),
-        (("start", "length"), (0, 1, 2, 3), "'start' has no end"),
+        (("start", "end"), (0, "00:00:01:12", 2, 3), "row 2: a timecode names frame 12 .* has 4"),
+        (("start_index", "end_index"), (0, 1, 2, 3), "'start_index' does not say what it counts"),
+        (("start_frame_time", "end_frame_time"), (0, 1, 2, 3), "does not say what it counts"),
+        (("start_frame", "end_frame"), (0, 1.5, 2, 3), "holds '1.5'. Write a whole number of frames"),
+        (("start_frame", "end_frame"), (0, 4, 8, 40), "row 4: .*not within"),
+        (("start", "size"), (0, 1, 2, 3), "'start' has no end"),
     ],
 )
 def test_doubtful_spans_are_refused(takes, headers, times, words):

@@ -12,6 +12,7 @@ from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.media.source import Source
 from mveb_sdk.media.video import decode as video
 from mveb_sdk.media.video import packets as shortcut
+from mveb_sdk.media.video import selection
 from support.clips import moving_frames, write_clip
 from support.media import assert_same_clip, codec, decode, remux, x264, x265
 
@@ -88,7 +89,7 @@ def test_every_single_frame(tmp_path, name, monkeypatch, full_decodes):
     path = write_clip(tmp_path / name, moving_frames(60, 64, 64), **FAST[name])
     frames = decode(path, Sampling(), every_frame=True).frames
     for index in range(60):
-        monkeypatch.setattr(video, "choose", lambda *_, index=index: [[0, index]])
+        monkeypatch.setattr(selection, "sample_indices", lambda *_, index=index: [0, index])
         assert np.array_equal(decode(path, Sampling()).frames[1], frames[index])
     assert len(full_decodes) == 1
 

@@ -9,12 +9,16 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 
 import psutil
 import pytest
 
-from mveb_sdk import evaluate, folder_tasks
+from mveb_sdk import Item, Source, evaluate, folder_tasks
+from mveb_sdk.embedders import shipping
+from mveb_sdk.embedders.embedder import Request
 from mveb_sdk.embedders.sharded import deal
+from mveb_sdk.media.hashing import digest_of
 from mveb_sdk.runner.ranks import _loopback_interface
 from support.toy import Toy
 
@@ -187,3 +191,43 @@ def test_a_script_without_a_main_guard_runs_once(toy_folder, toy_trace, tmp_path
     done = subprocess.run([sys.executable, script, toy_folder], capture_output=True, text=True, check=False)
 
     assert done.stdout == "started\n1\n", done.stderr
+
+
+@pytest.mark.slow
+def test_a_command_that_one_rank_starts_runs_alone(start, expected):
+    training = ["-c", "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], check=True)"]
+    group = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    assert outcome(start(launcher=training, workers=0, **group))["scores"] == expected
+
+
+@pytest.mark.slow
+def test_a_rank_says_that_it_waits_for_the_others(start):
+    # It meets by a port that this test holds, and that never answers.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = str(silent.getsockname()[1])
+        process = start(RANK="1", WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
+        assert any("To run alone, unset RANK" in line for line in process.stderr)
+
+
+def test_a_rank_is_sent_the_clips_that_it_lacks_in_parts(toy_clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(shipping, "_BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr(shipping.Parcel, "is_here", lambda parcel: parcel.source.path == toy_clips[0])
+    (frames := tmp_path / "frames").mkdir()
+    for number in (1, 2):
+        (frames / f"{number}.png").write_bytes(bytes([number]) * 7000)
+    sources = [replace(Source.of(path), digest=digest_of(Source.of(path))) for path in (*toy_clips, frames)]
+    requests = [Request(bytes([n]), None, Item(video=each), {}) for n, each in enumerate(sources)]
+    sizes = []
+
+    class Reader:
+        def embed(self, requests):
+            return [(each.key[0], digest_of(each.item.video), each.item.video.path) for each in requests]
+
+    def ask(parts):
+        sizes.append(sum(part.size for part in parts))
+        return [part.read() for part in parts]
+
+    seen = sorted(shipping.embed_shipped(Reader(), requests, shipping.parcels_of(requests), ask))
+    assert [digest for _, digest, _ in seen] == [source.digest for source in sources]
+    assert [path.exists() for *_, path in seen] == [True] + [False] * 10
+    assert (sum(sizes), max(sizes) < 10_000) == (sum(each.length() for each in sources[1:]), True)

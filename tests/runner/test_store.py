@@ -3,6 +3,7 @@ import os
 import shutil
 import sqlite3
 import sys
+import threading
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
@@ -274,3 +275,18 @@ def test_a_cache_of_the_first_release_hits_where_it_holds(tmp_path, plugins, mon
         assert (result.record.damaged, result.record.no_audio) == (expected["damaged"], expected["no_audio"])
     with closing(Store(tmp_path, 1)) as opened:
         assert opened.digests(["place"]) == {"place": "digest"}
+
+
+@pytest.mark.parametrize("is_freed", [True, False])
+def test_a_locked_cache_says_that_it_waits_and_waits_once(tmp_path, monkeypatch, caplog, is_freed):
+    monkeypatch.setattr(database, "_QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(database, "_BUSY_SECONDS", 60 if is_freed else 0.2)
+    with closing(Store(tmp_path, 1)) as store:
+        store.remember_digests({"a": "1"})
+        with closing(sqlite3.connect(tmp_path / "vectors.sqlite", check_same_thread=False)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            if is_freed:
+                threading.Timer(0.2, other.rollback).start()
+            assert [store.digests(["a"]) for _ in range(2)] == [{"a": "1"} if is_freed else {}] * 2
+    assert caplog.text.count("which another run has locked") == 1
+    assert ("cannot be used fully" in caplog.text) != is_freed

@@ -19,6 +19,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 import pytest
 from huggingface_hub import constants
 
+from mveb_sdk.data.hub import remote_file
+
 COMMIT = "c" * 40
 _ROUTE = re.compile(
     r"/(?:api/)?(?:datasets/)?(?P<name>[^/]+/[^/]+)(?:/(?P<action>[^/]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
@@ -37,8 +39,10 @@ class StandInHub(ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.repos = Path(root), {}
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = self.storage_url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.downloads = [], []
+        self.signature, self.tokens_at_storage = "1", set()
+        """Change it, and the addresses that were given out expire."""
         self.names_errors = True
         """Mirrors do not."""
         self.bytes_per_second, self.sent_bytes, self.serves_ranges = float("inf"), 0, True
@@ -102,6 +106,7 @@ def stand_in_hub(root):
         try:
             yield hub
         finally:
+            remote_file._storage_address.cache_clear()  # another hub may get this port
             hub.shutdown()
 
 
@@ -161,6 +166,9 @@ class _Handler(BaseHTTPRequestHandler):
                     return self._refuse(401, "GatedRepo")
                 return self._resolve(route["name"], commit, name, folder / name)
             case "storage":
+                self.server.tokens_at_storage.add(self.headers.get("Authorization"))
+                if url.query != self.server.signature:
+                    return self._head(403, 0, {})
                 return self._send_file(route["name"], name, folder / name, {})
         files = [{"rfilename": str(path.relative_to(folder))} for path in folder.rglob("*") if path.is_file()]
         return self._json({"id": route["name"], "sha": commit, "siblings": files})
@@ -171,10 +179,11 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{_digest(path)[:40]}"'}
         if not _is_large(path):
             return self._send_file(repo, name, path, headers)
+        storage = f"{self.server.storage_url}/datasets/{repo}/storage/{commit}"
         headers |= {
             "X-Linked-Etag": f'"{_digest(path)}"',
             "X-Linked-Size": path.stat().st_size,
-            "Location": f"{self.server.url}/datasets/{repo}/storage/{commit}/{quote(name)}",
+            "Location": f"{storage}/{quote(name)}?{self.server.signature}",
         }
         return self._head(302, 0, headers)
 

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+import wave
 from base64 import b64decode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -31,15 +32,27 @@ def colour_of(part):
     return frames_of(part[part["type"]]["url"]).mean(axis=(0, 1, 2)) / 16 - 8
 
 
+def refusal(body, trusts_requests):
+    """Why vLLM 0.36.0 with its default settings would answer 400."""
+    if "media_io_kwargs" in body and not trusts_requests:
+        return "media_io_kwargs are not trusted"
+    for url in (part["audio_url"]["url"] for part in parts_of(body) if "audio_url" in part):
+        with wave.open(io.BytesIO(b64decode(url.split(",")[1]))) as sound:
+            if sound.getnframes() > 600 * sound.getframerate() or len(url) > 25e6:
+                return "the audio is over 600 s or 25 MB"
+    return None
+
+
 class Server(ThreadingHTTPServer):
     """`fault(number, body)` may return a status, headers and content to answer with instead."""
 
     request_queue_size = 128
 
-    def __init__(self, fault=lambda number, body: None, latency=0):
+    def __init__(self, fault=lambda number, body: None, latency=0, trusts_requests=False):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.fault, self.latency, self.lock = fault, latency, threading.Lock()
         self.bodies, self.keys, self.paths, self.busy, self.most_busy = [], set(), set(), 0, 0
+        self.trusts_requests = trusts_requests
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def __enter__(self):
@@ -61,6 +74,8 @@ class Server(ThreadingHTTPServer):
             self.busy -= 1
         if answer:
             return answer
+        if reason := refusal(body, self.trusts_requests):
+            return 400, {}, {"error": {"message": reason}}
         vector = np.sum([colour_of(part) for part in parts_of(body)], axis=0).tolist()
         return 200, {}, {"object": "list", "data": [{"index": 0, "object": "embedding", "embedding": vector}]}
 

@@ -142,3 +142,29 @@ def test_a_score_in_a_file_name_is_fresh(fit, keeper, evaluator, tmp_path):
 def test_keeping_the_worst_is_refused(fit, keeper):
     with pytest.raises(UsageError, match="Give ModelCheckpoint mode='max'"):
         fit(keeper(mode="min"))
+
+
+def test_pytorch_lightning_works_as_lightning_does(clips, evaluator, tmp_path):
+    import pytorch_lightning as pl
+
+    methods = {name: vars(Module)[name] for name in ("training_step", "configure_optimizers")}
+
+    def fit(*others):
+        module = type("Other", (pl.LightningModule,), methods)()
+        module.model = Wandering(clips)
+        ours = MvebLightningCallback(evaluator, encoder=lambda module: module.model)
+        pl.Trainer(callbacks=[ours, *others], max_epochs=4, default_root_dir=tmp_path, **QUIET).fit(
+            module, DATA
+        )
+
+    with pytest.raises(UsageError, match="Give ModelCheckpoint mode='max'"):
+        fit(pl.callbacks.ModelCheckpoint(tmp_path, monitor="mveb/mean"))
+    keeper = pl.callbacks.ModelCheckpoint(tmp_path, monitor="mveb/mean", mode="max")
+    fit(keeper)
+    plain = evaluator.history
+    assert (
+        torch.load(keeper.best_model_path)["global_step"]
+        == max(plain, key=lambda row: row["mveb/mean"])["step"]
+    )
+    fit(pl.callbacks.EMAWeightAveraging(decay=0.5))
+    assert evaluator.history != plain

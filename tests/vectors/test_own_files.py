@@ -139,3 +139,28 @@ def test_models_of_all_kinds_share_a_run(colours, tmp_path):
         runs = evaluate_many(models, folder_tasks(colours, sound=False), workers=0, output=tmp_path)
     assert [run.spec.name for run in runs] == ["vectors/mine", "server/m", "lab/colour"]
     assert [run.scores["colours.zero-shot.v"] for run in runs] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("precision", "offset", "kind"), [("ubinary", 0, np.uint8), ("binary", 128, np.int64)]
+)
+def test_packed_bits_are_never_ranked_as_bytes(tmp_path, precision, offset, kind):
+    random = np.random.default_rng(0)
+    clips = random.normal(size=(60, 64))
+    bits = np.r_[clips, clips + 1.5 * random.normal(size=clips.shape)] > 0
+    names, texts = [f"{n}.mp4" for n in range(60)], [f"caption {n}" for n in range(60)]
+    write_table(tmp_path, [("file_name", "caption"), *zip(names, texts, strict=True)])
+    tasks = [task for task in folder_tasks(tmp_path, sound=False) if task.category == "t2v"]
+
+    def scores(name, vectors, **more):
+        columns = {"file_name": names + [None] * 60, "text": [None] * 60 + texts, "vector": list(vectors)}
+        pq.write_table(pa.table(columns | more), tmp_path / name)
+        return evaluate(str(tmp_path / name), tasks).scores
+
+    packed = (np.packbits(bits, axis=1).astype(int) - offset).astype(kind)
+    with pytest.raises(DataError, match=f"says `{precision}` if they do"):
+        scores("unknown.parquet", packed)
+    assert scores("packed.parquet", packed, precision=[precision] * 120) == scores(
+        "signs.parquet", 2 * bits - 1
+    )
+    assert scores("int8.parquet", np.int8(30 * np.r_[clips, clips])) == {tasks[0].name: 1}

@@ -23,7 +23,7 @@ from mveb_sdk import (
 from mveb_sdk.external import server_client
 from mveb_sdk.external.server import server_at
 from mveb_sdk.external.server_client import Packer, chat_body
-from support.server import Server, frames_of, parts_of
+from support.server import Server, frames_of, parts_of, refusal
 
 KEY = "sk-very/secret"
 
@@ -41,8 +41,8 @@ def zero_shot(server, folder, query="", **options):
 
 
 def test_it_gets_our_frames_with_their_times(colours):
-    with Server() as server:
-        assert zero_shot(server, colours, '&instruction=system&extra={"dimensions":3}') == 1
+    with Server(trusts_requests=True) as server:
+        assert zero_shot(server, colours, '&times=true&instruction=system&extra={"dimensions":3}') == 1
     assert (server.keys, server.paths) == ({f"Bearer {KEY}"}, {"/v1/embeddings"})
     bodies = [body for body in server.bodies if "media_io_kwargs" in body]
     clip = read_video(colours / "red/0.mp4", Sampling(num_frames=2))
@@ -54,6 +54,19 @@ def test_it_gets_our_frames_with_their_times(colours):
     }  # fmt: skip
     assert (bodies[0]["model"], bodies[0]["dimensions"]) == ("lab/m", 3)
     assert bodies[0]["messages"][0]["role"] == "system"
+
+
+def test_a_default_server_is_sent_nothing_that_it_refuses(colours):
+    with Server() as server:
+        assert zero_shot(server, colours) == 1
+        with pytest.raises(TasksFailedError, match="start vLLM with --trust-request-mm-kwargs"):
+            zero_shot(server, colours, frames=33)
+        sampling = server_at(f"{server.url}?model=m").spec.sampling
+        samples = np.zeros(int(sampling.audio_max_seconds * sampling.audio_rate), np.float32)
+        longest = Packer().audio(Waveform(samples, sampling.audio_rate))
+        too_long = Packer().audio(Waveform(np.zeros(601 * 16000, np.float32), 16000))
+        assert refusal(chat_body(Parts(audio=longest), "", ""), trusts_requests=False) is None
+        assert "600 s" in refusal(chat_body(Parts(audio=too_long), "", ""), trusts_requests=False)
 
 
 def test_sound_goes_as_wav():
@@ -101,7 +114,7 @@ def test_retry_after_is_honoured(monkeypatch, header):
 )
 def test_its_fault_is_no_clips(colours, answer, message):
     with (
-        Server(lambda number, body: "media_io_kwargs" in body and answer) as server,
+        Server(lambda number, body: "video_url" in parts_of(body)[0] and answer) as server,
         pytest.raises(TasksFailedError, match=message) as caught,
     ):
         zero_shot(server, colours, "&retries=2&concurrency=1", skip_bad=True)

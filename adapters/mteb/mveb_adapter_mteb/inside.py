@@ -23,9 +23,9 @@ from mveb_sdk import (
     embed,
     get_tasks,
     load_model,
+    model_meta,
+    sample_indices,
 )
-from mveb_sdk.media.video.selection import sample_indices
-from mveb_sdk.results.writing import model_meta
 
 
 class MtebModel(AbsEncoder):
@@ -34,7 +34,7 @@ class MtebModel(AbsEncoder):
     def __init__(self, model: str | Encoder, checkpoint: str | Path | None = None, **loading: Any) -> None:
         """A name is loaded as by `load_model`, with these arguments."""
         self.encoder = load_model(model, checkpoint, **loading) if isinstance(model, str) else model
-        self.mteb_model_meta = ModelMeta(**model_meta(self.encoder.spec, {}, {}))
+        self.mteb_model_meta = ModelMeta(**model_meta(self.encoder.spec))
 
     def encode(self, inputs: Any, *, task_metadata: Any, prompt_type: Any = None, **options: Any) -> Matrix:
         spec = self.encoder.spec

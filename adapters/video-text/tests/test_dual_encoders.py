@@ -6,9 +6,11 @@ import pytest
 import torch
 import transformers as tf
 
-from mveb_sdk import ModelError, Parts, embed, get_model, load_model
+from mveb_sdk import ModelError, Parts, embed, evaluate, folder_tasks, get_model, load_model
 from mveb_sdk.testing import assert_conforms
 from support import adapters
+from support.colours import write_classes
+from support.folders import write_table
 
 XCLIP = get_model("microsoft/xclip-base-patch32").spec
 TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -52,6 +54,22 @@ def test_a_folder_gives_the_mean_of_its_frames_and_its_text(kind, tmp_path):
     )
     expected = [model.get_text_features(each.input_ids).pooler_output for each in ids]
     np.testing.assert_allclose(embed(encoder, [Parts(text=t) for t in texts]), torch.cat(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["clip", "siglip"])
+def test_a_run_counts_the_texts_that_were_cut(kind, tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("MVEB_CACHE_DIR", str(tmp_path / "cache"))
+    save(tmp_path / "model", kind)
+    names = [name for name, _ in write_classes(tmp_path / "clips", "{colour}{n}.mp4", each=2)]
+    captions = [f"{'The camera pans ' * 9}{n}" for n in range(3)] + ["Then " * 30, "A Dog", "a" + " cat" * 17]
+    write_table(tmp_path / "clips", [("file_name", "caption"), *zip(names, captions, strict=True)])
+    tasks = [task for task in folder_tasks(tmp_path / "clips", sound=False) if task.category == "t2v"]
+    for _ in ("cold", "warm"):
+        caplog.clear()
+        evaluate(str(tmp_path / "model"), tasks, device="cpu", workers=0)
+        assert (
+            "only 20 tokens. In clips.retrieval.t2v, texts that were cut: 4, of which 3 became" in caplog.text
+        )
 
 
 def test_conforms(tmp_path):

@@ -88,8 +88,8 @@ def test_weights_saved_alone_get_the_base_models_preprocessing(tmp_path, caplog)
     np.testing.assert_array_equal(embed(alone, items), embed(load_model(NAME, folder, device="cpu"), items))
 
 
-def with_prefix(weights):
-    return {f"wrapper.{key}": tensor for key, tensor in weights.items()}
+def renamed(weights):
+    return {key.replace("encoder", "tower"): tensor for key, tensor in weights.items()}
 
 
 def with_lora(weights):
@@ -99,11 +99,14 @@ def with_lora(weights):
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
-        ({"weights": with_prefix}, "Were its keys renamed"),
+        ({"weights": renamed}, "Were its keys renamed"),
         ({"weights": with_lora}, "no place for, such as visual_projection.lora_A"),
         ({"config": lambda config: config["text_config"].update(num_hidden_layers=1)}, "no place for"),
         ({"config": lambda config: config["text_config"].update(num_hidden_layers=3)}, "does not hold"),
-        ({"config": lambda config: config["text_config"].update(intermediate_size=8)}, "did not load"),
+        (
+            {"config": lambda config: config["text_config"].update(intermediate_size=8)},
+            "has the shape .* the config calls for",
+        ),
     ],
 )
 def test_weights_that_do_not_load_fully_are_refused(tiny, tmp_path, edits, message):

@@ -193,7 +193,7 @@ class LocalDataset(Dataset):
                 sources.append(self._source(name, place.folder))
             except DataError as error:
                 faults.append(f"{place}: {error}")
-                if len(faults) == 1:
+                if len(faults) == 1 and (name.startswith(("/", "\\", "..")) or ":" in name):
                     self._refuse_if_here(name, place)
         refuse(faults)
         # Names that differ only in case are different files to the table's author, so neither stands in.

@@ -1,0 +1,156 @@
+"""Checkpoints as training code saves them."""
+
+import numpy as np
+import peft
+import PIL.Image
+import pytest
+import torch
+import transformers as tf
+from safetensors.torch import save_file
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
+
+from mveb_sdk import ModelError, Parts, UsageError, embed, load_model
+from support import adapters
+
+SIZE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+VIT = {**SIZE, "image_size": 32, "patch_size": 16}
+PROCESSOR = tf.ViTImageProcessor(size={"height": 32, "width": 32})
+
+
+def save(folder, model, processor=PROCESSOR):
+    adapters.randomize(model).eval().save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return str(folder)
+
+
+@torch.no_grad()
+def assert_gives(encoder, forward, processor=PROCESSOR):
+    (item,) = adapters.sample_items(encoder.spec, ["image"], count=1)
+    pixels = processor(PIL.Image.fromarray(item.image.pixels), return_tensors="pt").pixel_values
+    np.testing.assert_allclose(embed(encoder, [item]), forward(pixels), atol=1e-4, rtol=1e-4)
+
+
+@pytest.fixture(params=[tf.ViTModel, tf.ViTForImageClassification])
+def base(request, tmp_path):
+    return save(tmp_path / "base", request.param(tf.ViTConfig(**VIT)))
+
+
+@pytest.fixture
+def tuned():
+    return adapters.randomize(tf.ViTForImageClassification(tf.ViTConfig(**VIT, num_labels=7)), seed=1).eval()
+
+
+def class_token(model):
+    return lambda pixels: model.vit(pixels).last_hidden_state[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "holder"),
+    [
+        ("model.safetensors", "", None),
+        ("model.safetensors", "module._orig_mod.", None),
+        ("pytorch_model.bin", "backbone.", None),
+        ("best.pth", "module.", "model"),
+        ("epoch=3.ckpt", "net.encoder.", "state_dict"),
+    ],
+)
+def test_weights_alone_load_beside_a_named_model(base, tuned, tmp_path, name, prefix, holder):
+    (folder := tmp_path / "run").mkdir()
+    weights = {prefix + key: value for key, value in tuned.state_dict().items()}
+    if name.endswith(".safetensors"):
+        save_file(weights, folder / name)
+    else:
+        torch.save({holder: weights, "epoch": 3} if holder else weights, folder / name)
+    torch.save({"state": {}}, folder / "optimizer.bin")
+    for checkpoint in (folder, folder / name):
+        assert_gives(load_model(base, checkpoint, device="cpu"), class_token(tuned))
+
+
+def test_a_lora_on_a_classifier(base, tmp_path):
+    model = tf.ViTForImageClassification.from_pretrained(base, num_labels=7, ignore_mismatched_sizes=True)
+    targets = ["q_proj", "v_proj", "query", "value"]
+    config = peft.LoraConfig(
+        r=4, target_modules=targets, modules_to_save=["classifier"], init_lora_weights=False
+    )
+    peft.get_peft_model(model, config).eval().save_pretrained(tmp_path / "lora")
+    assert_gives(load_model(base, tmp_path / "lora", device="cpu"), class_token(model))
+
+
+def test_what_cannot_load_gets_its_true_cause(base, tuned, tmp_path):
+    def refusal(name, content):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        torch.save(content, path)
+        with pytest.raises(ModelError) as caught:
+            load_model(base, tmp_path / name.split("/")[0], device="cpu")
+        return str(caught.value)
+
+    weights = tuned.state_dict()
+    twice = {f"{copy}.{key}": value for copy in ("student", "teacher") for key, value in weights.items()}
+    wider = tf.ViTForImageClassification(tf.ViTConfig(**VIT | {"intermediate_size": 8})).state_dict()
+    assert "more than once, under 'student.', 'teacher.'" in refusal("twice.pt", twice)
+    assert "another size of the model" in refusal("wider.pt", wider)
+    assert "holds no state dict" in refusal("other.pt", {"epoch": 3})
+    assert "sharded by FSDP" in refusal("sharded/__0_0.distcp", weights)
+    with pytest.raises(UsageError, match="--model NAME --checkpoint"):
+        load_model(str(tmp_path / "wider.pt"))
+    with pytest.raises(UsageError, match="There is no checkpoint"):
+        load_model(base, tmp_path / "absent.ckpt")
+
+
+def test_a_tower_keeps_its_projection(tmp_path, caplog):
+    model = tf.CLIPVisionModelWithProjection(tf.CLIPVisionConfig(**VIT, projection_dim=16))
+    assert_gives(load_model(save(tmp_path, model), device="cpu"), lambda pixels: model(pixels).image_embeds)
+    assert "do not pass through" not in caplog.text
+
+
+def test_trained_weights_that_are_passed_by_are_named(base, tuned, tmp_path, caplog):
+    torch.save(tuned.state_dict() | {"projector.0.weight": torch.ones(4, 32)}, tmp_path / "tuned.pt")
+    load_model(base, tmp_path / "tuned.pt", device="cpu")
+    assert "do not pass through: 'projector.0'." in caplog.text
+
+
+@torch.no_grad()
+def test_a_model_of_speakers_gives_its_own_embedding(tmp_path):
+    config = tf.WavLMConfig(**SIZE, conv_dim=[8] * 7, tdnn_dim=[8] * 5, xvector_output_dim=12)
+    model, extractor = tf.WavLMForXVector(config), tf.Wav2Vec2FeatureExtractor()
+    encoder = load_model(save(tmp_path, model, extractor), device="cpu")
+    sound = adapters.sample_sound(0, 16_000)
+    expected = model(**extractor(sound.samples, sampling_rate=16_000, return_tensors="pt")).embeddings
+    np.testing.assert_allclose(embed(encoder, [Parts(audio=sound)]), expected, atol=1e-4, rtol=1e-3)
+    assert np.isfinite(embed(encoder, [Parts(audio=adapters.sample_sound(0, 16_000, 0.01))])).all()
+
+
+# These have a text tower, take no pixels, or need a package that is not ours to install.
+_OTHERS = {
+    "clip",
+    "metaclip_2",
+    "siglip",
+    "siglip2",
+    "perceiver",
+    "imagegpt",
+    "timm_wrapper",
+    "dinat",
+    "shieldgemma2",
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", sorted(MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES.keys() - _OTHERS))
+def test_every_classifier_of_transformers_gives_what_its_head_reads(kind, tmp_path, caplog):
+    config = tf.AutoConfig.for_model(kind)
+    model = tf.AutoModelForImageClassification.from_config(config).eval()
+    side = min(224, int(np.max(getattr(config, "image_size", 224))))
+    processor = tf.ViTImageProcessor(size={"height": side, "width": side})
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    encoder = load_model(str(tmp_path), device="cpu")
+    (tmp_path / "model.safetensors").unlink()
+    (item,) = adapters.sample_items(encoder.spec, ["image"], count=1)
+    head = next(
+        getattr(model, name) for name in ("classifier", "head", "cls_classifier") if hasattr(model, name)
+    )
+    given = []
+    with torch.no_grad(), head.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
+        model(**processor(PIL.Image.fromarray(item.image.pixels), return_tensors="pt"))
+    np.testing.assert_allclose(embed(encoder, [item]), given[0].flatten(1), atol=1e-3, rtol=1e-3)
+    assert "do not pass through" not in caplog.text
