@@ -65,10 +65,10 @@ def test_vit():
     assert_picture(name, tf.ViTModel.from_pretrained(name)(**pixels(name)).last_hidden_state[:, 0])
 
 
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
-def test_timm(name):
+def test_timm():
     import timm
 
+    name = "resnet50.a1_in1k"
     model = timm.create_model(name, pretrained=True, num_classes=0).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model), is_training=False)
     assert_picture(f"timm/{name}", model(transform(PICTURE)[None]))

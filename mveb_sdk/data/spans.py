@@ -1,5 +1,6 @@
 """From a row's times to its stretch of a file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -131,6 +132,11 @@ def _span(start: _Time, end: _Time, is_duration: bool, clock: "FrameTimes | None
 
 def _times(table: Table, header: str) -> list[_Time]:
     unit, texts = unit_of(header), table.texts(header)
+    is_fine = unit is FRAMES or bool(unit and (unit.in_a_second or 0) > 1)
+    grouped = [row for row, text in enumerate(texts) if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text)]
+    if is_fine and grouped and not any(re.match(r"\d{4}", text) for text in texts):
+        fault = f"holds {quoted(texts[grouped[0]])}, whose point may separate thousands. Write whole numbers."
+        raise DataError(table.fault(header, grouped[0], fault))
     times = [_time(text, unit) for text in texts]
     wanted = "a whole number of frames" if unit is FRAMES else "a time, such as 62.5, 1:02.5 or 00:01:02:12"
     refuse(
@@ -145,7 +151,7 @@ def _time(text: str, unit: Unit | None) -> _Time | None:
     if ":" in text or ";" in text:
         time = timecode(text) or seconds(text)
         return float(time) if isinstance(time, int | float) else time
-    if unit is FRAMES:
-        return whole_number(text)
     value = number(text)
+    if unit is FRAMES:
+        return int(value) if value is not None and value.is_integer() else None
     return None if value is None else value / ((unit and unit.in_a_second) or 1)

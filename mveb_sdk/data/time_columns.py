@@ -155,12 +155,12 @@ def refuse_unused_times(
         of_shared = [cells[row] for row in shared]
         has_several = any(len(_spans_in(cell)) > 1 for cell in cells[:_ROWS_LOOKED_AT])
         spans = [_spans_in(cell) for cell in of_shared]
-        if has_several or (all(spans) and _differ_within_a_file(spans, owners)):
+        if has_several or (2 * sum(map(bool, spans)) > len(spans) and _differ_within_a_file(spans, owners)):
             raise DataError(
                 f"{table.title}: {quoted(column.header)} looks like spans, which are not read from one cell. "
                 f"Give each a row, with its `start` and `end` in seconds. {WHOLE_FILES}"
             )
-        own = _as_times(of_shared)
+        own = _as_times(of_shared, most_others=len(shared) // 2)
         if (
             own is not None
             and _differ_within_a_file(of_shared, owners)
@@ -179,9 +179,13 @@ def _remedies(
     lengths = np.array([durations.get(file, 0) for file in files])
 
     def fills_the_files(ends: NDArray[np.float64]) -> bool:
-        return bool((ends <= 1.05 * lengths + 1).all() and (ends > lengths / 2).any())
+        return bool(not (ends > 1.05 * lengths + 1).any() and (ends > lengths / 2).any())
 
-    spans = [(a, b) for a, b in permutations(times, 2) if (times[a] < times[b]).mean() > 0.95]
+    spans = [
+        (a, b)
+        for a, b in permutations(times, 2)
+        if (times[a] < times[b]).sum() > 20 * (times[a] >= times[b]).sum()
+    ]
     spans.sort(key=lambda pair: (not _names(pair[0], "start"), not fills_the_files(times[pair[1]])))
     with_lengths = (
         (a, b)
@@ -220,13 +224,16 @@ def _time(text: str) -> float | None:
     return code.seconds if code else seconds(text)
 
 
-def _as_times(cells: Sequence[Any]) -> NDArray[np.float64] | None:
-    times = []
+def _as_times(cells: Sequence[Any], most_others: int = 0) -> NDArray[np.float64] | None:
+    """NaN for the cells that are no time, or `None` if there are too many."""
+    times, others = [], 0
     for cell in cells:
         time = _time(as_text(cell)) if isinstance(cell, str | int | float) else None
-        if time is None or time < 0:
+        is_time = time is not None and time >= 0
+        times.append(time if is_time else np.nan)
+        others += not is_time
+        if others > most_others:
             return None
-        times.append(time)
     return np.array(times)
 
 
@@ -234,6 +241,7 @@ def _is_a_count(values: NDArray[np.float64], header: str) -> bool:
     """An id, or 0, 1, 2... under a header that names no time."""
     if _names_a_time(header) or any(_names(header, bound) for bound in BOUNDS):
         return False
+    values = values[~np.isnan(values)]
     is_whole = bool((values % 1 == 0).all())
     return is_whole and (_words(header)[-1:] == ["id"] or bool((np.diff(np.unique(values)) == 1).all()))
 

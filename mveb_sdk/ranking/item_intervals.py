@@ -153,7 +153,7 @@ class ResampledScore:
         if not (low and high and worse.drawn and better.drawn):
             return None
         lead = difference_interval(low, worse.drawn, high, better.drawn)
-        if not (self.pools and other.pools and self.unjudged(other)):
+        if not (self.pools and other.pools and len(self.pools.queries) == len(other.pools.queries)):
             return lead
         least = self.pools.least_lead(other.pools, lead.low, confidence)
         return Interval(lead.estimate, least, -other.pools.least_lead(self.pools, -lead.high, confidence))

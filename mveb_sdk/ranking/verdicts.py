@@ -130,7 +130,7 @@ class Verdict:
     @property
     def more_clips(self) -> int | None:
         """That would settle a lead of the size seen. `None` if it is settled, or too small ever to be."""
-        as_judged = replace(self.best.estimate, pools=None)
+        as_judged = replace(self.best.estimate, pools=None) if self.unjudged else self.best.estimate
         leads = [as_judged.lead_over(each.estimate) for each in self.rivals]
         count = self.clips or self.queries
         open_leads = [lead for lead in leads if lead and lead.low <= 0]

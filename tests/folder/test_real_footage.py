@@ -53,7 +53,7 @@ def spans(folder, **options):
         (("Begin Time - msec", "End Time - msec"), (0, 1000, 2000, 3000)),
         (("Begin Time - hh:mm:ss.ms", "End Time - hh:mm:ss.ms"), [f"00:00:0{n}.000" for n in range(4)]),
         (("start_frame", "stop_frame"), (0, 4, 8, 12)),
-        (("frameStart", "frameEnd"), (0, 4, 8, 12)),
+        (("frameStart", "frameEnd"), (0, "4.0", 8, "1.20E+01")),
         (("TC In", "TC Out"), [f"00:00:0{n}:00" for n in range(4)]),
     ],
 )
@@ -105,6 +105,7 @@ def test_frame_numbers_that_fit_inside_a_long_file_are_not_taken_for_seconds(
         (("start_frame_time", "end_frame_time"), (0, 1, 2, 3), "does not say what it counts"),
         (("start_frame", "end_frame"), (0, 1.5, 2, 3), "holds '1.5'. Write a whole number of frames"),
         (("start_frame", "end_frame"), (0, 4, 8, 40), "row 4: .*not within"),
+        (("start_ms", "end_ms"), (0, "1.000", "2.000", "3.000"), "may separate thousands"),
         (("start", "size"), (0, 1, 2, 3), "'start' has no end"),
     ],
 )

@@ -104,6 +104,12 @@ def test_spans_in_one_cell_stop_the_run(films, cell):
     assert spans(films, **remedies(message)[0]) == [None, None]
 
 
+@pytest.mark.parametrize("odd", [None, "n/a"])
+def test_one_odd_cell_does_not_hide_the_times(films, odd):
+    table = with_table(films, t0=lambda n: n + 0.5 if n else odd, t1=lambda n: n + 0.75)
+    assert "look like their start and end" in failures(table, sound=False)["retrieval.t2v"]
+
+
 def test_a_lone_time_stops_the_run(films):
     assert "looks like a time" in failures(with_table(films, gameTime=float), sound=False)["retrieval.t2v"]
 

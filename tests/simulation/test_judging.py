@@ -40,7 +40,7 @@ def winners(folder, seed, skills, pooled_from="ab"):
     return named
 
 
-@pytest.mark.parametrize("trials", [6, pytest.param(200, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("trials", [6, pytest.param(400, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(
     ("skills", "pooled_from", "wrong"),
     [({"a": 1.5, "b": 1.5}, "ab", ["a", "b"]), ({"a": 1.4, "b": 1.6}, "a", ["a"])],

@@ -12,13 +12,9 @@ from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.frame_pooling import FramePooling, class_token_only
 
 _HEADS = (
-    "classifier",
-    "cls_classifier",
-    "head",
-    "distillation_classifier",
-    "classifier_distill",
+    "fc", "classifier", "cls_classifier", "head", "distillation_classifier", "classifier_distill",
     "dist_head",
-)
+)  # fmt: skip
 
 
 class ImageEncoder(FramePooling):

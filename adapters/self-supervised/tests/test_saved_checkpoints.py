@@ -137,7 +137,7 @@ _OTHERS = {
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", sorted(MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES.keys() - _OTHERS))
 def test_every_classifier_of_transformers_gives_what_its_head_reads(kind, tmp_path, caplog):
-    config = tf.AutoConfig.for_model(kind)
+    config = tf.AutoConfig.for_model(kind, architectures=[])
     model = tf.AutoModelForImageClassification.from_config(config).eval()
     side = min(224, int(np.max(getattr(config, "image_size", 224))))
     processor = tf.ViTImageProcessor(size={"height": side, "width": side})
@@ -147,7 +147,9 @@ def test_every_classifier_of_transformers_gives_what_its_head_reads(kind, tmp_pa
     (tmp_path / "model.safetensors").unlink()
     (item,) = adapters.sample_items(encoder.spec, ["image"], count=1)
     head = next(
-        getattr(model, name) for name in ("classifier", "head", "cls_classifier") if hasattr(model, name)
+        getattr(model, name)
+        for name in ("fc", "classifier", "head", "cls_classifier")
+        if hasattr(model, name)
     )
     given = []
     with torch.no_grad(), head.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
