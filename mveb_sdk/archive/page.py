@@ -1,7 +1,6 @@
 """The page of a search: each model's hits side by side, and the same without names, to be judged."""
 
 import base64
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from math import floor
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-
-from markupsafe import Markup
 
 from mveb_sdk.archive.clips import Archive, Clip
 from mveb_sdk.archive.judgements import Judgements
@@ -24,7 +21,7 @@ from mveb_sdk.media.digests import digest_of_values
 from mveb_sdk.media.preview import jpeg_strip
 from mveb_sdk.media.source import Span
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.pages import page_templates
+from mveb_sdk.pages import inlined, page_templates
 from mveb_sdk.results.layout import without_paths
 
 MOST_HITS = 2000
@@ -87,19 +84,10 @@ def write_page(
         "asked": [[query, numbers[clip]] for query, clip in asked],
         "judged": [[query, numbers[clip], grade] for (query, clip), grade in judged.items()],
     }
-    script = (files(__package__) / "templates/search.js").read_text(encoding="utf-8")
-    styles = (files("mveb_sdk.report") / "templates/report.css", files(__package__) / "templates/search.css")
-    html = (
-        page_templates(__package__)
-        .get_template("search.html")
-        .render(
-            folder=printable(root.name),
-            data=data,
-            style=Markup("".join(each.read_text(encoding="utf-8") for each in styles)),
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
-    )
+    assets = files(__package__) / "templates"
+    styles = [files("mveb_sdk.report") / "templates/report.css", assets / "search.css"]
+    template = page_templates(__package__).get_template("search.html")
+    html = template.render(folder=printable(root.name), data=data, **inlined(styles, assets / "search.js"))
     write_atomically(path, html.encode(errors="replace"))
     return len(asked)
 

@@ -18,7 +18,7 @@ from mveb_sdk.data.paths import printable
 from mveb_sdk.data.unused import describe_traits
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix
-from mveb_sdk.encoders.spec import Schema
+from mveb_sdk.encoders.spec import Schema, one_or_several
 from mveb_sdk.errors import UsageError
 from mveb_sdk.external.vector_file import VectorFile
 from mveb_sdk.families.problem import POOL_DEPTH
@@ -86,11 +86,11 @@ def search(
     if unfit := options.keys() - _OPTIONS:
         raise UsageError(f"`{min(unfit)}` does not apply to a search, which takes {sorted(_OPTIONS)}.")
     given: dict[str, Any] = {"top": top, "window": window, "judged": judged, "output": page}
-    asked, root = Search(texts=_several(queries), like=_several(like), **given), folder_root(data)
+    asked, root = Search(texts=one_or_several(queries), like=one_or_several(like), **given), folder_root(data)
     if not (asked.texts or asked.like or asked.judged):
         raise UsageError("Say what to search for: --query, --queries, --like or --judged.")
     settings = Settings(**options, skip_bad=True)  # type: ignore[arg-type, misc]
-    variants = build_variants(_several(models), [], settings)
+    variants = build_variants(list(one_or_several(models)), [], settings)
     if not variants:
         raise UsageError("Give at least one model.")
     check_devices([settings.device] if settings.device else [])
@@ -129,10 +129,6 @@ def search(
             found.page = asked.output.expanduser().absolute()
             found.to_judge = write_page(found.page, hits, archive, earlier, pipeline.workers, show_outside)
     return found
-
-
-def _several(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
 
 
 def _query_items(asked: Search, earlier: Judgements) -> list[Item]:

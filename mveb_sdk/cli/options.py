@@ -49,30 +49,30 @@ def with_groups(**groups: Callable[..., Keywords]) -> Callable[[Command], Comman
 
 def reading_options(
     column: Annotated[
-        list[str] | None, option(READING, "ROLE=HEADER, such as label=category or 'file_name={id}.mp4'.")
+        list[str] | None, option(READING, "Name the column for a role, as in label=category.")
     ] = None,
     separator: Annotated[
-        list[str] | None, option(READING, "ROLE=TEXT: what separates several values in a cell, as in tags=,")
+        list[str] | None, option(READING, "Split a column's cells at this text, as in 'caption=;'.")
     ] = None,
-    metadata: Annotated[Path | None, option(READING, "Another table than metadata.csv.")] = None,
-    header: Annotated[
-        str | None, option(READING, "For a table without one, such as file_name,label.")
-    ] = None,
+    metadata: Annotated[Path | None, option(READING, "Read this table in place of metadata.csv.")] = None,
+    header: Annotated[str | None, option(READING, "Supply a missing header, as in file_name,label.")] = None,
     template: Annotated[
-        list[str] | None, option(READING, "A class's text, with {label}. Repeat it for several.")
+        list[str] | None, option(READING, "Make each class's text from this, which holds {label}.")
     ] = None,
     answers: Annotated[
         Literal["text", "letter", "from-0", "from-1"] | None,
-        option(READING, "How the answer column names an option."),
+        option(READING, "Say how the answer column names an option."),
     ] = None,
     sound: Annotated[bool | None, option(READING, "Make the tasks that need audio.")] = None,
-    name: Annotated[str | None, option(READING, "The folder's name in the tasks' names.")] = None,
-    group_pattern: Annotated[
-        str | None, option(READING, "A regular expression for the part of a file's name that is its group.")
+    name: Annotated[
+        str | None, option(READING, "Use this in the tasks' names in place of the folder's.")
     ] = None,
-    exclude_clips: Annotated[Path | None, option(READING, "A table of clips to leave out.")] = None,
+    group_pattern: Annotated[
+        str | None, option(READING, "Take a file's group from the part of its name that matches this regex.")
+    ] = None,
+    exclude_clips: Annotated[Path | None, option(READING, "Leave out the clips in this table.")] = None,
     allow_path: Annotated[
-        list[Path] | None, option(READING, "A place outside the folder that its table may name.")
+        list[Path] | None, option(READING, "Let the table name files in this other folder.")
     ] = None,
 ) -> Keywords:
     """The keywords of `folder_tasks`."""
@@ -105,14 +105,18 @@ def running_options(
     trust_remote_code: Annotated[
         bool, option(MODEL, "Run code from the model's repository.", "--trust-remote-code")
     ] = False,
-    device: Annotated[str | None, option(SPEED, "Default: CUDA, else MPS, else the CPU.")] = None,
-    fast: Annotated[bool, option(SPEED, "Reduced precision, if it does no harm.", "--fast")] = False,
-    batch_size: Annotated[int | None, option(SPEED, "Default: the model's.")] = None,
-    workers: Annotated[int | None, option(SPEED, "Decoding processes. Default: one a core.")] = None,
-    decode_timeout: Annotated[float | None, option(SPEED, "Seconds a file may take to decode.")] = None,
+    device: Annotated[
+        str | None, option(SPEED, "Run on this device. The default is CUDA, MPS or the CPU.")
+    ] = None,
+    fast: Annotated[bool, option(SPEED, "Use reduced precision if it does no harm.", "--fast")] = False,
+    batch_size: Annotated[int | None, option(SPEED, "Encode this many inputs at once.")] = None,
+    workers: Annotated[int | None, option(SPEED, "Decode in this many processes, not one a core.")] = None,
+    decode_timeout: Annotated[
+        float | None, option(SPEED, "Allow a file this many seconds to decode.")
+    ] = None,
     cache: Annotated[bool, option(SPEED, "Store vectors and reuse them.")] = True,
-    cache_dir: Annotated[Path | None, option(SPEED, "Default: $MVEB_CACHE_DIR, else the user's.")] = None,
-    cache_limit_gb: Annotated[float | None, option(SPEED, "The most that stored vectors take.")] = None,
+    cache_dir: Annotated[Path | None, option(SPEED, "Use this cache in place of $MVEB_CACHE_DIR.")] = None,
+    cache_limit_gb: Annotated[float | None, option(SPEED, "Keep stored vectors within this size.")] = None,
 ) -> Keywords:
     """The keywords of `evaluate` that say where and how a model runs."""
     return {**locals(), "progress": True}

@@ -34,32 +34,34 @@ class Format(StrEnum):
 
 Folders = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="DIR", help="Output folders, ours or mteb's.", show_default=False),
+    typer.Argument(metavar="DIR", help="Read these output folders, ours or mteb's.", show_default=False),
 ]
-BenchmarkOption = Annotated[str | None, typer.Option("--benchmark", help="A benchmark, such as MVEB.")]
+BenchmarkOption = Annotated[
+    str | None, typer.Option("--benchmark", help="Use this benchmark, such as mveb or starter.")
+]
 TaskOption = Annotated[
-    list[str] | None, typer.Option("--task", help="A task's name; * matches any text. Repeatable.")
+    list[str] | None, typer.Option("--task", help="Use the tasks that match this name, where * is any text.")
 ]
 Published = Annotated[
     str | None,
     typer.Option(
         "--published",
         metavar="[SOURCE]",
-        help="Add the public results repository (fetched once), or the results at a path or git URL.",
+        help="Add the published results, or those at a path or git URL.",
     ),
 ]
 Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the published results again.")]
 Exclude = Annotated[
-    list[str] | None, typer.Option("--exclude", help="Leave out a model; * matches any text. Repeatable.")
+    list[str] | None, typer.Option("--exclude", help="Leave out the models that match this name.")
 ]
 MetricOption = Annotated[
-    str | None, typer.Option("--metric", help="Another metric, such as R@1. Tasks without it are left out.")
+    str | None, typer.Option("--metric", help="Rank by this metric, such as R@1, on the tasks that have it.")
 ]
 ByOption = Annotated[
     str | None,
-    typer.Option("--by", metavar="COLUMN", help="Also for each value of this column of your table."),
+    typer.Option("--by", metavar="COLUMN", help="Also score each value of this column of your table."),
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print.")]
+FormatOption = Annotated[Format, typer.Option("--format", help="Print in this format.")]
 
 
 class CommandWithPublished(TyperCommand):

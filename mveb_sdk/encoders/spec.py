@@ -1,6 +1,6 @@
 """What a model declares about itself. Readable without torch, numpy or weights."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -26,6 +26,11 @@ def explain(error: ValidationError) -> str:
         reason = problem["msg"].removeprefix("Value error, ")
         clauses.append(f"{field}: {reason}" if field else reason)
     return "; ".join(clauses)
+
+
+def one_or_several(given: Any) -> Any:
+    """For an argument that takes a value or a collection of them."""
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 class Schema(BaseModel):

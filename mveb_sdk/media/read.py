@@ -22,6 +22,7 @@ from mveb_sdk.media.video.spans import VideoSpans
 from mveb_sdk.media.video.timeline import Stamps
 
 _EVERY_FRAME = Sampling()
+_EIGHT_BIT_H264 = (b"\x01\x42", b"\x01\x4d", b"\x01\x64")
 
 
 def read_video(
@@ -117,17 +118,20 @@ def frame_times_of(source: Source) -> NDArray[np.float64]:
 def traits_of(source: Source) -> bytes:
     with open_media(source, trust_header=True) as media:
         stream, stamps, first = media.video(), Stamps(), None
+        codec = stream.codec_context
+        # Some files state their colours only in their frames. H.264 up to the High profile has too few bits.
+        may_be_hdr = not (codec.name == "h264" and (codec.extradata or b"")[:2] in _EIGHT_BIT_H264)
         for packet in media.packets(stream):
             if not packet.is_discard:
                 stamps.add(packet.pts, packet.duration)
-            if first is None:  # some files state their colours only in their frames
+            if may_be_hdr and first is None:
                 with suppress(av.FFmpegError):
-                    first = next(iter(stream.codec_context.decode(packet)), None)
+                    first = next(iter(codec.decode(packet)), None)
         if not stamps:
             raise media.nothing_decoded(stream)
         has = {
             Traits.VARIABLE_RATE: stamps.timeline(stream).rate_varies,
-            Traits.HDR: (first or stream.codec_context).color_trc in HDR_TRANSFERS,
+            Traits.HDR: (first or codec).color_trc in HDR_TRANSFERS,
             Traits.FURTHER_TRACKS: media.video_tracks() > 1,
         }
     return bytes([sum(trait.value for trait in has if has[trait])])

@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS facts (key BLOB PRIMARY KEY, checksum INTEGER NOT NUL
     cost_of_a_fault="the next run will search the files for copies again",
 )
 _FILES_WORTH_A_BAR = 100
-_FACTS_PER_SAVE = 500
+_FACTS_PER_SAVE = 2000
 _HEADER_SECONDS = 30
 
 
@@ -92,7 +92,7 @@ class FileScanner:
         self.store = store or FactStore(None)
         self._progress = progress or Progress(False)
         self.playable: set[Place] = set()
-        """Of videos whose first frames a probe has decoded, so that they need no further check."""
+        """Of videos whose first packets a probe has read, so that they need no further check."""
         self._known: dict[bytes, bytes] = {}
         self._transient_errors: set[bytes] = set()
         """Answers that are missing for a cause that may pass, such as the time limit."""

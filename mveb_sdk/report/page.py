@@ -1,7 +1,5 @@
 """The report: one HTML file that needs no network."""
 
-import base64
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,13 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from markupsafe import Markup
 
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.workers import Workers
-from mveb_sdk.pages import page_templates
+from mveb_sdk.pages import inlined, page_templates
 from mveb_sdk.ranking.boards import boards, parts
 from mveb_sdk.ranking.curves import StepCurves, step_curves
 from mveb_sdk.ranking.leaderboard import SEED, Leaderboard, leaderboard, ranked_order
@@ -181,7 +178,6 @@ def write_report(
         tables = boards(runs)
         everything = score_table(runs, tasks=sorted({task for run in runs for task in run.results}))
     assets = files(__package__) / "templates"
-    script = (assets / "report.js").read_text(encoding="utf-8")
     environment = page_templates(__package__)
     environment.filters.update(
         counted=counted,
@@ -205,9 +201,7 @@ def write_report(
         ]
     html = environment.get_template("report.html").render(
         title=title,
-        style=Markup((assets / "report.css").read_text(encoding="utf-8")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **inlined([assets / "report.css"], assets / "report.js"),
         sections=sections,
         overview=overview(own_data, found),
         uses=verdict_text.contested(found),

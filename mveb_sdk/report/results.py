@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import NonNegativeInt
 
-from mveb_sdk.encoders.spec import Schema
+from mveb_sdk.encoders.spec import Schema, one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.ranking.compare import compare
 from mveb_sdk.ranking.gate import gate
@@ -61,7 +61,7 @@ class Results:
         tasks: str | Sequence[str] = (),
         metric: str | None = None,
     ) -> None:
-        self._choice = Arguments(benchmark=benchmark, tasks=_several(tasks), metric=metric)
+        self._choice = Arguments(benchmark=benchmark, tasks=one_or_several(tasks), metric=metric)
         self.runs = stored_runs(runs)
         if not self.runs:
             raise UsageError("These runs hold no result.")
@@ -196,7 +196,7 @@ def read_runs(
     tasks: Collection[str] | None = None,
 ) -> list[StoredRun]:
     """With `tasks`, only their files are read."""
-    given = Arguments(folders=folders, published=published, exclude=_several(exclude))  # type: ignore[arg-type]
+    given = Arguments(folders=folders, published=published, exclude=one_or_several(exclude))  # type: ignore[arg-type]
     if not folders and published is None:
         raise UsageError("Name a folder of results, or pass --published.")
     runs = read_results(*folders, tasks=tasks)
@@ -209,10 +209,6 @@ def read_runs(
             raise unknown_name("model", pattern, names, "--exclude matches none of these results.")
         runs = [run for run in runs if run.model not in matched]
     return runs
-
-
-def _several(names: Any) -> Any:
-    return [names] if isinstance(names, str) else names
 
 
 def _frame(rows: Sequence[Cells], *keys: str) -> DataFrame:

@@ -11,6 +11,7 @@ from typing import Unpack
 
 from mveb_sdk.embedders.feed import InputCache, SpillingTracks
 from mveb_sdk.encoders import Encoder
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.media.decoder import get_decoder
 from mveb_sdk.models.model import Model
@@ -207,7 +208,7 @@ def _warn_of_cut_texts(runs: Iterable[Run]) -> None:
 def resolve_tasks(tasks: Tasks) -> list[Task]:
     """Names looked up, and each task once."""
     by_name: dict[str, Task] = {}
-    for given in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
+    for given in one_or_several(tasks):
         for task in _look_up(given):
             known = by_name.setdefault(task.name.casefold(), task)
             if known is not task and known != task:

@@ -13,7 +13,7 @@ from mveb_sdk.data.unused import describe_traits
 from mveb_sdk.embedders.embedder import BadFile, Embedder, Embedding, Failure, Key, Request, group_by_clip
 from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, ProtocolName
-from mveb_sdk.encoders.spec import Role
+from mveb_sdk.encoders.spec import Role, one_or_several
 from mveb_sdk.errors import DataError, MediaError, ModelError, UsageError, unknown_name
 from mveb_sdk.external.recorded import RecordingInspector
 from mveb_sdk.external.vector_writer import VectorWriter
@@ -86,8 +86,8 @@ def export_vectors(
     with closing(VectorWriter(export.path)) as writer, Pipeline(models_of(variants), settings) as pipeline:
         inspector = RecordingInspector(pipeline.inspector)
         wanted = _Wanted(variant, pipeline.builder, settings)
-        wanted.add_texts([texts] if isinstance(texts, str) else texts)
-        for folder in [data] if isinstance(data, str | Path) else data:
+        wanted.add_texts(one_or_several(texts))
+        for folder in one_or_several(data):
             wanted.add_folder(folder, reading or {}, inspector)
         wanted.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)
         for line in describe_traits(wanted.traits):

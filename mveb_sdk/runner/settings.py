@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
-from mveb_sdk.encoders.spec import Schema
+from mveb_sdk.encoders.spec import Schema, one_or_several
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.definition import Copies
 from mveb_sdk.files import default_cache_dir
@@ -101,8 +101,7 @@ class Settings(Schema):
     @field_validator("audio_seconds", "outputs", "control", "dimensions", "precision", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> tuple[Any, ...]:
-        values = [given] if isinstance(given, str | int | float) else () if given is None else given
-        return tuple(dict.fromkeys(values))
+        return () if given is None else tuple(dict.fromkeys(one_or_several(given)))
 
     @property
     def is_reported(self) -> bool:
@@ -130,7 +129,7 @@ class Settings(Schema):
 
 def settings_per_checkpoint(options: Options) -> list[Settings]:
     given = options.get("checkpoint")
-    checkpoints = [given] if isinstance(given, str | Path) else list(given or ())
+    checkpoints = list(one_or_several(given or ()))
     if len(checkpoints) < 2 and not any(map(is_pattern, checkpoints)):
         return [Settings(**{**options, "checkpoint": next(iter(checkpoints), None)})]  # type: ignore[arg-type]
     if options.get("step") is not None:

@@ -15,6 +15,7 @@ from mveb_sdk.data.splits import ALL
 from mveb_sdk.data.table import Table, Usage
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import Modality
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.families.definition import LETTERS
 from mveb_sdk.families.family import Roles
@@ -234,8 +235,7 @@ def _tasks(
 
 
 def _templates(options: TableOptions) -> list[str]:
-    given = options.get("template")
-    return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
+    return list(dict.fromkeys(one_or_several(options.get("template") or ())))
 
 
 def _check(options: TableOptions) -> None:
@@ -255,10 +255,8 @@ def _check(options: TableOptions) -> None:
 
 
 def _allowed(options: TableOptions) -> list[str]:
-    given = options.get("allow_paths") or ()
     return [
-        str(Path(each).expanduser().absolute())
-        for each in ([given] if isinstance(given, str | Path) else given)
+        str(Path(each).expanduser().absolute()) for each in one_or_several(options.get("allow_paths") or ())
     ]
 
 

@@ -32,16 +32,16 @@ class Cost(StrEnum):
 
 
 def command(
-    analysis: Annotated[Analysis, typer.Argument(metavar="ANALYSIS", help="One of those above.")],
+    analysis: Annotated[Analysis, typer.Argument(metavar="ANALYSIS", help="Run this analysis.")],
     folders: shared.Folders = None,
     benchmark: shared.BenchmarkOption = None,
     task: shared.TaskOption = None,
     published: shared.Published = None,
     refresh: shared.Refresh = False,
     exclude: shared.Exclude = None,
-    cost: Annotated[Cost, typer.Option(help="For pareto.")] = Cost.parameters,
-    threshold: Annotated[float, typer.Option(help="For select: Spearman above it is redundant.")] = 0.85,
-    pool: Annotated[str, typer.Option(help="For subset: the benchmark to compare with.")] = "MVEB+",
+    cost: Annotated[Cost, typer.Option(help="Plot pareto against this.")] = Cost.parameters,
+    threshold: Annotated[float, typer.Option(help="In select, drop tasks that correlate above this.")] = 0.85,
+    pool: Annotated[str, typer.Option(help="In subset, compare with this benchmark.")] = "MVEB+",
     plot: Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .svg or .pdf file.")] = None,
     form: shared.FormatOption = shared.Format.table,
     as_json: JsonFlag = False,

@@ -22,15 +22,21 @@ _MOST_PRINTED = 15
 
 @with_groups(reading=reading_options, running=running_options)
 def command(
-    folder: Annotated[Path, typer.Argument(help="A folder of clips, as for `evaluate --data`.")],
-    against: Annotated[Path | None, typer.Option(help="A second folder, such as the training set.")] = None,
+    folder: Annotated[Path, typer.Argument(help="Audit this folder of clips.")],
+    against: Annotated[
+        Path | None, typer.Option(help="Also compare with this folder, such as the training set.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help="Also check the labels, and give the scores.")] = None,
-    output: Annotated[Path, typer.Option(help="Where the page and the tables go.")] = Path("audit"),
-    show: Annotated[int, typer.Option(min=0, help="How many findings of each kind get frames.")] = 50,
+    output: Annotated[Path, typer.Option(help="Write the page and the tables to this folder.")] = Path(
+        "audit"
+    ),
+    show: Annotated[int, typer.Option(min=0, help="Show frames of this many findings of each kind.")] = 50,
     show_outside: Annotated[
-        bool, typer.Option("--show-outside", help="Also show frames of files outside the folders.")
+        bool, typer.Option("--show-outside", help="Also show frames of files outside the folder.")
     ] = False,
-    checkpoint: Annotated[str | None, typer.Option(help="Fine-tuned weights: a folder or hub id.")] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="Load fine-tuned weights from a path or a Hub id.")
+    ] = None,
     as_json: JsonFlag = False,
     *,
     reading: Keywords,

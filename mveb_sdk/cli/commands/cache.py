@@ -10,9 +10,7 @@ from mveb_sdk.cli.output import JsonFlag, print_json, print_table, say
 from mveb_sdk.errors import UsageError
 
 command = typer.Typer(help="Inspect or clear the stored vectors and data.")
-CacheDir = Annotated[
-    Path | None, typer.Option(help="Default: $MVEB_CACHE_DIR, else the user's cache folder.")
-]
+CacheDir = Annotated[Path | None, typer.Option(help="Use this cache in place of $MVEB_CACHE_DIR.")]
 
 
 @command.callback(invoke_without_command=True)
@@ -46,8 +44,8 @@ def info(context: typer.Context, cache_dir: CacheDir = None, as_json: JsonFlag =
 def clear(
     context: typer.Context,
     cache_dir: CacheDir = None,
-    model: Annotated[str | None, typer.Option(help="Only this model's vectors.")] = None,
-    data: Annotated[bool, typer.Option("--data", help="The data sets' media instead of vectors.")] = False,
+    model: Annotated[str | None, typer.Option(help="Delete only this model's vectors.")] = None,
+    data: Annotated[bool, typer.Option("--data", help="Delete the data sets' media instead.")] = False,
 ) -> None:
     """Delete stored vectors. Result files are never touched."""
     from mveb_sdk.embedders.store import clear_data, clear_model, clear_vectors

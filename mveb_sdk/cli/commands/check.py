@@ -22,14 +22,16 @@ if TYPE_CHECKING:
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A registered name, a Hub id, a folder or file.py:Name.")],
+    model: Annotated[str, typer.Argument(help="Check this model.")],
     checkpoint: Annotated[
-        str | None, typer.Option(help="Other weights: a folder, or a hub id[@revision].")
+        str | None, typer.Option(help="Load fine-tuned weights from a path or a Hub id.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="By default CUDA, else MPS, else the CPU.")] = None,
-    dtype: Annotated[DType | None, typer.Option(help="By default the model's own.")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="Run on this device. The default is CUDA, MPS or the CPU.")
+    ] = None,
+    dtype: Annotated[DType | None, typer.Option(help="Load the model in this precision.")] = None,
     trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Let the model run code from its repository.")
+        bool, typer.Option("--trust-remote-code", help="Run code from the model's repository.")
     ] = False,
     clip: Annotated[
         list[Path] | None, typer.Option(help="Use this file in place of synthetic media. Give two or three.")

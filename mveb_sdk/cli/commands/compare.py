@@ -21,12 +21,12 @@ _EXIT_CODES = {"passed": 0, "failed": 1, "undecided": 3}
 
 
 def command(
-    a: Annotated[str, typer.Argument(help="A folder with one run, or a name such as MODEL:num_frames=16.")],
-    b: Annotated[str | None, typer.Argument(help="The same for the other run.")] = None,
+    a: Annotated[str, typer.Argument(help="This is a run's folder, or a name such as MODEL:num_frames=16.")],
+    b: Annotated[str | None, typer.Argument(help="This is the other run.")] = None,
     results: Annotated[
-        list[Path] | None, typer.Option(help="The output folder in which names are looked up. Default: out.")
+        list[Path] | None, typer.Option(help="Look names up in this output folder, not in out.")
     ] = None,
-    steps: Annotated[str | None, typer.Option(help="Two steps of training, such as 500,2000.")] = None,
+    steps: Annotated[str | None, typer.Option(help="Compare two steps of training, as in 500,2000.")] = None,
     by: ByOption = None,
     fail_if_worse: Annotated[
         bool,
@@ -36,9 +36,9 @@ def command(
             "task is missing, and with 3 if there are too few clips to tell.",
         ),
     ] = False,
-    margin: Annotated[float | None, typer.Option(help="The points that B may lose.")] = None,
-    confidence: Annotated[float, typer.Option(help="Of the intervals, as a fraction.")] = 0.95,
-    seed: Annotated[int, typer.Option(min=0, help="Of the resampling of clips.")] = 0,
+    margin: Annotated[float | None, typer.Option(help="Let B lose up to this many points.")] = None,
+    confidence: Annotated[float, typer.Option(help="Give intervals of this confidence.")] = 0.95,
+    seed: Annotated[int, typer.Option(min=0, help="Seed the resampling with this.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Show by how much run B differs from run A on each task, how sure that is, and which settings differ."""

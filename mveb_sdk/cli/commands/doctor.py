@@ -20,10 +20,12 @@ _LEAST_COSINE = 0.999
 
 def command(
     model: Annotated[str | None, typer.Option(help="Time this model too. It downloads if absent.")] = None,
-    benchmark: Annotated[str, typer.Option(help="The one whose time is estimated.")] = "MVEB",
-    device: Annotated[str | None, typer.Option(help="By default CUDA, else MPS, else the CPU.")] = None,
+    benchmark: Annotated[str, typer.Option(help="Estimate this benchmark's time.")] = "MVEB",
+    device: Annotated[
+        str | None, typer.Option(help="Run on this device. The default is CUDA, MPS or the CPU.")
+    ] = None,
     clip: Annotated[Path | None, typer.Option(help="Time this file in place of a synthetic one.")] = None,
-    link_mbit: Annotated[float, typer.Option(min=0.1, help="Your download speed, in Mbit/s.")] = 1000,
+    link_mbit: Annotated[float, typer.Option(min=0.1, help="Assume this download speed, in Mbit/s.")] = 1000,
     cache_dir: CacheDir = None,
     as_json: JsonFlag = False,
 ) -> None:

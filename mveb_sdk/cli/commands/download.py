@@ -11,16 +11,20 @@ from mveb_sdk.errors import MvebError, UsageError
 
 
 def command(
-    benchmark: Annotated[list[str] | None, typer.Option(help="Such as mveb or mveb-video.")] = None,
-    task: Annotated[list[str] | None, typer.Option(help="A task's name, or a task file.")] = None,
+    benchmark: Annotated[
+        list[str] | None, typer.Option(help="Use this benchmark, such as mveb or starter.")
+    ] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Use this task or task file.")] = None,
     model: Annotated[
         str | None, typer.Option(help="Fetch this model too, and only the tasks that it can run.")
     ] = None,
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run code from the model's repository.")
     ] = False,
-    protocol: Annotated[ProtocolName, typer.Option(help="Some tasks read other data under paper.")] = "own",
-    cache_dir: Annotated[Path | None, typer.Option(help="Default: $MVEB_CACHE_DIR, else the user's.")] = None,
+    protocol: Annotated[ProtocolName, typer.Option(help="Fetch the data that this protocol reads.")] = "own",
+    cache_dir: Annotated[
+        Path | None, typer.Option(help="Use this cache in place of $MVEB_CACHE_DIR.")
+    ] = None,
 ) -> None:
     """Fetch tasks' data and a model, so that `evaluate` needs no internet. Exits with 1 if any failed."""
     from mveb_sdk.files import default_cache_dir

@@ -24,20 +24,26 @@ _WHAT = "What to embed"
 
 @with_groups(reading=reading_options, running=running_options)
 def command(
-    model: Annotated[str, option(MODEL, "A name, Hub id, folder, file.py:Name or server.")],
-    data: Annotated[list[Path] | None, option(_WHAT, "A folder of clips. It needs no labels.")] = None,
-    benchmark: Annotated[list[str] | None, option(_WHAT, "Such as starter.")] = None,
-    task: Annotated[list[str] | None, option(_WHAT, "A task's name, or a task file.")] = None,
-    text: Annotated[list[str] | None, option(_WHAT, "A search query.")] = None,
-    output: Annotated[Path, typer.Option(help="The Parquet file.")] = Path("vectors.parquet"),
-    checkpoint: Annotated[str | None, option(MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
-    protocol: Annotated[ProtocolName, option(MODEL, "paper is what published results used.")] = "own",
-    frames: Annotated[int | None, option(MODEL, "Default: the model's count.")] = None,
-    audio_seconds: Annotated[float | None, option(MODEL, "The most sound that a clip gives.")] = None,
-    outputs: Annotated[str | None, option(MODEL, "One named output. Default: the main one.")] = None,
+    model: Annotated[str, option(MODEL, "Embed with this model.")],
+    data: Annotated[
+        list[Path] | None, option(_WHAT, "Read this folder of clips, which needs no labels.")
+    ] = None,
+    benchmark: Annotated[
+        list[str] | None, option(_WHAT, "Use this benchmark, such as mveb or starter.")
+    ] = None,
+    task: Annotated[list[str] | None, option(_WHAT, "Use this task or task file.")] = None,
+    text: Annotated[list[str] | None, option(_WHAT, "Also embed this search query.")] = None,
+    output: Annotated[Path, typer.Option(help="Write this Parquet file.")] = Path("vectors.parquet"),
+    checkpoint: Annotated[
+        str | None, option(MODEL, "Load fine-tuned weights from a path or a Hub id.")
+    ] = None,
+    protocol: Annotated[ProtocolName, option(MODEL, "Read the clips as this protocol does.")] = "own",
+    frames: Annotated[int | None, option(MODEL, "Sample this many frames.")] = None,
+    audio_seconds: Annotated[float | None, option(MODEL, "Keep this many seconds of sound.")] = None,
+    outputs: Annotated[str | None, option(MODEL, "Write this output in place of the main one.")] = None,
     display_aspect: Annotated[bool, option(MODEL, "Stretch non-square pixels.", "--display-aspect")] = False,
-    decoder: Annotated[str, option(MODEL, "pyav, decord, or a plugin's.")] = "pyav",
-    dtype: Annotated[DType | None, option(MODEL, "Default: the model's.")] = None,
+    decoder: Annotated[str, option(MODEL, "Decode with pyav, decord or a plugin's decoder.")] = "pyav",
+    dtype: Annotated[DType | None, option(MODEL, "Load the model in this precision.")] = None,
     skip_bad: Annotated[bool, option(_WHAT, "Leave bad files out.", "--skip-bad")] = False,
     as_json: JsonFlag = False,
     *,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from mveb_sdk.cli.options import (
-    MODEL,
     SPEED,
     Keywords,
     option,
@@ -18,68 +17,83 @@ from mveb_sdk.cli.options import (
     tasks_of_folders,
     with_groups,
 )
-from mveb_sdk.cli.output import JsonFlag
 from mveb_sdk.encoders import DType, ProtocolName
 from mveb_sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
-_TASKS, _EXPERIMENT = "Tasks", "Settings that make a named experiment"
-_ALSO = "Also score, beside the main run"
+_TASKS, _EXPERIMENT = "Which tasks and rows", "Settings that are filed apart"
+_ALSO, _PRINTING = "Experiments beside the main run", "What is printed"
 
 
 @with_groups(reading=reading_options, running=running_options)
 def command(
-    model: Annotated[list[str], option(MODEL, "A name, path or server. Repeatable.")],
-    benchmark: Annotated[list[str] | None, option(_TASKS, "Such as MVEB or starter.")] = None,
-    task: Annotated[list[str] | None, option(_TASKS, "A task's name, or a task file.")] = None,
-    data: Annotated[list[Path] | None, option(_TASKS, "A folder of clips.")] = None,
-    only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
-    split: Annotated[
-        str | None, option(_TASKS, "The split to score, or all. Default: test, else val.")
+    model: Annotated[list[str], typer.Option(help="Score this model. Repeat it to compare several.")],
+    data: Annotated[
+        list[Path] | None, typer.Option(help="Use the tasks that this folder of clips gives.")
     ] = None,
+    benchmark: Annotated[
+        list[str] | None, typer.Option(help="Use this benchmark, such as mveb or starter.")
+    ] = None,
+    task: Annotated[list[str] | None, option(_TASKS, "Use this task or task file.")] = None,
+    only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
+    split: Annotated[str | None, option(_TASKS, "Score this split, or all, in place of test or val.")] = None,
     copies: Annotated[
         Literal["near", "exact"] | None, option(_TASKS, "With exact, only equal bytes are copies.")
     ] = None,
-    output: Annotated[Path, typer.Option(help="Where results/ and predictions/ go.")] = Path("out"),
+    output: Annotated[Path, typer.Option(help="Write the results to this folder.")] = Path("out"),
     checkpoint: Annotated[
-        list[str] | None, option(MODEL, "Fine-tuned weights: a hub id, folders, or a pattern.")
+        list[str] | None, typer.Option(help="Load fine-tuned weights from a path, a pattern or a Hub id.")
     ] = None,
     more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     protocol: Annotated[
         ProtocolName,
-        option(_EXPERIMENT, "v1 gives mteb's scores on your own data too. paper is the published results'."),
+        option(_EXPERIMENT, "With v1, score your data as mteb does. With paper, as the paper did."),
     ] = "own",
-    frames: Annotated[str | None, option(_EXPERIMENT, "Frame counts, such as 1,8,16.")] = None,
+    frames: Annotated[
+        str | None, option(_EXPERIMENT, "Run with each of these frame counts, as in 1,8,16.")
+    ] = None,
     audio_seconds: Annotated[
-        list[str] | None, option(_EXPERIMENT, "Caps on the sound, such as 2,10,30.")
+        list[str] | None, option(_EXPERIMENT, "Run with each of these caps on the sound, as in 2,10.")
     ] = None,
     outputs: Annotated[
-        list[str] | None, option(_ALSO, "The model's other outputs: names, patterns or all.")
+        list[str] | None, option(_ALSO, "Score these outputs too: names, patterns or all.")
     ] = None,
-    control: Annotated[list[str] | None, option(_ALSO, "Any of one-frame,shuffled,muted.")] = None,
-    dimensions: Annotated[list[str] | None, option(_ALSO, "Shortened vectors, such as 64,256.")] = None,
-    precision: Annotated[list[str] | None, option(_ALSO, "Any of float16,int8,binary.")] = None,
+    control: Annotated[
+        list[str] | None, option(_ALSO, "Add any of the controls one-frame, shuffled and muted.")
+    ] = None,
+    dimensions: Annotated[
+        list[str] | None, option(_ALSO, "Score vectors cut to these sizes too, as in 64,256.")
+    ] = None,
+    precision: Annotated[
+        list[str] | None, option(_ALSO, "Score vectors in float16, int8 or binary too.")
+    ] = None,
     display_aspect: Annotated[
         bool, option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
     ] = False,
-    decoder: Annotated[str, option(_EXPERIMENT, "pyav, decord, or a plugin's.")] = "pyav",
-    dtype: Annotated[DType | None, option(_EXPERIMENT, "Default: the model's.")] = None,
-    limit: Annotated[int | None, option(_EXPERIMENT, "A trial on about N items; never ranked.")] = None,
-    skip_bad: Annotated[
-        bool, option(_EXPERIMENT, "Leave bad files out; never ranked.", "--skip-bad")
-    ] = False,
-    devices: Annotated[str | None, option(SPEED, "One process each, such as 0,1,2,3.")] = None,
-    disk_budget_gb: Annotated[
-        float | None, option(SPEED, "The most that fetched media takes; it is dropped after its tasks.")
+    decoder: Annotated[str, option(_EXPERIMENT, "Decode with pyav, decord or a plugin's decoder.")] = "pyav",
+    dtype: Annotated[DType | None, option(_EXPERIMENT, "Load the model in this precision.")] = None,
+    limit: Annotated[
+        int | None, option(_EXPERIMENT, "Try about this many items. It is never ranked.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run; fetch no media.")] = False,
-    details: Annotated[
-        bool, typer.Option("--details", help="Each run's table, and each use's verdict.")
+    skip_bad: Annotated[
+        bool, option(_EXPERIMENT, "Leave bad files out. It is never ranked.", "--skip-bad")
     ] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Show a failing model's traceback.")] = False,
-    as_json: JsonFlag = False,
+    devices: Annotated[
+        str | None, option(SPEED, "Share the work among these devices, as in 0,1,2,3.")
+    ] = None,
+    disk_budget_gb: Annotated[
+        float | None, option(SPEED, "Keep fetched media within this size, by dropping it after use.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run, and fetch no media.")
+    ] = False,
+    details: Annotated[
+        bool, option(_PRINTING, "Print each run's table and each use's verdict.", "--details")
+    ] = False,
+    verbose: Annotated[bool, option(_PRINTING, "Show a failing model's traceback.", "--verbose")] = False,
+    as_json: Annotated[bool, option(_PRINTING, "Print JSON.", "--json")] = False,
     *,
     reading: Keywords,
     running: Keywords,

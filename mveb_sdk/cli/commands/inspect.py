@@ -13,7 +13,7 @@ _DEFAULT_FRAMES = 8
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A video or audio file, or a folder of frames.")],
+    file: Annotated[Path, typer.Argument(help="Inspect this file, or folder of frames.")],
     model: Annotated[str | None, typer.Option(help="Sample as this model does.")] = None,
     frames: Annotated[int | None, typer.Option(help=f"Sample this many frames ({_DEFAULT_FRAMES}).")] = None,
     fps: Annotated[float | None, typer.Option(help="Sample this many frames a second.")] = None,
@@ -23,13 +23,13 @@ def command(
         bool, typer.Option("--display-aspect", help="Stretch non-square pixels.")
     ] = False,
     protocol: Annotated[
-        Literal["own", "v1"], typer.Option(help="own tone-maps HDR, and samples a variable rate by time.")
+        Literal["own", "v1"], typer.Option(help="Read the clips as this protocol does.")
     ] = "own",
     output: Annotated[
-        Path | None, typer.Option(help="The contact sheet (./<file name>.frames.png).", metavar="PNG")
+        Path | None, typer.Option(help="Save the frames here, not as NAME.frames.png.", metavar="PNG")
     ] = None,
     decode_timeout: Annotated[
-        float | None, typer.Option(help="Seconds that the file may take (120, plus 5 per MB).", min=0)
+        float | None, typer.Option(help="Allow a file this many seconds to decode.", min=0)
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -21,7 +21,9 @@ def command(
     per_task: Annotated[
         bool, typer.Option("--per-task", help="List each task's score, with its interval over items.")
     ] = False,
-    by_task: Annotated[bool, typer.Option("--by-task", help="A row a model, and a column a task.")] = False,
+    by_task: Annotated[
+        bool, typer.Option("--by-task", help="Print a row a model and a column a task.")
+    ] = False,
     verdict: Annotated[
         bool, typer.Option("--verdict", help="For each use of your own data, say which model is best.")
     ] = False,
@@ -32,9 +34,9 @@ def command(
         bool, typer.Option("--unranked", help="List only the models that lack tasks.")
     ] = False,
     all_steps: Annotated[
-        bool, typer.Option("--all-steps", help="A row for each step of a training run, not only its best.")
+        bool, typer.Option("--all-steps", help="List every step of a training run, not only its best.")
     ] = False,
-    seed: Annotated[int | None, typer.Option(min=0, help="Of the resampling behind the intervals.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seed the resampling with this.")] = None,
     form: shared.FormatOption = shared.Format.table,
     as_json: JsonFlag = False,
 ) -> None:

@@ -7,7 +7,7 @@ import typer
 from mveb_sdk.cli.output import say
 
 
-def command(name: Annotated[str, typer.Argument(help="Your lab or model family, such as my-lab.")]) -> None:
+def command(name: Annotated[str, typer.Argument(help="This names your lab or model family.")]) -> None:
     """Write the package ./mveb-adapter-NAME, with a working toy model NAME/example and its tests."""
     from mveb_sdk.testing.scaffold import new_adapter
 

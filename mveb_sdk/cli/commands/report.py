@@ -13,7 +13,7 @@ command_class = shared.CommandWithPublished
 def command(
     folders: shared.Folders = None,
     output: Annotated[
-        Path | None, typer.Option(help="The HTML file. By default report.html in the first folder.")
+        Path | None, typer.Option(help="Write this file, not report.html in the first folder.")
     ] = None,
     benchmark: shared.BenchmarkOption = None,
     task: shared.TaskOption = None,
@@ -22,12 +22,12 @@ def command(
     exclude: shared.Exclude = None,
     metric: shared.MetricOption = None,
     mistakes: Annotated[
-        int, typer.Option(min=0, help="How many to show for each task. With 0, no frame or caption is shown.")
+        int, typer.Option(min=0, help="Show this many a task. With 0, no frame or caption is shown.")
     ] = 4,
     show_outside: Annotated[
-        bool, typer.Option("--show-outside", help="Also show frames of files outside the data folder.")
+        bool, typer.Option("--show-outside", help="Also show frames of files outside the folder.")
     ] = False,
-    title: Annotated[str, typer.Option(help="The page's heading.")] = "Video embedding results",
+    title: Annotated[str, typer.Option(help="Give the page this heading.")] = "Video embedding results",
 ) -> None:
     """Write one HTML file with leaderboards, plots and the worst mistakes, and print its path."""
     from mveb_sdk.report.results import Results

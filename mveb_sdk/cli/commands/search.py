@@ -16,25 +16,29 @@ _KEYS = ("query", "model", "rank", "file_name", "start", "end", "score")
 
 @with_groups(running=running_options)
 def command(
-    data: Annotated[Path, typer.Option(help="A folder of clips. It needs no labels.")],
-    model: Annotated[list[str], option(MODEL, "A name, path, server or file of vectors. Repeatable.")],
-    query: Annotated[list[str] | None, option(_WHAT, "A text. Repeatable.")] = None,
-    queries: Annotated[Path | None, option(_WHAT, "A text file with one query a line.")] = None,
-    like: Annotated[list[Path] | None, option(_WHAT, "An example clip. Repeatable.")] = None,
+    data: Annotated[Path, typer.Option(help="Read this folder of clips, which needs no labels.")],
+    model: Annotated[list[str], option(MODEL, "Search with this model. Repeat it to compare several.")],
+    query: Annotated[list[str] | None, option(_WHAT, "Search for this text.")] = None,
+    queries: Annotated[Path | None, option(_WHAT, "Search for each line of this file.")] = None,
+    like: Annotated[list[Path] | None, option(_WHAT, "Search for clips like this one.")] = None,
     judged: Annotated[
-        Path | None, option(_WHAT, "A table that a page saved. Only new hits are asked.")
+        Path | None, option(_WHAT, "Go on from this saved table, and ask only about new hits.")
     ] = None,
-    top: Annotated[int, typer.Option(min=1, help="Hits for each query and model. A verdict needs 10.")] = 10,
+    top: Annotated[int, typer.Option(min=1, help="Show this many hits. A verdict needs 10.")] = 10,
     window: Annotated[
         float | None,
-        typer.Option(min=0, help="Seconds; 10 by default. Clips of over three are cut. 0 cuts none."),
+        typer.Option(
+            min=0, help="Cut long clips into windows of this many seconds, not 10. With 0, cut none."
+        ),
     ] = None,
-    output: Annotated[Path, typer.Option(help="The page.")] = Path("search.html"),
+    output: Annotated[Path, typer.Option(help="Write the page to this file.")] = Path("search.html"),
     page: Annotated[bool, typer.Option(help="Write the page.")] = True,
     show_outside: Annotated[
         bool, typer.Option("--show-outside", help="Also show frames of files outside the folder.")
     ] = False,
-    checkpoint: Annotated[str | None, option(MODEL, "Fine-tuned weights: a folder or hub id.")] = None,
+    checkpoint: Annotated[
+        str | None, option(MODEL, "Load fine-tuned weights from a path or a Hub id.")
+    ] = None,
     as_json: JsonFlag = False,
     *,
     running: Keywords,

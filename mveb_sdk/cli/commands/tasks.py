@@ -18,12 +18,16 @@ Names = list[str] | None
 
 @with_groups(reading=reading_options)
 def command(
-    benchmark: Annotated[Names, typer.Option(help="Such as mveb, mveb-video or starter.")] = None,
-    task: Annotated[Names, typer.Option(help="A task's name, or a task file.")] = None,
-    data: Annotated[list[Path] | None, typer.Option(help="The tasks that a folder of clips gives.")] = None,
-    family: Annotated[Names, typer.Option(help="Such as retrieval or zero-shot.")] = None,
-    modality: Annotated[Names, typer.Option(help=f"Tasks that use it: {', '.join(MODALITIES)}.")] = None,
-    model: Annotated[str | None, typer.Option(help="Only the tasks that this model can run.")] = None,
+    benchmark: Annotated[Names, typer.Option(help="Use this benchmark, such as mveb or starter.")] = None,
+    task: Annotated[Names, typer.Option(help="Use this task or task file.")] = None,
+    data: Annotated[
+        list[Path] | None, typer.Option(help="Use the tasks that this folder of clips gives.")
+    ] = None,
+    family: Annotated[Names, typer.Option(help="List only this family, such as retrieval.")] = None,
+    modality: Annotated[
+        Names, typer.Option(help=f"List only the tasks that use this: {', '.join(MODALITIES)}.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="List only the tasks that this model can run.")] = None,
     as_json: JsonFlag = False,
     *,
     reading: Keywords,
