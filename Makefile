@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # One thread each, since the tests already run on all cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 10
 
-.PHONY: setup demo test test-slow test-oracle test-exhaustive lint bench
+.PHONY: setup demo test test-slow test-oracle test-exhaustive lint bench docs
 
 setup: .venv/.setup
 
@@ -32,6 +32,9 @@ test-exhaustive: .venv/.old-oracles
 bench: .venv/.oracle
 	$(INSTALL) --no-deps openvino  # without the package that reports its use
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: setup
+	$(BIN)/python docs/write_commands.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

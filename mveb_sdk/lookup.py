@@ -26,9 +26,9 @@ _KINDS_OF_NAME = (
 )
 
 
-def get_model(name: str, checkpoint: str | Path | None = None) -> Model:
+def get_model(name: str | Model, checkpoint: str | Path | None = None) -> Model:
     """The model that `name` stands for, or its recipe on the weights of a folder or hub `id[@revision]`."""
-    model = _find(str(name))
+    model = name if isinstance(name, Model) else _find(str(name))
     return model if checkpoint is None else _with_weights(model, checkpoint)
 
 

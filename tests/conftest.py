@@ -8,6 +8,7 @@ import pytest
 
 from support import toy
 from support.clips import moving_frames, write_clip
+from support.hub import stand_in_hub
 
 
 @pytest.fixture(scope="session")
@@ -40,3 +41,9 @@ def toy_trace(plugins, tmp_path, monkeypatch):
     monkeypatch.setenv("MVEB_CACHE_DIR", str(tmp_path / "cache"))
     log.touch()
     return lambda word: [line for line in log.read_text().splitlines() if line.startswith(word)]
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with stand_in_hub(tmp_path / "hub") as server:
+        yield server

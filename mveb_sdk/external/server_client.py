@@ -41,7 +41,7 @@ KEY_VARIABLE = "MVEB_API_KEY"
 
 
 class ServerOptions(Schema):
-    """Described in docs/vectors.md."""
+    """Described in docs/models.md."""
 
     model: str = Field(min_length=1)
     revision: str | None = Field(default=None, min_length=1)

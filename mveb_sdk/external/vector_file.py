@@ -1,4 +1,4 @@
-"""A Parquet file of vectors as a model. docs/vectors.md describes its columns."""
+"""A Parquet file of vectors as a model. docs/formats.md describes its columns."""
 
 import json
 import logging

@@ -39,7 +39,7 @@ class Description(Block):
 
 
 class Definition(Description):
-    """docs/task-files.md explains each key."""
+    """docs/tables.md explains each key."""
 
     dataset: str = Field(min_length=1)
     family: str

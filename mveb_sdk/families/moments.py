@@ -1,4 +1,4 @@
-"""Moments: given a sentence and a long video, find when. docs/moments.md defines the protocol."""
+"""Moments: given a sentence and a long video, find when. docs/scoring.md defines the protocol."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

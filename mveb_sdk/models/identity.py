@@ -1,6 +1,6 @@
 """Which model is this? One answer for the cache, for results, and for what is already done.
 
-docs/cache.md gives the rule. What is declared is known before the model loads, and the rest once it has.
+docs/formats.md gives the rule. What is declared is known before the model loads, and the rest once it has.
 """
 
 import hashlib

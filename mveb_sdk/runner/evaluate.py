@@ -33,9 +33,9 @@ Tasks = str | Path | Task | Iterable[str | Path | Task]
 
 
 def evaluate(
-    model: str | Encoder, tasks: Tasks, *, frames: int | None = None, **options: Unpack[Options]
+    model: str | Model | Encoder, tasks: Tasks, *, frames: int | None = None, **options: Unpack[Options]
 ) -> Run:
-    """Score a registered model's name, or a live encoder, on tasks, benchmarks or task files.
+    """Score a model's name, what `get_model` gave, or a live encoder, on tasks, benchmarks or task files.
 
     Tasks that the model's input surface cannot serve are skipped. If a task fails, the others
     still run, and `TasksFailedError` is raised at the end.
@@ -48,7 +48,11 @@ def evaluate(
 
 
 def evaluate_many(
-    models: Sequence[str | Encoder], tasks: Tasks, *, frames: Sequence[int] = (), **options: Unpack[Options]
+    models: Sequence[str | Model | Encoder],
+    tasks: Tasks,
+    *,
+    frames: Sequence[int] = (),
+    **options: Unpack[Options],
 ) -> list[Run]:
     """One run for each model, checkpoint, output and swept setting. All but checkpoints share each decode."""
     if not models or isinstance(models, str):

@@ -22,7 +22,7 @@ _MOST_WORKERS = 32
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `evaluate`, described in docs/evaluating.md."""
+    """The keyword arguments of `evaluate`, described in docs/python.md."""
 
     output: str | Path | None
     checkpoint: str | Path | Sequence[str | Path] | None

@@ -21,7 +21,7 @@ from mveb_sdk.media.digests import digests_kept_in
 from mveb_sdk.media.source import Source
 from mveb_sdk.models.configured import ConfiguredModel
 from mveb_sdk.models.live.borrowing import unwrapped
-from mveb_sdk.models.model import ExternalLoader
+from mveb_sdk.models.model import ExternalLoader, Model
 from mveb_sdk.models.saved_steps import saved_step
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
@@ -89,11 +89,13 @@ def models_of(variants: Sequence[Variant]) -> dict[str, ConfiguredModel]:
 
 
 def build_variants(
-    models: Sequence[str | Encoder], frame_counts: Sequence[int], settings: Settings
+    models: Sequence[str | Model | Encoder], frame_counts: Sequence[int], settings: Settings
 ) -> list[Variant]:
     if len(models) > 1 and (settings.checkpoint or settings.fingerprint):
         raise UsageError("A checkpoint or a fingerprint belongs to one model, but several were given.")
-    configured = [_registered(m, settings) if isinstance(m, str) else _live(m, settings) for m in models]
+    configured = [
+        _registered(m, settings) if isinstance(m, str | Model) else _live(m, settings) for m in models
+    ]
     names = [model.spec.name for model in configured]
     repeated = {name for name in names if names.count(name) > 1}
     if repeated:
@@ -111,13 +113,14 @@ def build_variants(
     return variants
 
 
-def _registered(name: str, settings: Settings) -> ConfiguredModel:
+def _registered(given: str | Model, settings: Settings) -> ConfiguredModel:
     if settings.fingerprint:
         raise UsageError("A fingerprint is for a live model. A named one is identified by its revision.")
+    name = given if isinstance(given, str) else given.checkpoint
     has_folder = settings.cache and Path(settings.checkpoint or name).expanduser().is_dir()
     store = Store(settings.cache_dir if has_folder else None, settings.cache_limit_gb)
     with closing(store), digests_kept_in(store):
-        model = get_model(name, settings.checkpoint)
+        model = get_model(given, settings.checkpoint)
     if settings.step is not None and settings.checkpoint and Path(settings.checkpoint).expanduser().is_dir():
         model = replace(model, spec=model.spec.replace(name=saved_step(settings.checkpoint).name))
     spec = model.spec
@@ -134,7 +137,7 @@ def _registered(name: str, settings: Settings) -> ConfiguredModel:
         batch_may_grow=not settings.batch_size,
     )
     if not configured.declared and settings.cache:
-        logger.warning("%s declares no revision, so its vectors are not cached.", name)
+        logger.warning("%s declares no revision, so its vectors are not cached.", spec.name)
     return configured
 
 

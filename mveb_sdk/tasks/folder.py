@@ -49,7 +49,7 @@ class NothingToScoreError(DataError):
 
 
 class TableOptions(TypedDict, total=False):
-    """How a table is read, described in docs/own-clips.md."""
+    """How a table is read, described in docs/tables.md."""
 
     columns: Mapping[str, str] | None
     separators: Mapping[str, str] | None

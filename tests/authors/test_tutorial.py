@@ -1,4 +1,4 @@
-"""docs/writing-an-adapter.md: its tutorial runs, and its reference is complete."""
+"""The guide to adapters runs, and the reference of their contract is complete."""
 
 import ast
 import dataclasses
@@ -14,26 +14,20 @@ from mveb_sdk import Context, LoadOptions, ModelSpec
 from mveb_sdk.plugins.hooks import Hooks
 from mveb_sdk.testing.conformance import PURPOSES
 from support.environments import ROOT
+from support.manual import blocks, page
 
-PAGE = (ROOT / "docs" / "writing-an-adapter.md").read_text(encoding="utf-8")
-
-
-def as_shell(language, code):
-    """A block is shell commands, or a file whose first line is a comment with its path."""
-    if language == "sh":
-        return code
-    return f"cat > {code.splitlines()[0].removeprefix('# ')} <<'END'\n{code}END\n"
+GUIDE, REFERENCE = page("guides/write-an-adapter.md"), page("python.md")
 
 
 @pytest.mark.slow
 def test_the_tutorial_goes_from_an_empty_folder_to_a_wheel(workshop, tmp_path):
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE, flags=re.MULTILINE | re.DOTALL)
-    workshop.run("".join(as_shell(*block) for block in blocks), cwd=tmp_path)
+    steps = [f"cat > {path} <<'END'\n{code}END\n" if path else code for _, path, code in blocks(GUIDE)]
+    workshop.run("".join(steps), cwd=tmp_path)
 
     package = tmp_path / "mveb-adapter-colours"
     (result,) = (package / "out" / "results").rglob("starter.zero-shot.v.json")
-    assert f"scores {json.loads(result.read_text())['scores']['test'][0]['main_score']}," in PAGE
-    with zipfile.ZipFile(package / re.search(r"`(dist/.*\.whl)`", PAGE)[1]) as wheel:
+    assert f"scores {json.loads(result.read_text())['scores']['test'][0]['main_score']}," in GUIDE
+    with zipfile.ZipFile(package / re.search(r"`(dist/.*\.whl)`", GUIDE)[1]) as wheel:
         assert {"mveb_adapter_colours/encoder.py", "mveb_adapter_colours/py.typed"} < set(wheel.namelist())
 
 
@@ -48,12 +42,12 @@ def test_the_tutorial_goes_from_an_empty_folder_to_a_wheel(workshop, tmp_path):
     ids=["spec", "context and options", "hooks", "rules"],
 )
 def test_the_reference_names_everything(names):
-    assert [name for name in names if f"`{name}`" not in PAGE] == []
+    assert [name for name in names if not re.search(f"`{name}[`(]", REFERENCE)] == []
 
 
 def offered_by_the_kit():
-    section = PAGE.partition("## The adapter kit")[2].partition("\n## ")[0]
-    rows = [re.findall(r"`(\w+)`", line) for line in section.splitlines() if line.startswith("| `")]
+    section = REFERENCE.partition("## The adapter kit")[2].partition("\n## ")[0]
+    rows = [re.findall(r"`(\w+)`", line) for line in section.split("\n- ")[1:]]
     assert rows
     return {(f"mveb_sdk.adapter_kit.{module}", name) for module, *names in rows for name in names}
 

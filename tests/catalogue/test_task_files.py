@@ -91,7 +91,7 @@ def test_a_wrong_task_file(tmp_path, text, message):
 
 
 def test_the_examples_in_the_manual_are_valid(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "task-files.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text()
     examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     for example in examples:
         (tmp_path / "task.yaml").write_text(example)

@@ -8,7 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mveb_sdk import Preprocessor, Sampling, UsageError, evaluate, evaluate_many, read_audio, read_video
+from mveb_sdk import (
+    Preprocessor,
+    Sampling,
+    UsageError,
+    evaluate,
+    evaluate_many,
+    get_model,
+    read_audio,
+    read_video,
+)
 from mveb_sdk.embedders import batches
 from mveb_sdk.families.scoring.ranking import RankingProblem
 from mveb_sdk.media.audio import decode as audio
@@ -238,3 +247,11 @@ def test_scores_do_not_depend_on_batch_size_workers_or_cache(
 
     assert run.reused == 2 * warm
     assert run.scores == evaluate(Toy(), task, workers=0).scores
+
+
+def test_a_model_that_was_looked_up_runs_as_its_name_does(toy_clips, toy_trace):
+    by_name = evaluate("toy/hashes", retrieval(toy_clips), workers=0, device="cpu")
+    found = evaluate(get_model("toy/hashes"), retrieval(toy_clips), workers=0, device="cpu")
+
+    assert found.scores == by_name.scores
+    assert found.reused == sum(by_name.encoded.values()) == 20

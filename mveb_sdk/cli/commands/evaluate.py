@@ -23,7 +23,7 @@ from mveb_sdk.errors import UsageError
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
-_TASKS, _EXPERIMENT = "Which tasks and rows", "Settings that are filed apart"
+_TASKS, _EXPERIMENT = "Which tasks and rows", "Settings that get their own result files"
 _ALSO, _PRINTING = "Experiments beside the main run", "What is printed"
 
 

@@ -61,7 +61,7 @@ def _block(content: Any, keys: frozenset[str], what: str) -> dict[str, Any]:
         raise UsageError(f"{what} must be lines of `key: value`, with a space after the colon.")
     for key in content or {}:
         if key not in keys:
-            hint = f"It is in {what}; docs/task-files.md lists the keys, and a plugin may add others."
+            hint = f"It is in {what}; docs/tables.md lists the keys, and a plugin may add others."
             raise unknown_name("key", key, keys, hint)
     return dict(content or {})
 
