@@ -129,7 +129,9 @@ def embed(
 ) -> Matrix:
     """Preprocess, encode and fuse one batch of decoded items in this process, with no cache."""
     torch = sys.modules.get("torch")
-    if not torch or torch.cuda.is_initialized():
+    # A lone query is too small for the faster kernels, and would only pay for the choice.
+    is_lone_query = len(items) == 1 and items[0].modalities == ("text",)
+    if not torch or torch.cuda.is_initialized() or is_lone_query:
         return dispatch.embed(encoder, items, context, output)
     from mveb_sdk.embedders.kernels import CpuKernels
 
