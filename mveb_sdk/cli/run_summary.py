@@ -19,6 +19,7 @@ from mveb_sdk.results.record import Scale
 from mveb_sdk.runner.run import Run, describe_failures
 from mveb_sdk.tasks.task import Task
 
+_LIMITS = {"model": "The model", "feed": "Decoding", "download": "The download"}
 _SECONDS_WORTH_NAMING = 0.05
 _SECONDS_WORTH_SAVING = 20
 _MOST_SKIPPED_LISTED = 5
@@ -198,7 +199,8 @@ def _say_cost(runs: Sequence[Run]) -> None:
         total.update(dict(turn))
     longest, *others = sorted(total.items(), key=lambda phase: -phase[1])
     named = [longest, *(phase for phase in others if phase[1] > _SECONDS_WORTH_NAMING)]
-    limit = f" The {first.limited_by} was the limit." if first.limited_by else ""
+    is_mostly_encoding = longest[0] == "model" or longest[0].startswith("waiting for")
+    limit = f" {_LIMITS[first.limited_by]} was the limit." if first.limited_by and is_mostly_encoding else ""
     say(f"Time: {', '.join(f'{name} {seconds:.1f} s' for name, seconds in named)}.{limit}")
 
 

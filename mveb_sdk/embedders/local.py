@@ -202,7 +202,7 @@ class LocalEmbedder:
         )
         # Texts go first, while the workers decode the first clips.
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
-        for arrival in chain(texts, self.progress.timed("waiting for the feed", iter(feed))):
+        for arrival in chain(texts, self.progress.timed("waiting for decoding", iter(feed))):
             if isinstance(arrival, ModelInput):
                 kind = arrival.request.kind
                 if arrival.request.clip and (fault := self._trial_fault(kind.model, trials)):

@@ -108,7 +108,7 @@ class ServerEmbedder:
             self._options.concurrency,
         )
         texts = (ModelInput(first, Parts(text=first.item.text)) for first, *_ in groups if not first.clip)
-        for arrival in chain(texts, local.progress.timed("waiting for the feed", iter(feed))):
+        for arrival in chain(texts, local.progress.timed("waiting for decoding", iter(feed))):
             if not isinstance(arrival, ModelInput):
                 yield arrival
             elif arrival.request.outputs:

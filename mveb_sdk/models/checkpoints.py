@@ -14,6 +14,7 @@ from mveb_sdk.files import Stamps
 from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
 
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 _LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
 _OUTPUT = ("results", "predictions")
 _IN_THE_CACHE = ("starter", "mveb-chance")
@@ -70,7 +71,7 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
         revision = _content_hash(folder, recipe, stamps)
         _stamps[str(folder), revision] = stamps
         return UserWeights(f"local/{folder.name}", revision, str(folder), None)
-    if where.startswith((".", "/", "~")) or folder.suffix in (".pt", ".pth", ".ckpt", ".bin", ".safetensors"):
+    if where.startswith((".", "/", "~")) or folder.suffix in WEIGHT_SUFFIXES:
         raise UsageError(f"There is no checkpoint {where!r}. Give a folder, a file of weights or a Hub id.")
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars

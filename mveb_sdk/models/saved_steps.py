@@ -1,4 +1,4 @@
-"""The checkpoint folders that a training run leaves: their steps, and whether they are whole."""
+"""The checkpoints that a training run leaves: their steps, and whether they are whole."""
 
 import glob
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.checkpoints import WEIGHT_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _STEPS = [re.compile(rf"(?<![a-z])(?:{word})[-_=. ]?(\d+)(k?)(?![a-z\d])", re.I)
 _STEPS.append(re.compile(r"^(\d+)(k?)$"))
 _SAYS_NOTHING = re.compile(r"checkpoints?|ckpts?|out(puts?)?|saves?|weights|models?", re.I)
 _TEMPORARY = re.compile(r"^(tmp[-_]|\.)|[-_.](tmp|partial|incomplete)$", re.I)
-_WEIGHTS = {".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".npy", ".npz"}
+_WEIGHTS = {*WEIGHT_SUFFIXES, ".npy", ".npz"}
 _TRAINING_STATE = ("optimizer", "scheduler", "scaler", "rng_state", "training_args")
 
 
@@ -34,11 +35,12 @@ class SavedStep(NamedTuple):
 
 
 def saved_step(checkpoint: str | Path) -> SavedStep:
-    """From the folder's name or, as in `checkpoint-500/merged`, from that of its parent."""
+    """From its name or, as in `checkpoint-500/merged`, from that of its parent."""
     path = Path(os.path.abspath(Path(checkpoint).expanduser()))  # noqa: PTH100  # a link's own name counts
     step, folder, stem = None, path, ""
     for candidate in (path, path.parent):
-        matches = [match for pattern in _STEPS if (match := pattern.search(candidate.name))]
+        own = candidate.stem if candidate.suffix in WEIGHT_SUFFIXES else candidate.name
+        matches = [match for pattern in _STEPS if (match := pattern.search(own))]
         if matches:
             step = int(matches[0][1]) * (1000 if matches[0][2] else 1)
             folder, stem = candidate, candidate.name[: min(match.start() for match in matches)]
@@ -62,7 +64,7 @@ def saved_steps(checkpoints: Sequence[str | Path]) -> dict[str | Path, int | Non
     found: dict[object, str | Path] = {}
     for checkpoint in (each for given in checkpoints for each in _expanded(given)):
         path = Path(checkpoint).expanduser()
-        found.setdefault(path.absolute() if path.is_dir() else checkpoint, checkpoint)
+        found.setdefault(path.absolute() if path.exists() else checkpoint, checkpoint)
     saved = {path: saved_step(path) for path in found if isinstance(path, Path)}
     kinds = {path: _kinds_of_files(path) for path in saved}
     by_run: dict[object, list[tuple[str | Path, int | None]]] = {}
@@ -70,7 +72,8 @@ def saved_steps(checkpoints: Sequence[str | Path]) -> dict[str | Path, int | Non
         if not isinstance(key, Path) or (own := saved[key]).step is None:
             by_run[key] = [(checkpoint, None)]
             continue
-        usual = set().union(*(kinds[path] for path in saved if saved[path].training_run == own.training_run))
+        alike = [path for path in saved if saved[path].training_run == own.training_run]
+        usual = set().union(*(kinds[path] for path in alike if path.is_dir() == key.is_dir()))
         if flaw := next(_flaws(key, usual - kinds[key]), None):
             logger.warning("Skipped %s, which is half written: %s.", checkpoint, flaw)
         else:
@@ -84,31 +87,33 @@ def _expanded(checkpoint: str | Path) -> list[str | Path]:
     if not is_pattern(checkpoint):
         return [checkpoint]
     matches = sorted(glob.glob(str(Path(checkpoint).expanduser())))  # noqa: PTH207
-    files = [match for match in matches if not Path(match).is_dir()]
-    if files:
-        logger.warning(
-            "A checkpoint is a folder, so %d files are left out, such as %s.", len(files), files[0]
-        )
-    if len(files) == len(matches):
-        raise UsageError(f"No checkpoint folder matches {checkpoint}.")
-    return [match for match in matches if match not in files]
+    others = [match for match in matches if not _may_be_checkpoint(Path(match))]
+    if others:
+        logger.warning("Files left out, since they hold no weights: %d, such as %s.", len(others), others[0])
+    if len(others) == len(matches):
+        raise UsageError(f"No folder or file of weights matches {checkpoint}.")
+    return [match for match in matches if match not in others]
 
 
-def _model_files(folder: Path) -> list[Path]:
-    files = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
+def _may_be_checkpoint(path: Path) -> bool:
+    return path.is_dir() or (path.suffix in WEIGHT_SUFFIXES and not path.name.startswith(_TRAINING_STATE))
+
+
+def _model_files(checkpoint: Path) -> list[Path]:
+    files = (path for path in [checkpoint, *sorted(checkpoint.rglob("[!.]*"))] if path.is_file())
     return [path for path in files if not path.name.startswith(_TRAINING_STATE)]
 
 
-def _kinds_of_files(folder: Path) -> set[str]:
-    files = _model_files(folder)
+def _kinds_of_files(checkpoint: Path) -> set[str]:
+    files = _model_files(checkpoint)
     configs = {path.name for path in files if path.name.endswith("config.json")}
     return configs | {"weights" for path in files if path.suffix in _WEIGHTS}
 
 
-def _flaws(folder: Path, lacking: set[str]) -> Iterator[str]:
-    if _TEMPORARY.search(folder.name):
+def _flaws(checkpoint: Path, lacking: set[str]) -> Iterator[str]:
+    if _TEMPORARY.search(checkpoint.name):
         yield "its name is a temporary one"
-    files = _model_files(folder)
+    files = _model_files(checkpoint)
     if not files:
         yield "it holds no model"
     if lacking:

@@ -21,6 +21,7 @@ from mveb_sdk.runner.plan import Job, reason_for
 from mveb_sdk.runner.run import Run
 from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.variants import Variant
+from mveb_sdk.tasks.starter import is_starter
 from mveb_sdk.tasks.task import Task, TaskData
 from mveb_sdk.wording import some
 
@@ -185,7 +186,8 @@ class Loader:
             return []
         read.seconds = earlier.seconds + time.perf_counter() - started
         if read.data:
-            self._usages.append(read.data.usage)
+            if not is_starter(read.task):  # its table is ours, and nothing for a user to mend
+                self._usages.append(read.data.usage)
             read.data = replace(read.data, usage=Usage())
             may_be_dropped = self._temporary and read.data.revision
             if self._pipeline.kept.data is not None and not (read.references or may_be_dropped):

@@ -48,7 +48,7 @@ class Run:
     @property
     def limited_by(self) -> Literal["model", "feed", "download"] | None:
         """`None` if no model ran."""
-        model, waiting = self.seconds.get("model", 0), self.seconds.get("waiting for the feed", 0)
+        model, waiting = self.seconds.get("model", 0), self.seconds.get("waiting for decoding", 0)
         if not model:
             return None
         downloading = self.seconds.get("waiting for downloads", 0)

@@ -121,7 +121,7 @@ def _registered(given: str | Model, settings: Settings) -> ConfiguredModel:
     store = Store(settings.cache_dir if has_folder else None, settings.cache_limit_gb)
     with closing(store), digests_kept_in(store):
         model = get_model(given, settings.checkpoint)
-    if settings.step is not None and settings.checkpoint and Path(settings.checkpoint).expanduser().is_dir():
+    if settings.step is not None and settings.checkpoint and Path(settings.checkpoint).expanduser().exists():
         model = replace(model, spec=model.spec.replace(name=saved_step(settings.checkpoint).name))
     spec = model.spec
     if isinstance(model.entry.loader, ExternalLoader):

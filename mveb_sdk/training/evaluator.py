@@ -11,6 +11,7 @@ import torch.distributed as dist
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.encoders import Encoder
 from mveb_sdk.errors import UsageError
+from mveb_sdk.models.live.borrowing import unwrapped
 from mveb_sdk.models.live.shards import gathered
 from mveb_sdk.results.layout import experiment_name
 from mveb_sdk.results.record import TaskResult
@@ -176,6 +177,14 @@ class Schedule:
             raise UsageError(f"every_n_steps must be at least 1, not {every_n_steps}.")
         self.evaluator, self.every_n_steps, self._encoder = evaluator, every_n_steps, encoder
         self.last_step = 0
+
+    def require_encoder(self, model: Any) -> None:
+        """Before training, since later a failed evaluation is only logged."""
+        if not self._encoder and not hasattr(unwrapped(model), "spec"):
+            raise UsageError(
+                f"{type(model).__name__} has no `spec`, so it cannot be evaluated. Give the callback a "
+                "function that returns its encoder, such as `encoder=lambda module: module.model`."
+            )
 
     def is_due_after_batch(self, step: int) -> bool:
         # With gradient accumulation, several batches end on the same step.

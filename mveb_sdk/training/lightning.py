@@ -58,6 +58,7 @@ class MvebLightningCallback(Callback):
         self._wrapped: list[tuple[Callback, str]] = []
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._schedule.require_encoder(pl_module)
         self._scored = None
         # When these two read a metric depends on a dozen settings and on the clock, so they are made to ask.
         order = list(trainer.callbacks)  # type: ignore[attr-defined]

@@ -39,6 +39,7 @@ class MvebTrainerCallback:
             self._join_evaluations()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._schedule.require_encoder(self._trainer.model)
         self._schedule.last_step, self._scored_step = state.global_step, None
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

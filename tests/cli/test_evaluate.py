@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from mveb_sdk import ModelEntry, hookimpl
+from mveb_sdk import ModelEntry, Run, hookimpl
+from mveb_sdk.cli import run_summary
 from mveb_sdk.plugins.registry import registry
 from support.toy import SPEC, Toy
 
@@ -27,7 +28,6 @@ def test_a_run_ends_with_a_table_and_a_file_that_can_repeat_it(run, tmp_path):
     assert code == 0
     assert stdout.splitlines()[-1].split()[:3] == ["clips.retrieval.t2v", "ndcg_at_10", f"{100 * score:.2f}"]
     assert "24 video" in stderr
-    assert "was the limit" in stderr
     assert (record["protocol"], record["decoder"], record["dtype"]) == ("own", "pyav", "float32")
     assert (record["sampling"]["num_frames"], record["items"]) == (4, {"query": 24, "document": 24})
     assert (record["versions"]["mveb-adapter-toy"], set(record["seconds"])) == (
@@ -153,3 +153,16 @@ def test_the_cache_can_be_inspected_and_cleared(run, cli, tmp_path):
     assert (held(), own.exists()) == ({"toy/hashes": 48}, True)
     cli("cache", "clear")
     assert held() == {}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "ending"),
+    [
+        ({"model": 9, "scoring": 1}, "The model was the limit."),
+        ({"model": 9, "waiting for decoding": 8}, "Decoding was the limit."),
+        ({"scoring": 9, "model": 1, "waiting for decoding": 2}, "model 1.0 s."),
+    ],
+)
+def test_a_limit_is_named_only_if_encoding_took_longest(seconds, ending, capsys):
+    run_summary._say_cost([Run(SPEC, {}, seconds=seconds)])
+    assert capsys.readouterr().err.strip().endswith(ending)

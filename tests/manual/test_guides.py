@@ -115,6 +115,7 @@ def test_gate_a_release(follow):
 @pytest.mark.slow
 def test_training(follow):
     steps = follow(page("guides/training.md"), {})
+    assert "metadata.csv" not in steps[0].errors  # the built-in table is not the reader's to mend
     means = [float(mean) for mean in re.findall(r"'mveb/mean': ([\d.]+)", output_of(steps, "train.py"))]
     assert means[0] < means[-1] == 0.25  # four colours of 16 classes
     assert Path("out/report.html").exists()

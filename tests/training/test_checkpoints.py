@@ -33,7 +33,8 @@ def loads(plugins, toy_trace, clips):
     def load(spec, options):
         folders.append(Path(options.checkpoint).name)
         model.spec = spec
-        model.load_state_dict(load_file(Path(options.checkpoint, "model.safetensors")))
+        path = Path(options.checkpoint)
+        model.load_state_dict(load_file(path / "model.safetensors" if path.is_dir() else path))
         return model
 
     class Plugin:
@@ -88,6 +89,23 @@ def test_what_is_done_is_skipped_unless_weights_or_data_changed(loads, clips, tm
     assert run(retrieval(clips[:6]))[0] != pytest.approx(first[0], abs=1e-6)
 
 
+def test_single_files_of_weights_give_the_curve_of_folders(loads, clips, tmp_path, caplog):
+    (files := tmp_path / "files").mkdir()
+    for step, noise in zip([5, 10, 100], NOISE, strict=False):
+        folder = save(tmp_path / "folders" / f"checkpoint-{step}", noise)
+        shutil.copy(folder / "model.safetensors", files / f"epoch=0-step={step}.safetensors")
+    (files / "epoch=0-step=200.safetensors").write_bytes((folder / "model.safetensors").read_bytes()[:-1])
+    (files / "optimizer.pt").touch()
+
+    for name in ("files", "folders"):
+        options = {"checkpoint": tmp_path / name / "*", "output": tmp_path / "out" / name}
+        evaluate_many([MODEL], retrieval(clips), workers=0, device="cpu", **options)
+
+    assert points(tmp_path / "out/files") == points(tmp_path / "out/folders")
+    assert "step=200.safetensors, which is half written" in caplog.text
+    assert "optimizer.pt" in caplog.text
+
+
 def test_half_written_checkpoints_are_skipped_by_name(tmp_path, caplog):
     whole, cut, headless, bare, shard, zipped, config = (save(tmp_path / f"checkpoint-{n}") for n in range(7))
     (whole / "optimizer.pt").touch()
@@ -113,6 +131,8 @@ def test_half_written_checkpoints_are_skipped_by_name(tmp_path, caplog):
         ("run/global_step40/merged", 40, "run-merged"),
         ("run/lr1e-4-iter_20k", 20_000, "run-lr1e-4"),
         ("run/000300", 300, "run"),
+        ("run/checkpoints/epoch=1-step=500.ckpt", 500, "run"),
+        ("run/300.pt", 300, "run"),
         ("run/seed-2", None, "run"),
         ("run/final", None, "run"),
     ],
@@ -130,7 +150,7 @@ def test_folders_that_a_shell_expanded_and_two_runs_of_one_name(loads, cli, toy_
     assert cli(*command, "--checkpoint", *folders)[0] == 0
     assert [len(curve.points) for curve in step_curves(read_results(tmp_path / "out")).curves] == [2, 2]
     assert "belongs to no option" in cli(*command, "stray")[2]
-    assert "No checkpoint folder matches" in cli(*command, "--checkpoint", tmp_path / "none-*")[2]
+    assert "No folder or file of weights matches" in cli(*command, "--checkpoint", tmp_path / "none-*")[2]
 
 
 @pytest.fixture(scope="module")

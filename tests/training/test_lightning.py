@@ -168,3 +168,8 @@ def test_pytorch_lightning_works_as_lightning_does(clips, evaluator, tmp_path):
     )
     fit(pl.callbacks.EMAWeightAveraging(decay=0.5))
     assert evaluator.history != plain
+
+
+def test_a_module_that_is_no_encoder_is_refused_before_training(fit):
+    with pytest.raises(UsageError, match=r"Module has no `spec`.*encoder=lambda"):
+        fit(encoder=None, every=500)

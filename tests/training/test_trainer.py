@@ -82,3 +82,10 @@ def test_a_failed_evaluation_is_never_the_best_and_the_loss_is_still_logged(make
 def test_keeping_the_worst_is_refused(make):
     with pytest.raises(UsageError, match="Set greater_is_better=True"):
         make(ROWS, greater_is_better=False, **EACH_STEP)
+
+
+def test_a_model_that_is_no_encoder_is_refused_before_training(make, monkeypatch):
+    trainer = make(every=500)
+    monkeypatch.delattr(Wandering, "spec")
+    with pytest.raises(UsageError, match="Model has no `spec`"):
+        trainer.train()

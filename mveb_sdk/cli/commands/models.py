@@ -15,7 +15,7 @@ def command(as_json: JsonFlag = False) -> None:
     elif models:
         print_table(["Model", "Inputs", "Frames", "Parameters", "Licence", "Adapter"], map(_row, models))
     else:
-        say("No adapter is installed. `mveb-sdk adapters` shows how to install one.")
+        say("No adapter has listed a model. `mveb-sdk adapters` shows how to install one.")
 
 
 def _described(model: Registered[ModelEntry]) -> dict[str, Any]:

@@ -47,8 +47,11 @@ def starter_benchmark() -> Benchmark:
     return Benchmark(_NAME, tuple(task.name for task in starter_tasks()), description=_CAVEAT)
 
 
-def _rendered(cache_dir: Path) -> LocalDataset:
+def is_starter(task: Task) -> bool:
+    return _CAVEAT in task.known_issues
 
+
+def _rendered(cache_dir: Path) -> LocalDataset:
     return LocalDataset(starter_folder(cache_dir), cache_dir, _NAME)
 
 
