@@ -3,15 +3,17 @@
 #
 #     release-gate.sh OLD_MODEL NEW_MODEL CLIPS [further options of compare, such as --by camera]
 #
+# $MARGIN is the points that the new model may lose (3), and $ONLY a pattern of the tasks that count (all).
 # Keep $MVEB_CACHE_DIR between builds, and the old model encodes nothing again.
 set -eu
-old=$1 new=$2 clips=$3
+usage="give OLD_MODEL NEW_MODEL CLIPS"
+old=${1:?$usage} new=${2:?$usage} clips=${3:?$usage}
 shift 3
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 
-mveb-sdk evaluate --model "$old" --data "$clips" --output "$out/old"
-mveb-sdk evaluate --model "$new" --data "$clips" --output "$out/new"
+mveb-sdk evaluate --model "$old" --data "$clips" --only "${ONLY:-*}" --output "$out/old"
+mveb-sdk evaluate --model "$new" --data "$clips" --only "${ONLY:-*}" --output "$out/new"
 
 status=0
 mveb-sdk compare "$out/old" "$out/new" --fail-if-worse --margin "${MARGIN:-3}" "$@" || status=$?

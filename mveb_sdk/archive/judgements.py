@@ -1,6 +1,6 @@
 """What was judged on an earlier page, read as `evaluate` reads it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from mveb_sdk.tasks.folder import all_rows
 
 @dataclass(frozen=True)
 class Judgements:
+    queries: Sequence[str] = ()
+    """Also those that the judging had not reached."""
     grades: Mapping[tuple[str, Source], float] = field(default_factory=dict)
     """By query and clip."""
     window: float | None = None
@@ -24,6 +26,5 @@ def read_judgements(root: Path, path: str | Path, cache_dir: Path, inspector: In
     table = in_windows(table, "file_name", inspector)
     sources = [item.media["video"] for item in table.items({"video": "file_name"})]
     rows = judgements_of(table, "query", "relevance")
-    return Judgements(
-        {(query, sources[row]): grade for row, (query, grade) in rows.items()}, window_of(table)
-    )
+    grades = {(query, sources[row]): grade for row, (query, grade) in rows.items() if grade is not None}
+    return Judgements([query for query, _ in rows.values()], grades, window_of(table))

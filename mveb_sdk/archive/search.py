@@ -135,7 +135,7 @@ def _query_items(asked: Search, earlier: Judgements) -> list[Item]:
     """Texts that differ only in case or spacing are one, spelt as it was judged."""
     texts: dict[str, str] = {}
     for text in (
-        *(query for query, _ in earlier.grades),
+        *earlier.queries,
         *(" ".join(tidy(each).split()) for each in asked.texts),
     ):
         if not text:
@@ -158,7 +158,7 @@ def _label(item: Item) -> str:
 
 def _window(asked: Search, earlier: Judgements, variants: Sequence[Variant]) -> float:
     """A file of vectors holds whole clips."""
-    if earlier.grades:
+    if earlier.queries:
         own = earlier.window or 0
         if asked.window not in (None, own):
             raise UsageError(f"These judgements are of a search with --window {own:g}. Leave the option out.")

@@ -105,8 +105,9 @@ def _only_asked_for(stored: Sequence[StoredRun], runs: Sequence[Run]) -> list[St
 
 def _remarks(runs: Sequence[Run]) -> Iterator[str]:
     """What a run's own table would note beside a score."""
-    for task, result in (pair for run in runs for pair in run.results.items()):
-        yield from (f"{task}: {note}." for note in result.record.notes)
+    for run in runs:
+        for task, result in run.results.items():
+            yield from (f"{run.spec.name} on {task}: {note}." for note in result.record.notes)
 
 
 def _show_tables(runs: Sequence[Run], tasks: Sequence[Task], has_experiments: bool) -> None:

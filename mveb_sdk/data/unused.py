@@ -90,7 +90,7 @@ def _name_in(root: Path | None, file: Source) -> str:
 def _unused_columns(table: Table, read: set[str]) -> Iterator[str]:
     unused = [header for header in table.headers if column_key(header) not in read]
     if unused:
-        yield f"{table.title}: no task uses the columns {some(unused)}."
+        yield f"{table.title}: no task uses the columns {some(unused)}. `--by` can slice by them."
     if any(place.row is not None for place in table.places[:1]) and "group" not in read:
         for header in unused:
             if _looks_like_groups(table, header, read):

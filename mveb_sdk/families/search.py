@@ -41,8 +41,8 @@ class PooledProblem(RankingProblem):
     """A clip without a grade is unknown. A query with no relevant clip has no score, but may yet get one."""
 
     def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
-        names = [name for name in self.queries if self.qrels.get(name)]
-        rows = [row for row, name in enumerate(names) if max(self.qrels[name].values()) > 0]
+        names = list(self._judged)
+        rows = [row for row, name in enumerate(names) if self._judged[name].grades]
         answerable = replace(self, queries={names[row]: self.queries[names[row]] for row in rows})
         own = {**vectors, "query": vectors["query"][rows]}
         scored = RankingProblem.score(answerable, own, similarity, main_score)
@@ -77,9 +77,11 @@ class Search(RankingFamily[SearchDefinition]):
         first_rows: dict[tuple[str, int], int] = {}
         faults = []
         for row, (query, grade) in judgements_of(table, query_column, definition.relevance).items():
+            grades = by_original.setdefault(query, {})
+            if grade is None:
+                continue
             original = clips.originals[clips.of_row[row]]
             first = first_rows.setdefault((query, clips.of_row[row]), row)
-            grades = by_original.setdefault(query, {})
             if first != row and grades[original] != grade:
                 other = table.places[first].seen_from(table.places[row])
                 faults.append(
@@ -88,9 +90,10 @@ class Search(RankingFamily[SearchDefinition]):
                 )
             grades[original] = max(grade, grades.get(original, grade))  # no model can tell copies apart
         refuse(faults)
-        unanswerable = sorted(query for query, grades in by_original.items() if max(grades.values()) <= 0)
+        best_grades = {query: max(grades.values(), default=0) for query, grades in by_original.items()}
+        unanswerable = sorted(query for query, grade in best_grades.items() if grade <= 0)
         if unanswerable:
-            table.warn(f"search leaves out the queries that no clip is relevant to: {some(unanswerable, 5)}.")
+            table.warn(f"search leaves out queries with no clip marked relevant: {some(unanswerable, 5)}.")
         copies: dict[int, list[str]] = {}
         for clip, original in enumerate(clips.originals):
             copies.setdefault(original, []).append(str(clip))
@@ -143,8 +146,11 @@ def _is_graded(table: Table, column: str) -> bool:
     return bool(column and (table.has(column) or column != "relevance" or table.nearly(column)))
 
 
-def judgements_of(table: Table, query_column: str, column: str) -> Mapping[int, tuple[str, float]]:
-    """By row. A row without a query only adds its clip. Without grades, every row is relevant."""
+def judgements_of(table: Table, query_column: str, column: str) -> Mapping[int, tuple[str, float | None]]:
+    """By row. A row without a query only adds its clip. Without grades, every row is relevant.
+
+    A query whose grades are all blank is not judged yet, and gets `None`.
+    """
     queries = table.optional_texts(query_column, as_written=True)
     refuse_numbers(table, query_column, list(filter(None, queries)))
     check_spellings(table, [(row, query) for row, query in enumerate(queries) if query], "query")
@@ -152,10 +158,11 @@ def judgements_of(table: Table, query_column: str, column: str) -> Mapping[int, 
         table.optional_texts(column) if _is_graded(table, column) else [query and "1" for query in queries]
     )
     words = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+    graded = {query for query, text in zip(queries, texts, strict=True) if text}
     judgements, faults = {}, []
     for row, (query, text) in enumerate(zip(queries, texts, strict=True)):
         grade = number(words.get(text.casefold(), text)) if text else None
-        if query and grade is not None:
+        if query and (grade is not None or query not in graded):
             judgements[row] = query, grade
         elif query:
             faults.append(

@@ -26,6 +26,15 @@ class Advice:
             return None
         return max(self.unbeaten, key=lambda each: each.cost.clips_a_second or 0)
 
+    def largest_gap(self, entrant: RankedRun) -> tuple[float, Verdict | None]:
+        """How far it is behind the best at most, and where, among the uses whose scores are fractions."""
+        gaps = [
+            (abs(use.best.estimate.score - own.estimate.score), use)
+            for use in self.uses
+            if (own := use.entry_of(entrant)) and own.task.scale.factor == 100
+        ]
+        return max(gaps, key=lambda pair: pair[0], default=(0, None))
+
     @property
     def trade_off(self) -> list[tuple[RankedRun, list[Verdict]]]:
         """A few models that cover all uses between them, each with those in which it is the best of them."""

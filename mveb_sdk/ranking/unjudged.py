@@ -32,7 +32,7 @@ class Pools:
         from scipy.special import stdtrit
 
         pairs = list(zip(self.queries, other.queries, strict=True))
-        scored = sum(max(own["grades"].values()) > 0 for own, _ in pairs)
+        scored = sum(max(own["grades"].values(), default=0) > 0 for own, _ in pairs)
         if self.metric != _BOUNDED_EXACTLY:
             at_stake = sum(not set(theirs["top"]) <= own["grades"].keys() for own, theirs in pairs)
             return max(-1.0, low - at_stake / scored)

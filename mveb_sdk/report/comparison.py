@@ -46,6 +46,11 @@ def comparison_table(comparison: Comparison, gate: Gate | None) -> Listing:
     return Listing("comparison", "", [Heading(key, key) for key in rows[0]], rows)
 
 
+def _looks_within(found: TaskDifference, margin: float) -> bool:
+    ends = [found.scale.sign * found.scale.factor * end for end in found.interval or ()]
+    return bool(ends) and min(ends) > -margin
+
+
 def gate_sentence(gate: Gate) -> str:
     def names(chosen: list[TaskDifference]) -> str:
         return abridged(
@@ -59,7 +64,10 @@ def gate_sentence(gate: Gate) -> str:
     if gate.outcome is Outcome.undecided:
         has_predictions = not all(each.note for each in deciding)
         lacks = "there are too few clips" if has_predictions else "predictions are lacking"
-        return f"Undecided: {lacks} to show that B is within {margin} on {names(deciding)}."
+        sentence = f"Undecided: {lacks} to show that B is within {margin} on {names(deciding)}."
+        if any(_looks_within(each, gate.margin) for each in deciding):
+            sentence += " On so few, even a worse model can get an interval within the margin."
+        return sentence
     worse = [found for found in deciding if found.difference is not None]
     unknown = [found for found in deciding if found.difference is None]
     reasons = [f"B is worse by more than {margin} on {names(worse)}"] if worse else []

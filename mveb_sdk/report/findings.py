@@ -60,9 +60,7 @@ def _of_one_value(own: Sequence[Change], titles: Mapping[str, str]) -> str:
         )
     change, gain = min(known, key=lambda pair: pair[1].low)
     interval = " to ".join(change.task.scale.text(end, signed=True) for end in (gain.low, gain.high))
-    return (
-        f"costs nothing beyond noise; it could cost the most in {titles[change.task.name]} (95%: {interval})"
-    )
+    return f"has no clear cost; it could lose the most in {titles[change.task.name]} (95%: {interval})"
 
 
 def _of_outputs(own: Sequence[Change], titles: Mapping[str, str]) -> str:

@@ -22,6 +22,7 @@ BEST, NEAR = "*", "~"
 _MOST_MODELS = 6
 _FOLDED_NAME = 14
 _SAME_SPEED = 1.1
+_GAP_TO_SETTLE = 0.05
 _COSTS = [
     Heading("clips_a_second", "Clips a second", rate),
     Heading("query_seconds", "One text query", latency),
@@ -219,7 +220,15 @@ def _advice(advice: Advice, names: Mapping[RankedRun, str]) -> str:
     if not fastest:
         return f"{tied}, so choose among them by cost."
     speeds = sorted((each.cost.clips_a_second or 0 for each in unbeaten), reverse=True)
-    if speeds[0] < _SAME_SPEED * speeds[-1]:
+    is_equally_fast = speeds[0] < _SAME_SPEED * speeds[-1]
+    for candidate in unbeaten if is_equally_fast else [fastest]:
+        gap, use = advice.largest_gap(candidate)
+        if use and gap > _GAP_TO_SETTLE:
+            where = f"by {100 * gap:.1f} points in {_use_name(use, advice.uses)}"
+            behind = f"{name(candidate)} trails {name(use.best.entrant)} {where}, which may be noise"
+            remedies = [] if use.queries else what_would_settle(use)  # a search's are in the notes
+            return " ".join([f"{tied}, but do not choose by speed yet: {behind}.", *remedies])
+    if is_equally_fast:
         return f"{tied}, and are about equally fast. Choose any of them."
     against = f"{rate(speeds[0])} clips a second against {rate(speeds[1])}"
     return f"Choose {name(fastest)}: {tied}, and it is the fastest, at {against}."

@@ -169,7 +169,7 @@ def test_a_query_with_nothing_to_find_is_named_and_does_not_cap_the_score(clips,
     folder, names = clips
     judged(folder, [*([name, colour, 1] for name, colour in names), [names[0][0], "purple", 0]])
     assert scores(Perfect(), folder) == {"search.t2v": 1}
-    assert "no clip is relevant to: 'purple'" in caplog.text
+    assert "no clip marked relevant: 'purple'" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,14 @@ def test_the_exit_code_tells_the_three_outcomes_apart(gate, tmp_path, right, cod
     assert json.loads(gate("new", "--json")[1])["gate"] == word.lower()
 
 
+def test_an_undecided_gate_says_why_its_interval_is_not_enough(gate, tmp_path):
+    for model, first in (("lab/old", 0.5), ("lab/new", 0.51)):
+        write_scores(tmp_path / "out", model, TASK, np.r_[first, np.linspace(0.1, 0.9, 29)])
+    code, printed, _ = gate("new")
+    assert code == 3
+    assert "even a worse model can get an interval within the margin" in " ".join(printed.split())
+
+
 @pytest.mark.parametrize("fault", ["only in A", "only in B", "other version", "no predictions"])
 def test_what_cannot_be_compared_never_passes(gate, tmp_path, fault):
     file = write_scores(

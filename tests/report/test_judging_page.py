@@ -55,7 +55,7 @@ def test_marks_survive_a_reload_and_end_in_a_verdict(visit, archive, tmp_path, c
     page.keyboard.press("u")
     page.reload()
     assert page.locator("#count").inner_text() == f"30 of {found.to_judge} judged"
-    assert len(saved(page, table)) == 30
+    assert sum(bool(row["relevance"]) for row in saved(page, table)) == 30
     early = (
         Results(evaluate_many(models, folder_tasks(archive, metadata=table), workers=0)).verdicts().iloc[0]
     )
@@ -97,6 +97,21 @@ def test_a_later_page_asks_only_about_new_hits_and_keeps_the_old_marks(visit, ar
     after = saved(page, table)
     assert sorted(map(str, after[:8])) == sorted(map(str, before))
     assert [row["relevance"] for row in after[8:]] == ["0"] * 8
+
+
+def test_queries_that_the_judging_had_not_reached_are_kept(visit, archive, tmp_path):
+    models, table = [Perfect(), Backwards()], tmp_path / "judgements.csv"
+    first = search(models, archive, QUERIES, page=tmp_path / "first.html", workers=0)
+    page = opened_to_judge(visit, first.page)
+    judge(page, 12)
+    rows = saved(page, table)
+    assert {row["query"] for row in rows} == set(QUERIES)
+    assert {row["query"] for row in rows if row["relevance"]} < set(QUERIES)
+
+    later = search(models, archive, judged=table, page=tmp_path / "later.html", workers=0)
+    assert later.to_judge == first.to_judge - 12
+    runs = evaluate_many(models, folder_tasks(archive, metadata=table), workers=0)
+    assert f"up to {later.to_judge} more hits" in Results(runs).verdicts().iloc[0].verdict
 
 
 def test_text_stays_text_on_the_page_and_in_a_spreadsheet(visit, tmp_path, markup):

@@ -141,6 +141,15 @@ def test_the_advice(tmp_path, right, advice):
     assert Results.load(tmp_path).advice == advice
 
 
+def test_speed_does_not_decide_while_the_faster_model_is_far_behind(tmp_path):
+    for model, right in {"a": CLIPS < 120, "bb": len(CLIPS) - 104 <= CLIPS}.items():
+        cost = Cost(hardware="an abacus", clip_seconds=1 / len(model))
+        write_scores(tmp_path, f"lab/{model}", "clips.one", right, chance={"accuracy": 0.1}, cost=cost)
+    advice = Results.load(tmp_path).advice
+    assert "do not choose by speed yet: bb trails a by 8.0 points" in advice
+    assert "more clips would show it" in advice
+
+
 def test_a_run_ends_with_every_comparable_result_in_its_folder(clips, cli):
     command = ["evaluate", "--data", clips, "--workers", 0, "--protocol", "v1"]
     cli(*command, "--model", "toy/other")

@@ -33,7 +33,9 @@ def winners(folder, seed, skills, pooled_from="ab"):
     named = []
     for stop in STOPS:
         listed = [("", name, "") for name in CLIPS]
-        write_table(folder, [("query", "file_name", "relevance"), *rows[: round(stop * len(rows))], *listed])
+        marked = rows[: round(stop * len(rows))]
+        waiting = [(query, CLIPS[0], "") for query in sorted(set(QUERIES) - {row[0] for row in marked})]
+        write_table(folder, [("query", "file_name", "relevance"), *marked, *waiting, *listed])
         runs = evaluate_many(files, folder_tasks(folder, sound=False), workers=0)
         verdict = Results(runs).verdicts().iloc[0]
         named.append(verdict.model[-1] if verdict.is_clear else "")

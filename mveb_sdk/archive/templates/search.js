@@ -69,7 +69,10 @@ function table() {
   const quoted = (cell) => (typeof cell === "number" ? cell : `"${asText(cell).replaceAll('"', '""')}"`);
   const header = ["query", "file_name", "relevance", ...(data.window ? ["start_s", "end_s", "window_seconds"] : [])];
   const marked = data.asked.filter((pair) => marks.has(keyOf(pair))).map((pair) => [...pair, marks.get(keyOf(pair))]);
-  const rows = [...data.judged, ...marked].map(([query, number, grade]) => {
+  // A query that has no mark yet keeps one row with a blank grade, so that it is not lost.
+  const reached = new Set([...data.judged, ...marked].map(([query]) => query));
+  const waiting = [...new Map(data.asked.filter(([query]) => !reached.has(query)))].map((pair) => [...pair, ""]);
+  const rows = [...data.judged, ...marked, ...waiting].map(([query, number, grade]) => {
     const [file, ...span] = data.clips[number].cells;
     return [query, file, grade, ...(data.window ? [...span, data.window] : [])].map(quoted);
   });

@@ -73,7 +73,7 @@ class RankingProblem(Problem):
                 judged=self.qrels[name] if self.counts_unjudged else None,
             )
             for name in self.queries
-            if self.qrels.get(name)
+            if self.qrels.get(name) or self.counts_unjudged
         }
 
     @cached_property
