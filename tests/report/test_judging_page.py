@@ -4,6 +4,7 @@ import csv
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from mveb_sdk import Results, evaluate_many, folder_tasks, search
 from support import colours
@@ -53,8 +54,9 @@ def test_marks_survive_a_reload_and_end_in_a_verdict(visit, archive, tmp_path, c
     judge(page, 30)
     page.keyboard.press("y")
     page.keyboard.press("u")
+    expect(page.locator("#count")).to_have_text(f"30 of {found.to_judge} judged")
     page.reload()
-    assert page.locator("#count").inner_text() == f"30 of {found.to_judge} judged"
+    expect(page.locator("#count")).to_have_text(f"30 of {found.to_judge} judged")
     assert sum(bool(row["relevance"]) for row in saved(page, table)) == 30
     early = (
         Results(evaluate_many(models, folder_tasks(archive, metadata=table), workers=0)).verdicts().iloc[0]

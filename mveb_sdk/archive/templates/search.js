@@ -38,9 +38,12 @@ function withStorage(use) {
   }
 }
 
-function change(edit) {
-  // Another tab may have added marks.
+function readMarks() {
   if (byId("unkept").hidden) withStorage((storage) => (marks = new Map(JSON.parse(storage.getItem(STORE)))));
+}
+
+function change(edit) {
+  readMarks(); // another tab may have added some
   edit();
   withStorage((storage) => storage.setItem(STORE, JSON.stringify([...marks])));
   show();
@@ -106,4 +109,12 @@ function showView() {
 
 addEventListener("hashchange", showView);
 showView();
-change(() => {});
+
+// Opening the page only reads, so it can never write over marks that are still on their way.
+function showStored() {
+  readMarks();
+  show();
+}
+
+addEventListener("storage", showStored);
+showStored();
