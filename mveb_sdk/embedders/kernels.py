@@ -76,6 +76,9 @@ class CpuKernels(TorchFunctionMode):
         faster = self._faster.get(function)
         if not (faster and arguments and _is_plain(arguments[0]) and _only_infers()):
             return function(*arguments, **options)
+        if arguments[0].dtype != torch.float32 and not torch.is_autocast_enabled("cpu"):
+            # In a bfloat16 model another kernel rounds otherwise, which can change a generated word.
+            return function(*arguments, **options)
         started = time.perf_counter()
         result = faster(*arguments, **options)
         if result is None:

@@ -148,4 +148,5 @@ def test_vector_files_history_and_file_facts_open_whole(hub, tmp_path):
     assert [line["step"] for line in new.python("-c", TRAINING, "3")] == [3]  # by another protocol
     assert "history starts anew" in new.messages
     assert facts <= file_facts(tmp_path)
-    assert len(file_facts(tmp_path) - facts) < 8  # which files are copies, but nothing new of any one file
+    # New are which files are copies, and one byte for each file's traits. No file is measured again.
+    assert sum(len(fact) > 1 for _, fact in file_facts(tmp_path) - facts) < 8

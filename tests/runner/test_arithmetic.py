@@ -166,3 +166,18 @@ def test_decoding_takes_turns_with_a_model_that_needs_all_cores(tmp_path, monkey
     evaluate(Slow(), retrieval(paths), workers=1, batch_size=1)
     # In turns, the workers get many clips at once, and then none until the model has had them all.
     assert (max(np.diff(seen)) > 2) == takes_all_cores
+
+
+@torch.no_grad()
+def test_a_model_in_bfloat16_keeps_the_rounding_of_torch(monkeypatch):
+    monkeypatch.setattr(kernels, "_is_faster", lambda *_: True)
+    torch.manual_seed(0)
+    values = torch.randn(2, 12, 197, 64).bfloat16()
+
+    def forward():
+        attended = torch.nn.functional.scaled_dot_product_attention(values, values, values)
+        return torch.nn.functional.gelu(attended, approximate="tanh")
+
+    with kernels.CpuKernels().applied():
+        ours = forward()
+    assert torch.equal(ours, forward())
