@@ -116,5 +116,9 @@ function showStored() {
   show();
 }
 
-addEventListener("storage", showStored);
-showStored();
+// A busy Chromium gives a local file an empty store that keeps nothing, if the page asks for it, or listens to it,
+// while it still opens. So wait for any answer from the browser first.
+Promise.allSettled([navigator.storage?.estimate()]).then(() => {
+  addEventListener("storage", showStored);
+  showStored();
+});
