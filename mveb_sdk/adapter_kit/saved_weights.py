@@ -9,10 +9,10 @@ from pickle import UnpicklingError
 from typing import Any
 
 from mveb_sdk.errors import ModelError
+from mveb_sdk.models.checkpoints import WEIGHT_SUFFIXES
 from mveb_sdk.wording import some
 
 _STANDARD = ("model.safetensors*", "pytorch_model.bin*")
-_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 _TRAINING_STATE = re.compile("optim|scheduler|scaler|rng_state|training_args|sampler")
 _HOLDERS = ("state_dict", "model_state_dict", "model", "module")
 _INNER_WRAPPERS = r"(?:_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\."
@@ -47,13 +47,15 @@ def lone_weights_file(checkpoint: str) -> Path | None:
         return path
     if not path.is_dir() or any(any(path.glob(pattern)) for pattern in _STANDARD):
         return None
-    files = sorted(f for f in path.iterdir() if f.suffix in _SUFFIXES and not _TRAINING_STATE.search(f.name))
+    files = sorted(
+        f for f in path.iterdir() if f.suffix in WEIGHT_SUFFIXES and not _TRAINING_STATE.search(f.name)
+    )
     if files[1:]:
         raise ModelError(f"{path} holds {some(file.name for file in files)}. Name one as the checkpoint.")
     if any(path.rglob("*.distcp")) or any(path.rglob("*_model_states.pt")):
         raise ModelError(f"{path} is sharded by FSDP or DeepSpeed. Merge it into one file with their tools.")
     if not files:
-        raise ModelError(f"{path} holds no file of weights ({', '.join(_SUFFIXES)}).")
+        raise ModelError(f"{path} holds no file of weights ({', '.join(WEIGHT_SUFFIXES)}).")
     return files[0]
 
 

@@ -14,7 +14,7 @@ from mveb_sdk.files import Stamps
 from mveb_sdk.media.digests import file_digests
 from mveb_sdk.media.hashing import stamp_of
 
-WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
+WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 _LORA_CONFIG, _LORA_BASE = "adapter_config.json", "base_model_name_or_path"
 _OUTPUT = ("results", "predictions")
 _IN_THE_CACHE = ("starter", "mveb-chance")
