@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 
 from mveb_sdk.adapter_kit.layouts import lone_weights_file
 from mveb_sdk.adapter_kit.saved_weights import (
@@ -20,6 +20,7 @@ from mveb_sdk.adapter_kit.saved_weights import (
     warn_of_other_sets,
     wrapper_renames,
 )
+from mveb_sdk.data.hub.client import snapshot
 from mveb_sdk.encoders import LoadOptions, ModelSpec
 from mveb_sdk.errors import ModelError
 from mveb_sdk.lookup import get_model
@@ -154,7 +155,17 @@ def _weights_location(options: LoadOptions) -> str:
     if Path(options.checkpoint).is_dir() or holds_any(options, SAFETENSORS_FILES):
         return options.checkpoint
     patterns = ["*.json", "pytorch_model*.bin"]
-    return str(snapshot_download(options.checkpoint, revision=options.revision, allow_patterns=patterns))
+    return str(checkpoint_folder(options, allow_patterns=patterns))
+
+
+def checkpoint_folder(options: LoadOptions, **patterns: list[str]) -> Path:
+    """Return a checkpoint's folder, after downloading it at its revision if it is on the Hub.
+
+    `patterns` are the `allow_patterns` and `ignore_patterns` of `huggingface_hub.snapshot_download`.
+    """
+    if Path(options.checkpoint).is_dir():
+        return Path(options.checkpoint).resolve()
+    return snapshot(options.checkpoint, revision=options.revision, **patterns)
 
 
 @contextmanager

@@ -104,26 +104,23 @@ def find_checkpoint(where: str, recipe: str) -> UserWeights:
         name = "-".join(filter(None, (folder.name, weight_set)))
         return UserWeights(f"local/{name}", revision, str(folder), None, weight_set)
     if weight_set or where.startswith((".", "/", "~")) or folder.suffix in WEIGHT_SUFFIXES:
-        raise UsageError(f"There is no checkpoint {where!r}. Give a folder, a file of weights or a Hub id.")
+        raise UsageError(f"There is no checkpoint '{where}'. Give a folder, a file of weights or a Hub id.")
     repository, _, revision = where.partition("@")
     try:
         commit = _commit_of(repository, revision or None)
     except Exception as error:
         raise UsageError(
-            f"The checkpoint {where!r} is no folder, and the Hub did not give it: {error}"
+            f"The checkpoint '{where}' is no folder, and the Hub did not give it: {error}"
         ) from error
     return UserWeights(repository, commit, repository, commit)
 
 
 def _commit_of(repository: str, revision: str | None) -> str:
     """Resolve a branch to its commit, offline too, without fetching the weights."""
-    from huggingface_hub import snapshot_download
-
+    from mveb_sdk.data.hub.client import snapshot
     from mveb_sdk.hub_bars import NoBar
 
-    return Path(
-        snapshot_download(repository, revision=revision, allow_patterns="*config.json", tqdm_class=NoBar)
-    ).name
+    return snapshot(repository, revision=revision, allow_patterns="*config.json", tqdm_class=NoBar).name
 
 
 def _content_hash(folder: Path, recipe: str, stamps: Stamps) -> str:

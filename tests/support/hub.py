@@ -39,7 +39,9 @@ class StandInHub(ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.repos = Path(root), {}
-        self.url = self.storage_url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.storage_url = f"http://localhost:{self.server_port}"
+        """As on the Hub, storage has another host name, by which clients know where to stop following."""
         self.requests, self.downloads = [], []
         self.signature, self.tokens_at_storage = "1", set()
         """Change it, and the addresses that were given out expire."""

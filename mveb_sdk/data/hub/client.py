@@ -6,7 +6,8 @@ some functions.
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import huggingface_hub
@@ -61,10 +62,21 @@ def download(name: str, file: str, commit: str) -> str:
     return str(huggingface_hub.hf_hub_download(name, file, repo_type="dataset", revision=commit, **options))
 
 
+def snapshot(name: str, **options: Any) -> Path:
+    """Call `snapshot_download`, and return the folder. In offline mode, return what the cache holds."""
+    try:
+        return Path(huggingface_hub.snapshot_download(name, **options))
+    except errors.OfflineModeIsEnabled:
+        # Given a commit, some releases ask the Hub for its list of files even in offline mode.
+        with suppress(errors.LocalEntryNotFoundError):
+            return Path(huggingface_hub.snapshot_download(name, local_files_only=True, **options))
+        raise
+
+
 def file_sizes(name: str, commit: str) -> dict[str, int] | None:
     """Return the size of each file of a data set, or `None` in offline mode if the list is not cached.
 
-    Call it after `snapshot_download`, which in newer releases leaves the list in the Hub's cache.
+    Call it after `snapshot`, which in newer releases leaves the list in the Hub's cache.
     """
     if hasattr(huggingface_hub, "get_cached_repo_tree"):
         try:

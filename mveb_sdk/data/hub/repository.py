@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import unquote
 
-from huggingface_hub import constants, errors, hf_hub_url, snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, errors, hf_hub_url, try_to_load_from_cache
 
 from mveb_sdk.data.cache import ClipStore, hub_cache, recall, remember
 from mveb_sdk.data.card import CARD_FILES, TABLE_SUFFIXES, Config, read_card, resolve_configs
@@ -89,14 +89,14 @@ class HubDataset(Dataset):
         with self._explained():
             # Also resolves a branch.
             download = partial(
-                snapshot_download,
+                client.snapshot,
                 self.name,
                 repo_type="dataset",
                 revision=revision,
                 allow_patterns=list(CARD_FILES),
                 tqdm_class=NoBar,
             )
-            snapshot = Path(with_retries(download))
+            snapshot = with_retries(download)
             sizes = with_retries(partial(client.file_sizes, self.name, snapshot.name))
             if sizes is None:
                 if listed := recall(folder / snapshot.name / "contents.json"):
