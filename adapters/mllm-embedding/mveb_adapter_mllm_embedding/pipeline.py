@@ -1,6 +1,7 @@
 """Loading a sentence-transformers checkpoint: pinned, whole, and with its own pooling."""
 
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
 from transformers import AutoVideoProcessor, PreTrainedModel
 
@@ -23,6 +24,7 @@ from mveb_sdk.adapter_kit.weights import (
     SAFETENSORS_FILES,
     TOKENIZER_FILES,
     checkpoint_file,
+    checkpoint_folder,
     holds_any,
     if_offline,
     require_all_weights,
@@ -71,12 +73,21 @@ def load_pipeline(
             processor_kwargs=parts,
             **trust,
         )
+        if sys.platform == "win32":
+            _release_files(pipeline)
     require_all_weights((base or options).checkpoint, _left_random(pipeline))
     require_lora_effect(options.checkpoint, pipeline)
     if base:
         apply_lora(pipeline[0].model, options)
     speed_up_qwen(pipeline)
     return pipeline.eval()
+
+
+def _release_files(pipeline: Any) -> None:
+    """Copy the weights into memory, since Windows cannot delete a file while tensors are mapped from it."""
+    for tensor in (*pipeline.parameters(), *pipeline.buffers()):
+        if tensor.device.type == "cpu":
+            tensor.data = tensor.data.clone()
 
 
 def _require_preprocessing(spec: ModelSpec, checkpoint: str, folder: Path) -> None:
@@ -110,7 +121,10 @@ def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path
     all weights) load the newest revision, whichever was asked for.
     """
     own = _download(options)
-    # Windows cannot delete a file of weights while it is mapped into memory.
+    if base is None and Path(options.checkpoint).is_dir():
+        yield own
+        return
+    # A load that fails may leave files open, and its own error is the one to show.
     with TemporaryDirectory(ignore_cleanup_errors=True) as parent:
         folder = Path(parent, own.name)
         folder.mkdir()
@@ -128,10 +142,8 @@ def _one_folder(options: LoadOptions, base: LoadOptions | None) -> Iterator[Path
 
 
 def _download(options: LoadOptions) -> Path:
-    if Path(options.checkpoint).is_dir():
-        return Path(options.checkpoint).resolve()
     ignored = [*_NEVER_LOADED, *(["pytorch_model*"] if holds_any(options, SAFETENSORS_FILES) else [])]
-    return Path(snapshot_download(options.checkpoint, revision=options.revision, ignore_patterns=ignored))
+    return checkpoint_folder(options, ignore_patterns=ignored)
 
 
 def _mirror(source: Path, target: Path, *left_out: str) -> None:

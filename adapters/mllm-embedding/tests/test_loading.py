@@ -40,12 +40,16 @@ def test_a_missing_or_renamed_weight_is_an_error(folders, tmp_path, family, fate
 
 
 @pytest.mark.parametrize("refused", [["symlink"], ["symlink", "link"]], ids=["Windows", "another drive too"])
-def test_a_pipeline_loads_without_the_right_to_make_links(folders, monkeypatch, refused):
-    expected = vectors(load("e5", folders["e5"]))
-    stamps = {path: path.stat().st_ctime_ns for path in folders["e5"].rglob("*")}
+@pytest.mark.parametrize("family", ["e5", "omniembed"], ids=["whole", "a LoRA and its base"])
+def test_a_pipeline_loads_without_the_right_to_make_links(folders, monkeypatch, tmp_path, family, refused):
+    expected = vectors(load(family, folders[family]))
+    stamps = {path: path.stat().st_ctime_ns for path in folders[family].rglob("*")}
     for name in refused:
         monkeypatch.setattr(os, name, Mock(side_effect=OSError(22, "A required privilege is not held")))
-    np.testing.assert_array_equal(vectors(load("e5", folders["e5"])), expected)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    encoder = load(family, folders[family])
+    assert list(tmp_path.rglob("*.safetensors")) == []
+    np.testing.assert_array_equal(vectors(encoder), expected)
     assert {path: path.stat().st_ctime_ns for path in stamps} == stamps
 
 
