@@ -17,7 +17,7 @@ import mveb_sdk
 from mveb_sdk.cli.main import build_app
 from mveb_sdk.plugins.hooks import Hooks
 from support.environments import ROOT
-from support.platforms import needs_program
+from support.platforms import needs_git
 
 EXPORTS = {
     "mveb_sdk": """ALL_CONTEXT Clip Context DamagedMediaWarning Evaluator Image LoadOptions MediaError
@@ -213,7 +213,7 @@ def page_of_0_2_0(name):
     return shown.stdout
 
 
-@needs_program("git")
+@needs_git
 def test_every_option_of_0_2_0_is_still_accepted(program):
     sections = page_of_0_2_0("docs/commands.md").partition("## Shared options")[0].split("\n## ")[1:]
     assert len(sections) == 19
@@ -228,7 +228,7 @@ def test_every_option_of_0_2_0_is_still_accepted(program):
         assert {*listed, *shared} - accepted == removed, command.name
 
 
-@needs_program("git")
+@needs_git
 def test_every_python_name_of_0_2_0_still_imports():
     exports = re.findall(
         r'"(\w+)"', page_of_0_2_0("mveb_sdk/__init__.py").partition("__all__")[2].partition("]")[0]

@@ -26,10 +26,13 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Install
-        run: >-
-          python -m pip install -e ".[dev]" -e adapters/audio-visual -e adapters/binding -e adapters/generative-mllm
-          -e adapters/mllm-embedding -e adapters/self-supervised -e adapters/video-text
-          -e examples/mveb-adapter-speech -e examples/mveb-adapter-timm
+        shell: bash
+        run: |
+          projects=(-e ".[dev]")
+          for folder in adapters/* examples/mveb-adapter-*; do
+            [ "$folder" = adapters/mteb ] || projects+=(-e "$folder")
+          done
+          python -m pip install "${projects[@]}"
       - name: Test
         shell: bash
         # Without CI, the tests that need data which may not be redistributed are skipped.

@@ -29,7 +29,7 @@ def query_items(judged: Sequence[str], texts: Sequence[str], like: Sequence[Path
     examples: dict[Path, Path] = {}
     for path in (path.expanduser() for path in like):
         if not path.is_file():
-            raise UsageError(f"There is no file {str(path)!r} to search with.")
+            raise UsageError(f"There is no file '{path}' to search with.")
         examples.setdefault(path.parent.resolve() / path.name, path.absolute())
     for path in examples.values():
         name = _distinct_name(path, examples.values(), distinct)

@@ -76,7 +76,8 @@ def resolve_configs(owner: str, files: Sequence[str], card: Mapping[str, Any]) -
         outline.mkdir(exist_ok=True)
         (outline / ".huggingface.yaml").write_text(yaml.safe_dump(header))
         try:
-            _check_patterns(header.get("configs"))
+            for config in header.get("configs", []):
+                _check_patterns([config.get("data_files"), config.get("data_dir")])
             default = datasets.get_dataset_default_config_name(str(outline))
             names = datasets.get_dataset_config_names(str(outline))
         except Exception as error:  # it raises many unrelated types for a wrong card

@@ -188,7 +188,7 @@ def _is_same_span(clip: Clip, span: Span | None) -> bool:
 def ranking_file(path: Path, is_trec: bool) -> RankingFile:
     """Return the ranking at `path` as a model. Raise `UsageError` if it is absent, or else `DataError`."""
     if not path.is_file():
-        raise UsageError(f"There is no ranking {str(path)!r}. `mveb-sdk search --ranking` writes one.")
+        raise UsageError(f"There is no ranking '{path}'. `mveb-sdk search --ranking` writes one.")
     files = [path.absolute(), *([topics_path(path.absolute())] if is_trec else [])]
     return _read(tuple(files), tuple(map(stamp_of, files)), is_trec)
 

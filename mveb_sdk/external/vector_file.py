@@ -351,7 +351,7 @@ def vector_file(path: Path) -> VectorFile:
     Raises `UsageError` if there is no such file, and `DataError` if its content cannot be used.
     """
     if not path.exists():
-        raise UsageError(f"There is no file of vectors {str(path)!r}. `mveb-sdk embed` writes one.")
+        raise UsageError(f"There is no file of vectors '{path}'. `mveb-sdk embed` writes one.")
     return _read(path.absolute(), _stamps(path))
 
 

@@ -35,7 +35,7 @@ class VectorWriter:
 
     def __init__(self, path: Path) -> None:
         if path.suffix.casefold() != ".parquet":
-            raise UsageError(f"Name the output as in vectors.parquet, not {str(path)!r}.")
+            raise UsageError(f"Name the output as in vectors.parquet, not '{path}'.")
         if path.exists() and not _is_ours(path):
             raise UsageError(f"{path} is not from `embed`, so it will not be replaced. Choose another name.")
         self._path = path

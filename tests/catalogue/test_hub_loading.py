@@ -20,6 +20,7 @@ from huggingface_hub import constants, snapshot_download
 from scipy.io import wavfile
 
 from mveb_sdk import DataError, get_tasks
+from mveb_sdk.data.card import resolve_configs
 from mveb_sdk.data.parquet import file as parquet_file
 from mveb_sdk.errors import StorageError
 from support import hub_media
@@ -263,6 +264,14 @@ def test_a_card_cannot_point_outside_its_data_set(pets, load, pattern):
     (pets.folder("me/pets") / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
     with pytest.raises(DataError, match="points outside"):
         load()
+
+
+def test_only_a_cards_paths_are_taken_for_paths():
+    config = {"config_name": "all", "description": "a: see https://example.invalid", "data_files": "a.csv"}
+    configs = resolve_configs("me/pets", ["a.csv"], {"configs": [config | {"escapechar": "\\"}]})
+    assert list(configs["all"].splits.values()) == [["a.csv"]]
+    with pytest.raises(DataError, match="points outside"):
+        resolve_configs("me/pets", ["a.csv"], {"configs": [config | {"data_dir": "C:data"}]})
 
 
 def test_a_newer_cache_is_refused(pets, load, tmp_path):

@@ -14,7 +14,7 @@ from mveb_sdk.data import text_tables
 from mveb_sdk.data.cells import tidy
 from mveb_sdk.data.text_tables import Reading, read_text_table
 from support.folders import HEADER, ROWS, as_csv, edited, failures, outcomes, refusal, write_table
-from support.platforms import needs_pipes
+from support.platforms import IS_WINDOWS, needs_pipes
 
 CLEAN = as_csv([HEADER, *ROWS])
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
@@ -213,7 +213,7 @@ def test_a_label_must_be_one_text(tmp_path, label, words):
 
 def test_an_oversized_table_is_refused_unread(tmp_path):
     with (tmp_path / "metadata.csv").open("wb") as file:
-        file.truncate(2**27 + 1)  # Windows really writes these bytes
+        file.truncate(2**27 + 1 if IS_WINDOWS else 2**40)  # Windows really writes these bytes
     assert "limit of 128 MiB" in refusal(tmp_path)
 
 

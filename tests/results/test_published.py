@@ -9,7 +9,7 @@ import pytest
 from mveb_sdk.errors import StorageError, UsageError
 from mveb_sdk.results import published
 from mveb_sdk.results.published import read_published
-from support.platforms import needs_program
+from support.platforms import needs_git
 from support.stored import store
 
 TASK = "BreakfastClassification"
@@ -43,7 +43,7 @@ def scores(runs):
     return [run.results[TASK].score for run in runs]
 
 
-@needs_program("git")
+@needs_git
 def test_only_video_results_are_downloaded(repository, tmp_path):
     # The server can no longer send a text result, so a fetch that asked for one would fail.
     blob = git(repository, "rev-parse", "HEAD:results/lab__text/1/SomeTextTask.json")
@@ -54,7 +54,7 @@ def test_only_video_results_are_downloaded(repository, tmp_path):
     assert {path.name for path in (tmp_path / "cache").rglob("*.json")} == {"model_meta.json", f"{TASK}.json"}
 
 
-@needs_program("git")
+@needs_git
 def test_the_copy_is_kept_until_a_refresh_succeeds(repository):
     url = repository.as_uri()
     read_published(url)
@@ -68,14 +68,14 @@ def test_the_copy_is_kept_until_a_refresh_succeeds(repository):
     assert scores(read_published(url))[0] == 0.7
 
 
-@needs_program("git")
+@needs_git
 def test_a_folder_is_read_in_place_and_a_bare_repository_is_fetched(repository, tmp_path):
     assert read_published(repository)[0].folder.is_relative_to(repository)
     git(tmp_path, "clone", "--bare", repository, "bare.git")
     assert scores(read_published(tmp_path / "bare.git")) == [0.5, 0.4]
 
 
-@needs_program("git")
+@needs_git
 def test_a_git_hooks_variables_do_not_turn_the_fetch_on_the_users_repository(
     repository, tmp_path, monkeypatch
 ):
@@ -84,7 +84,7 @@ def test_a_git_hooks_variables_do_not_turn_the_fetch_on_the_users_repository(
     assert not (tmp_path / "users-index").exists()
 
 
-@needs_program("git")
+@needs_git
 def test_wrong_sources_are_named(repository, tmp_path):
     with pytest.raises(UsageError, match="neither a folder nor a git URL"):
         read_published(tmp_path / "typo")
@@ -94,7 +94,7 @@ def test_wrong_sources_are_named(repository, tmp_path):
         read_published(repository.as_uri())
 
 
-@needs_program("git")
+@needs_git
 def test_the_option_works_with_and_without_a_source(repository, tmp_path, cli, monkeypatch):
     monkeypatch.setattr(published, "PUBLIC_RESULTS", repository.as_uri())
     mine = tmp_path / "mine"

@@ -99,6 +99,7 @@ def test_no_name_leaves_its_place_in_the_output_folder(tmp_path, name):
     for experiment, depth in (({}, 4), ({name: name}, 6)):
         path = write_result(output, result(task=name, spec=spec, experiment=experiment))
         assert len(Path(os.path.normpath(path)).relative_to(output).parts) == depth
+        assert path.parents[depth - 1].samefile(output)
         assert json.loads(path.read_text("utf-8"))["task_name"] == name
         assert json.loads(path.with_name("model_meta.json").read_text("utf-8"))["name"] == spelled
         assert predictions_path(path).is_relative_to(output / "predictions")

@@ -26,16 +26,13 @@ def _needs(what, attempt):
     return pytest.mark.skipif(False, reason="")
 
 
-def needs_program(name):
-    return pytest.mark.skipif(not shutil.which(name) and not os.environ.get("CI"), reason=f"needs {name}")
-
-
 needs_pipes = _needs("named pipes among files", lambda path: os.mkfifo(path))
 needs_links = _needs("symbolic links", lambda path: path.symlink_to("other"))
 needs_case = _needs(
     "names that differ in case alone", lambda path: (path.mkdir(), path.with_name("FILE").mkdir())
 )
 needs_any_name = _needs("names of any bytes", lambda path: path.with_name(os.fsdecode(b"\xe9?")).touch())
+needs_git = pytest.mark.skipif(not shutil.which("git") and not os.environ.get("CI"), reason="needs git")
 needs_posix = pytest.mark.skipif(IS_WINDOWS, reason="needs a POSIX system")
 needs_torchscript = pytest.mark.skipif(
     not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"

@@ -344,7 +344,7 @@ def folder_root(path: str | Path) -> Path:
         if root.is_file():
             raise UsageError(f"{path} is a file. Give the folder, and name a table in it with `--metadata`.")
         if not str(path) or not root.is_dir():
-            raise UsageError(f"There is no folder {str(path)!r}.")
+            raise UsageError(f"There is no folder '{path}'.")
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}).") from None
     return root.resolve() if root.name == ".." else root
