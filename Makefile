@@ -5,6 +5,8 @@ ADAPTERS := $(filter-out $(BRIDGE),$(wildcard adapters/*))
 EXAMPLES := $(wildcard examples/mveb-adapter-*)
 PROJECTS := pyproject.toml $(addsuffix /pyproject.toml,$(ADAPTERS) $(EXAMPLES))
 INSTALL := $(BIN)/python -m pip install --quiet
+# The site formats its signatures with ruff, which it looks for in PATH.
+BUILD_SITE := PATH="$(CURDIR)/$(BIN):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
 # One thread each, since the tests already run on all cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 10
 
@@ -38,13 +40,16 @@ bench: .venv/.oracle
 	$(INSTALL) --no-deps openvino  # without the package that reports its use
 	$(BIN)/python -m benchmarks $(ONLY)
 
-docs: setup
+docs: .venv/.dev
 	$(BIN)/python docs/write_commands.py
+	$(BUILD_SITE)
+	@echo "To read it, with its search: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy mveb_sdk $(wildcard adapters/*/mveb_adapter_* examples/*/mveb_*) examples/training examples/annotations examples/*.py
+	$(BIN)/mypy mveb_sdk $(wildcard adapters/*/mveb_adapter_* examples/*/mveb_*) examples/training examples/annotations examples/*.py docs/*.py
+	$(BUILD_SITE)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from inspect import cleandoc
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from textwrap import indent
-from typing import Any
+from typing import Any, NamedTuple
 
 from typer import Context
 from typer.main import get_command
@@ -25,6 +27,7 @@ A command exits with 0 if it did all its work, with 1 if a part failed, and with
 
 
 def commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each command with the words that call it."""
     for name, command in sorted(group.commands.items()):
         is_group = hasattr(command, "commands")
         if not is_group or command.invoke_without_command:
@@ -33,8 +36,15 @@ def commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from commands(command, f"{name} ")
 
 
-def bullets(command: Any) -> Iterator[tuple[str, str]]:
-    """Each parameter's name, and its line."""
+class Row(NamedTuple):
+    """One parameter of a command, with its line in a table."""
+
+    name: str
+    line: str
+
+
+def rows(command: Any) -> Iterator[tuple[str, Row]]:
+    """Yield each parameter's group in the help, which is empty for a common one, and its row."""
     for parameter in command.params:
         if parameter.hidden:
             continue
@@ -47,24 +57,42 @@ def bullets(command: Any) -> Iterator[tuple[str, str]]:
             usage = " ".join(filter(None, ["/".join([*parameter.opts, *parameter.secondary_opts]), value]))
         has_default = parameter.default not in (None, "") and not isinstance(parameter.default, bool)
         default = f" The default is `{parameter.default}`." if has_default else ""
-        yield name, f"- `{usage}`: {parameter.help}{default}"
+        usage = usage.replace("|", ", ")  # a bar would end the cell
+        yield parameter.rich_help_panel or "", Row(name, f"| `{usage}` | {parameter.help}{default} |")
+
+
+def table(listed: Iterable[Row]) -> str:
+    """Return a Markdown table of these rows, or no text if there are none."""
+    lines = [row.line for row in listed]
+    return "\n".join(["| Option | Meaning |", "|---|---|", *lines]) if lines else ""
 
 
 def page() -> str:
+    """Return the page. An option that several commands take is described once."""
     found = dict(commands(get_command(build_app())))
-    counts = Counter(bullet for command in found.values() for bullet in bullets(command))
+    of_evaluate = {row for _, row in rows(found["evaluate"])}
+    counts = Counter(row for command in found.values() for _, row in rows(command) if row not in of_evaluate)
     # Where an option has several meanings, only the commonest is shared.
-    shared = dict(bullet for bullet, count in reversed(counts.most_common()) if count > 1)
+    shared = {row.name: row for row, count in reversed(counts.most_common()) if count > 1}
+    elsewhere = {
+        "[options of `evaluate`](#evaluate)": of_evaluate,
+        "[shared options](#shared-options)": set(shared.values()),
+    }
 
     parts = [OPENING]
     for title, command in found.items():
-        own = [line for name, line in bullets(command) if shared.get(name) != line]
-        others = [f"`{name}`" for name, line in bullets(command) if shared.get(name) == line]
         description, _, listing = cleandoc(command.help).partition("\b\n")
-        parts += [f"## {title}", description.strip(), indent(listing, "    "), "\n".join(own)]
-        if others:
-            parts.append(f"It takes these [shared options](#shared-options): {', '.join(others)}.")
-    parts += ["## Shared options", "\n".join(line for _, line in sorted(shared.items()))]
+        parts += [f"## {title}", description.strip(), indent(listing, "    ")]
+        if title == "evaluate":
+            for panel, members in groupby(rows(command), key=itemgetter(0)):
+                parts += [panel and f"### {panel}", table(row for _, row in members)]
+            continue
+        taken = [row for _, row in rows(command)]
+        parts.append(table(row for row in taken if not any(row in each for each in elsewhere.values())))
+        for link, described in elsewhere.items():
+            if names := [f"`{row.name}`" for row in taken if row in described]:
+                parts.append(f"It takes these {link}: {', '.join(names)}.")
+    parts += ["## Shared options", table(sorted(shared.values()))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

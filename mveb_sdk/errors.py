@@ -5,7 +5,10 @@ from difflib import get_close_matches
 
 
 class MvebError(Exception):
-    """The base class of this package's errors. The message names the cause, and any remedy."""
+    """The base class of this package's errors. Catch it for anything that a wrong call or bad data can cause.
+
+    The message names the cause, and any remedy.
+    """
 
 
 class UsageError(MvebError, ValueError):
@@ -13,10 +16,15 @@ class UsageError(MvebError, ValueError):
 
 
 class DataError(MvebError):
-    """A task's data is missing, malformed or ambiguous."""
+    """A task's data is missing, malformed or ambiguous.
+
+    Attributes
+    ----------
+    faults
+        Every fault that a check found, of which the message may list only the first.
+    """
 
     faults: Sequence[str] = ()
-    """Every fault that a check found, of which the message may list only the first."""
 
 
 class NoSuchSplitError(DataError):
@@ -61,7 +69,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> 
     `kind` says what the name stands for, such as "model". `hint` is added at the end of the message.
     """
     by_folded = {known_name.casefold(): known_name for known_name in known}
-    folded = name.casefold()
+    folded = str(name).casefold()
     near = [key for key in by_folded if folded and folded in key][:3] or get_close_matches(folded, by_folded)
     suggestion = f" Did you mean {' or '.join(repr(by_folded[key]) for key in near)}?" if near else ""
     return UsageError(f"Unknown {kind} {name!r}.{suggestion} {hint}".rstrip())

@@ -35,6 +35,8 @@ def default_cache_dir() -> Path:
 
 def local_path(name: str | Path) -> Path:
     """Return the path of this name. Raise `UsageError` for an address, which would become a folder `s3:`."""
+    if not isinstance(name, str | os.PathLike):
+        raise UsageError(f"A path is needed, not {name!r:.80}.")
     path = Path(name)
     if address := re.match(r"([A-Za-z][\w+.-]+):/(.*)", path.as_posix()):
         raise UsageError(

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from mveb_sdk.encoders import DType, Encoder, ModelEntry
+from mveb_sdk.encoders import DType, LoadedEncoder, ModelEntry
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.models.checkpoints import find_checkpoint
 from mveb_sdk.models.model import ExternalLoader, Model
@@ -25,15 +26,40 @@ _KINDS_OF_NAME = (
 )
 
 
-def get_model(name: str | Model, checkpoint: str | Path | None = None) -> Model:
-    """Return the model that `name` stands for, without loading it.
+def get_model(name: str | Path | Model, checkpoint: str | Path | None = None) -> Model:
+    """Find the model that a name stands for, without loading its weights.
 
-    `name` is a registered name, a Hub id, a folder, `file.py:Name`, a file of vectors, a ranking or a
-    server's address. With `checkpoint`, which is a local `path[#set]` or a Hub `id[@revision]`, the model's
-    recipe is applied to those weights. Raises `UsageError` for an unknown name.
+    Parameters
+    ----------
+    name
+        A name that `mveb-sdk models` lists, another Hub id, a model's folder, or `file.py:Name`. A file of
+        vectors, a file with a ranking and a server's address are models too.
+    checkpoint
+        Other weights to load in this model's way: a local `path[#set]`, or a Hub `id[@revision]`. The model
+        then takes the checkpoint's name.
+
+    Returns
+    -------
+    Model
+        The model, with its `spec`.
+
+    Raises
+    ------
+    UsageError
+        If there is no such model or checkpoint, or the model's adapter is not installed.
+
+    Examples
+    --------
+    >>> from mveb_sdk import get_model
+    >>> "video" in get_model("org/model").spec.modalities
+    True
     """
     model = name if isinstance(name, Model) else _find(str(name))
-    return model if checkpoint is None else _with_checkpoint(model, checkpoint)
+    return (
+        model
+        if checkpoint is None
+        else _with_checkpoint(model, checked("checkpoint", checkpoint, str | Path))
+    )
 
 
 def _find(name: str) -> Model:
@@ -124,17 +150,47 @@ def _with_checkpoint(model: Model, checkpoint: str | Path) -> Model:
 
 
 def load_model(
-    name: str,
+    name: str | Path | Model,
     checkpoint: str | Path | None = None,
     *,
     device: str | None = None,
     dtype: DType | None = None,
     trust_remote_code: bool = False,
-) -> Encoder:
-    """Find a model as `get_model` does, load it, and return its encoder.
+) -> LoadedEncoder:
+    """Find a model as `get_model` does, load its weights, and return its encoder.
 
-    `device` defaults to CUDA, else MPS, else the CPU, and `dtype` to the one in the model's spec. A model
-    that runs code from its repository is refused unless `trust_remote_code` is set.
+    Parameters
+    ----------
+    name
+        The model's name, as `get_model` takes it.
+    checkpoint
+        Other weights for the model, as `get_model` takes them.
+    device
+        The torch device. The default is CUDA, else MPS, else the CPU.
+    dtype
+        The precision to load the weights in. The default is the spec's.
+    trust_remote_code
+        Whether the model may run Python code from its own repository. A model that needs to is refused
+        without it.
+
+    Returns
+    -------
+    LoadedEncoder
+        The encoder. Pass it to `embed` for vectors.
+
+    Raises
+    ------
+    UsageError
+        If the name or the device is wrong. A file of vectors or a server has no encoder to load.
+    ModelError
+        If the model does not load, or needs a package that is not installed.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Parts, embed, load_model
+    >>> encoder = load_model("org/model", device="cpu")
+    >>> len(embed(encoder, [Parts(text="a dog"), Parts(text="a cat")]))
+    2
     """
     return get_model(name, checkpoint).load(device, dtype, trust_remote_code)
 

@@ -32,23 +32,43 @@ _WITH_SOUND = {"va": ", with sound", "a": ", by sound alone"}
 
 @dataclass(frozen=True)
 class Hit:
-    """One clip that a model found for a query, with its rank (from 1) and its similarity score."""
+    """One clip that a model found for a query.
+
+    Attributes
+    ----------
+    query
+        The query's text, or the name of the example file.
+    model
+        The model's name.
+    rank
+        The clip's place among this model's hits for the query, from 1.
+    file_name
+        The file's path within the searched folder.
+    start
+        The start of the clip's window in seconds, or `None` for a whole file.
+    end
+        The end of the window in seconds, or `None` for a whole file.
+    score
+        The similarity of the query and the clip. Higher is closer.
+    is_by_example
+        Whether the query was an example file, and not a text.
+    form
+        What the model got of the clip: `v` for its frames, `a` for its sound, `va` for both, or `i` for an
+        image.
+    variant
+        What was done to the model's vectors, as an ending for its name, such as ", centred".
+    """
 
     query: str
     model: str
     rank: int
     file_name: str
-    """The file's path within the searched folder."""
     start: float | None
     end: float | None
-    """The end of its window, in seconds. `start` and `end` are both `None` for a whole file."""
     score: float
     is_by_example: bool = False
-    """Whether the query was an example file, and not a text."""
     form: str = "v"
-    """What the model got of the clip: `v` for its frames, `a` for its sound, `va` for both, or `i`."""
     variant: str = ""
-    """What was done to the model's vectors, as an ending for its name, such as ", centred"."""
 
     @property
     def clip(self) -> Clip:

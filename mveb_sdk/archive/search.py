@@ -22,7 +22,6 @@ from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.dispatch import Matrix
 from mveb_sdk.encoders.spec import Schema, one_or_several
 from mveb_sdk.errors import UsageError
-from mveb_sdk.external.export import OPTIONS
 from mveb_sdk.external.ranking_file import RankingFile
 from mveb_sdk.external.ranking_tables import is_written_ranking, write_ranking
 from mveb_sdk.external.shape import Shape
@@ -33,17 +32,17 @@ from mveb_sdk.footage.tasks.folder import folder_root
 from mveb_sdk.models.model import Model
 from mveb_sdk.rules import Rules
 from mveb_sdk.runner.experiments import Experiment, build_experiments, models_of
+from mveb_sdk.runner.options import SearchOptions, refuse_other_options
 from mveb_sdk.runner.pipeline import Pipeline, check_devices
-from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.wording import abridged, some
 
 logger = logging.getLogger(__name__)
 
 WINDOW_SECONDS = 10.0
-_OPTIONS = OPTIONS - {"skip_bad", "outputs", "audio_seconds", "protocol"}
 
 
-class SearchOptions(Schema):
+class SearchArguments(Schema):
     """The validated arguments of `search`."""
 
     texts: tuple[str, ...]
@@ -58,26 +57,38 @@ class SearchOptions(Schema):
 
 @dataclass
 class Found:
-    """The result of a search: the hits, the number of clips searched, and the files left out."""
+    """The result of `search`.
+
+    Attributes
+    ----------
+    hits
+        Each model's hits, ordered by query, then by model, then best first. Those that a model finds with a
+        video's sound too, or in another variant, are only on the page.
+    clips
+        How many clips were searched. Each window of a long file counts.
+    encoded
+        How many vectors of the folder's clips a model made. The rest came from the cache.
+    bad_files
+        One message for each file that could not be read.
+    page
+        The path of the page, if one was written.
+    to_judge
+        How many hits on the page have no judgement yet.
+    left_out
+        The names of the folder's files that were not searched, including those that cannot be read.
+    """
 
     hits: list[Hit] = field(repr=False)
-    """Each model's hits, ordered by query, then by model, then best first.
-
-    Those that a model finds with a video's sound too, or in another variant, are only on the page.
-    """
     clips: int
     encoded: int
-    """How many vectors of the folder's clips a model made. The rest came from the cache."""
     bad_files: list[str]
     page: Path | None = None
     to_judge: int = 0
-    """How many hits on the page have no judgement yet."""
     left_out: list[str] = field(default_factory=list, repr=False)
-    """The names of the folder's files that were not searched, including those that cannot be read."""
 
 
 def search(
-    models: str | Encoder | Sequence[str | Encoder],
+    models: str | Model | Encoder | Sequence[str | Model | Encoder],
     data: str | Path,
     queries: str | Sequence[str] = (),
     *,
@@ -89,29 +100,74 @@ def search(
     ranking: str | Path | None = None,
     show_outside: bool = False,
     sound: bool | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[SearchOptions],
 ) -> Found:
-    """Return each model's best clips in the folder `data`, for each text query and each file in `like`.
+    """Find each model's best clips in a folder, for texts or for example files.
 
-    A folder's videos are searched, or else its sounds, or else its images. Other files, and those that cannot
-    be read, are left out with a warning.
+    The folder needs no labels. Its videos are searched, or else its sounds, or else its images. Other files,
+    and those that cannot be read, are left out with a warning.
 
-    Args:
-        top: How many hits each model gives for each query. `evaluate` scores the first ten.
-        window: A length in seconds. A clip over three times as long is searched in windows of at most
-            this length. With 0, every clip is searched whole.
-        judged: A table that an earlier page saved. Its queries are searched too.
-        page: Where to write the page that shows the hits and asks for judgements. It has the hits of
-            every search that `evaluate` scores, so a model that takes audio also searches with sound.
-        ranking: A CSV file to write the hits of the only model to. `evaluate` takes it as a model.
-        show_outside: Whether the page also shows pictures of files that lie outside the folder.
-        sound: Whether videos are searched with their sound too. By default they are if any has sound.
-        options: The options of `evaluate` that concern the model, decoding and the cache. With `center=True`,
-            one value of `dimensions` or one of `precision`, the hits are those of the experiment of that
-            name. With `center=False`, the page does not add the hits of centred queries.
+    Parameters
+    ----------
+    models
+        One model as `evaluate` takes it, or a list of them.
+    data
+        The folder to search.
+    queries
+        The texts to search for.
+    like
+        Example files. Each is a query for clips that are like it.
+    top
+        How many hits each model gives for each query. `evaluate` scores the first ten.
+    window
+        A length in seconds, by default 10. A clip over three times as long is searched in windows of at most
+        this length. With 0, every clip is searched whole.
+    judged
+        A table of judgements that an earlier page saved. Its queries are searched too.
+    page
+        Where to write the page that shows the hits and asks for judgements. It has the hits of every search
+        that `evaluate` scores, so a model that takes audio also searches with sound.
+    ranking
+        A CSV file to write the hits of the only model to. `evaluate` takes that file as a model.
+    show_outside
+        Whether the page also shows pictures of files that lie outside the folder.
+    sound
+        Whether videos are searched with their sound too. By default they are if any has sound.
+    **options
+        The options below, and these of `evaluate`: `checkpoint`, `trust_remote_code`, `fingerprint`,
+        `display_aspect`, `decoder`, `device`, `dtype`, `fast`, `batch_size`, `workers`, `decode_timeout`,
+        `cache`, `cache_dir`, `cache_limit_gb` and `progress`. Their type is `SearchOptions`.
+
+    Other Parameters
+    ----------------
+    center
+        With `True`, the hits are those of centred queries. By default the page adds those hits for judging,
+        and with `False` it does not.
+    dimensions
+        The size to cut the vectors to, as the experiment of that name does.
+    precision
+        The kind of number to round the vectors to: `"float16"`, `"int8"` or `"binary"`.
+
+    Returns
+    -------
+    Found
+        The hits, and the files that were not searched.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong, there is no query, or no model can take the queries.
+    DataError
+        If the folder or the table of judgements cannot be read.
+
+    Examples
+    --------
+    >>> from mveb_sdk import search
+    >>> found = search("org/model", "clips", ["a red wall"], top=2, workers=0)
+    >>> [(hit.rank, hit.file_name) for hit in found.hits]
+    [(1, 'red/...mp4'), (2, 'red/...mp4')]
     """
-    if unfit := options.keys() - _OPTIONS:
-        raise UsageError(f"`{min(unfit)}` does not apply to a search, which takes {sorted(_OPTIONS)}.")
+    refuse_other_options(options, SearchOptions, "search")
     arguments: dict[str, Any] = {
         "top": top,
         "window": window,
@@ -119,7 +175,9 @@ def search(
         "output": page,
         "ranking": ranking,
     }
-    asked = SearchOptions(texts=one_or_several(queries), like=one_or_several(like), sound=sound, **arguments)
+    asked = SearchArguments(
+        texts=one_or_several(queries), like=one_or_several(like), sound=sound, **arguments
+    )
     root = folder_root(data)
     if not (asked.texts or asked.like or asked.judged):
         raise UsageError("Say what to search for: --query, --queries, --like or --judged.")
@@ -230,7 +288,7 @@ def _rank(
 
 
 def _tell_left_out(
-    archive: Archive, indexes: Sequence[Index], asked: SearchOptions
+    archive: Archive, indexes: Sequence[Index], asked: SearchArguments
 ) -> tuple[list[str], list[str]]:
     """Warn of the files that are left out. Return the bad files' messages, and the names of all such files.
 
@@ -260,7 +318,7 @@ def _check_ranking(path: Path, model_count: int) -> None:
         raise UsageError(f"{path} is not from `search`, so it will not be replaced. Choose another name.")
 
 
-def _window(asked: SearchOptions, earlier: Judgements, experiments: Sequence[Experiment]) -> float:
+def _window(asked: SearchArguments, earlier: Judgements, experiments: Sequence[Experiment]) -> float:
     """Return the window length to search with, in seconds, or 0 for whole clips.
 
     It is the length asked for, which raises `UsageError` if the earlier judgements do not hold for it. The

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from typer.core import TyperCommand
 
+from mveb_sdk.cli.options import PANELS
 from mveb_sdk.cli.output import only_results_on_stdout
 from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import UsageError
@@ -15,6 +16,15 @@ from mveb_sdk.files import local_path
 
 class Command(TyperCommand):
     """A command that drops no option without a word, and prints nothing but its result to standard output."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        places = {panel: place for place, panel in enumerate(PANELS)}
+        self.params.sort(key=lambda parameter: places.get(getattr(parameter, "rich_help_panel", ""), -1))
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Return the words of the usage line, without the empty brackets of a hidden argument."""
+        return [piece for piece in super().collect_usage_pieces(ctx) if piece != "[]..."]
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Parse as usual, but refuse a second value where one is taken, and an address for a path."""

@@ -13,7 +13,11 @@ from mveb_sdk.errors import UsageError
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
-MODEL, SPEED, READING = "Model", "Speed", "Reading a folder"
+MODEL, TASKS, READING = "The model", "Which tasks and rows", "Reading a folder"
+MEDIA, EXPERIMENTS = "Frames and sound", "Experiments beside the main run"
+SPEED, CACHE, PRINTING = "Speed", "Cache and disk", "What is printed"
+PANELS = (MODEL, TASKS, READING, MEDIA, EXPERIMENTS, SPEED, CACHE, PRINTING)
+"""The order of the groups in a command's help. They follow its common options, which have no group."""
 SHIPPING = "Vectors as an experiment scored them"
 Keywords = dict[str, Any]
 Command = Callable[..., None]
@@ -130,9 +134,9 @@ def running_options(
     decode_timeout: Annotated[
         float | None, option(SPEED, "Allow a file this many seconds to decode.")
     ] = None,
-    cache: Annotated[bool, option(SPEED, "Store vectors and reuse them.")] = True,
-    cache_dir: Annotated[Path | None, option(SPEED, "Use this cache in place of $MVEB_CACHE_DIR.")] = None,
-    cache_limit_gb: Annotated[float | None, option(SPEED, "Keep stored vectors within this size.")] = None,
+    cache: Annotated[bool, option(CACHE, "Store vectors and reuse them.")] = True,
+    cache_dir: Annotated[Path | None, option(CACHE, "Use this cache in place of $MVEB_CACHE_DIR.")] = None,
+    cache_limit_gb: Annotated[float | None, option(CACHE, "Keep stored vectors within this size.")] = None,
 ) -> Keywords:
     """Turn the options for where and how a model runs into keywords of `evaluate`, with progress on."""
     return {**locals(), "progress": True}

@@ -12,14 +12,24 @@ from mveb_sdk.wording import quoted, refuse
 
 @dataclass(frozen=True)
 class Clips:
-    """The clips of a table. A clip is known by its position in `items`."""
+    """The clips of a table. A clip is known by its position in `items`.
+
+    Attributes
+    ----------
+    table
+        The table.
+    items
+        The item of each clip.
+    rows
+        For each clip, the rows that name it.
+    originals
+        For each clip, the first clip with the same bytes. That is the clip itself, unless it is a copy.
+    """
 
     table: Table
     items: Sequence[Item]
     rows: Sequence[Sequence[int]]
-    """For each clip, the rows that name it."""
     originals: Sequence[int]
-    """For each clip, the first clip with the same bytes. That is the clip itself, unless it is a copy."""
 
     @classmethod
     def one_a_row(cls, table: Table, items: Sequence[Item]) -> "Clips":
@@ -40,10 +50,19 @@ class Clips:
         return [clip_of[row] for row in range(len(clip_of))]
 
     def values(self, name: str, by_row: Sequence[str | None] | None = None) -> list[str]:
-        """Return the column's one value for each clip. Only one of a clip's rows needs to give it.
+        """Return a column's one value for each clip. Only one of a clip's rows needs to give it.
 
-        `by_row` replaces the column's texts. Raises `DataError` if a clip has no value, or if its rows or its
-        copies disagree.
+        Parameters
+        ----------
+        name
+            The column's name.
+        by_row
+            A text for each row, in place of the column's own.
+
+        Raises
+        ------
+        DataError
+            If a clip has no value, or if its rows or its copies disagree. The message names the row.
         """
         by_row = self.table.optional_texts(name) if by_row is None else by_row
         chosen: list[str] = []
@@ -68,7 +87,18 @@ class Clips:
         return chosen
 
     def numbers(self, name: str) -> list[float]:
-        """Return the column's one number for each clip. Raises `DataError` for a value that is no number."""
+        """Return a column's one number for each clip.
+
+        Parameters
+        ----------
+        name
+            The column's name.
+
+        Raises
+        ------
+        DataError
+            As for `values`, and for a value that is no number.
+        """
         texts = self.values(name)
         refuse(
             self.table.fault(name, rows[0], f"holds {quoted(text)}. Write a number such as 1234.5.")

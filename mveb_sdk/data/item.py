@@ -12,7 +12,18 @@ _MEDIA = tuple(name for name in MODALITIES if name != "text")
 class Item:
     """A text, media or a mix of them that gets one vector. Its media is not decoded yet.
 
-    `audio` may name a video file, whose sound track is then read.
+    Parameters
+    ----------
+    text
+        The item's text, if it has one.
+    image
+        The place of its still image, if it has one.
+    video
+        The place of its frames, if it has any.
+    audio
+        The place of its sound, if it has any. That may be a video file, whose sound track is then read.
+    group
+        The name shared by items that are not independent. They share a fold, and count as one in an interval.
     """
 
     text: str | None = None
@@ -20,10 +31,6 @@ class Item:
     video: Source | None = None
     audio: Source | None = None
     group: str | None = field(default=None, compare=False)
-    """The name shared by items that are not independent.
-
-    They share a fold, and count as one in an interval.
-    """
 
     @property
     def modalities(self) -> tuple[Modality, ...]:

@@ -104,7 +104,22 @@ class Table:
     """Rows as they are written, which is how mteb takes them. No cell is tidied, and no clip is opened.
 
     Where a method takes a column's `name`, that may also be its header in another case or spacing, or a
-    pattern such as `{id}.mp4`.
+    pattern such as `{id}.mp4`. `len(table)` is the number of rows.
+
+    Attributes
+    ----------
+    title
+        The name that messages use for the table.
+    columns
+        The columns, each with its `header`.
+    places
+        Where each row was written, for messages.
+    media
+        The means to find the file that a cell names.
+    files
+        The files on this machine that it was read from.
+    notes
+        Messages for the user about how the file was read, such as which sheet was taken.
     """
 
     title: str
@@ -112,9 +127,7 @@ class Table:
     places: Sequence[Place]
     media: MediaLocator
     files: frozenset[Path] = field(default=frozenset(), repr=False)
-    """The files on this machine that it was read from."""
     notes: tuple[str, ...] = ()
-    """Messages for the user about how the file was read, such as which sheet was taken."""
 
     @classmethod
     def of(
@@ -134,6 +147,7 @@ class Table:
 
     @property
     def headers(self) -> list[str]:
+        """The columns' headers, as they are written."""
         return [column.header for column in self.columns]
 
     def take(self, rows: Sequence[int]) -> Self:
@@ -195,7 +209,13 @@ class Table:
         return []
 
     def has(self, name: str) -> bool:
-        """Say whether the table has a column that `name` matches. This is always true of a pattern."""
+        """Say whether the table has a column that a name matches. This is always true of a pattern.
+
+        Parameters
+        ----------
+        name
+            The column's name.
+        """
         return bool(self._matching(name))
 
     def is_filled(self, name: str) -> bool:
@@ -282,8 +302,14 @@ class Table:
     def lists(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[list[str]]:
         """Return each cell's values as texts: none, one or several.
 
-        In a user's table, a text such as `[1, 2]` is a list. `as_written` takes it for one text, and
-        `is_prose` does so unless its members are in quotes.
+        Parameters
+        ----------
+        name
+            The column's name.
+        as_written
+            Whether to take a text such as `[1, 2]` for one text. In a user's table it is otherwise a list.
+        is_prose
+            Whether to take such a text for one text unless its members are in quotes.
         """
         cells = self.cells(name) if as_written else self._unpacked(self.cells(name), is_prose)
         lists = [_members(cell) for cell in cells]
@@ -349,9 +375,19 @@ class Table:
     def optional_texts(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[str | None]:
         """Return each cell's one text, or `None` if it is blank.
 
-        Raises `DataError` for a cell with several values. In a user's table, a text such as `[1, 2]` counts
-        as several. `as_written` takes it for one text, and `is_prose` does so unless its members are in
-        quotes.
+        Parameters
+        ----------
+        name
+            The column's name.
+        as_written
+            Whether to take a text such as `[1, 2]` for one text. In a user's table it is otherwise a list.
+        is_prose
+            Whether to take such a text for one text unless its members are in quotes.
+
+        Raises
+        ------
+        DataError
+            If a cell has several values.
         """
         lists = self.lists(name, as_written, is_prose)
         refuse(
@@ -364,9 +400,19 @@ class Table:
     def texts(self, name: str, as_written: bool = False, is_prose: bool = False) -> list[str]:
         """Return each cell's one text.
 
-        Raises `DataError` for a cell that is blank or has several values. In a user's table, a text such as
-        `[1, 2]` counts as several. `as_written` takes it for one text, and `is_prose` does so unless its
-        members are in quotes.
+        Parameters
+        ----------
+        name
+            The column's name.
+        as_written
+            Whether to take a text such as `[1, 2]` for one text. In a user's table it is otherwise a list.
+        is_prose
+            Whether to take such a text for one text unless its members are in quotes.
+
+        Raises
+        ------
+        DataError
+            If a cell is blank or has several values.
         """
         texts = self.optional_texts(name, as_written, is_prose)
         refuse([self.fault(name, row, BLANK) for row, text in enumerate(texts) if text is None])

@@ -8,6 +8,7 @@ from mveb_sdk.encoders.protocols import (
     ImageEncoder,
     JointEncoder,
     Kernels,
+    LoadedEncoder,
     LoadOptions,
     ModelEntry,
     Preprocessor,
@@ -32,7 +33,7 @@ from mveb_sdk.encoders.spec import (
 
 __all__ = [
     "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Candidate", "Clip", "Context", "ContextField", "DType",
-    "Encoder", "Fusion", "Image", "ImageEncoder", "JointEncoder", "Kernels", "LoadOptions", "Modality",
-    "ModelEntry", "ModelSpec", "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role", "Sampling",
-    "Similarity", "TextEncoder", "Vectors", "VideoEncoder", "Waveform",
+    "Encoder", "Fusion", "Image", "ImageEncoder", "JointEncoder", "Kernels", "LoadOptions", "LoadedEncoder",
+    "Modality", "ModelEntry", "ModelSpec", "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role",
+    "Sampling", "Similarity", "TextEncoder", "Vectors", "VideoEncoder", "Waveform",
 ]  # fmt: skip

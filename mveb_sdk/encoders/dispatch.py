@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import InstanceOf
 
 from mveb_sdk.encoders.inputs import Context, Parts
 from mveb_sdk.encoders.protocols import Encoder, Kernels, Preprocessor
-from mveb_sdk.encoders.spec import ModelSpec
-from mveb_sdk.errors import ModelError, unknown_name
+from mveb_sdk.encoders.spec import ModelSpec, checked
+from mveb_sdk.errors import ModelError, UsageError, unknown_name
 
 Matrix = NDArray[np.floating[Any]]
+"""A numpy array of floats, with the shape (items, dimensions)."""
 
 
 run_memory: ContextVar[dict[Any, Any] | None] = ContextVar("run_memory", default=None)
@@ -174,14 +176,47 @@ def unit(vectors: Matrix) -> Matrix:
 def embed(
     encoder: Encoder, items: Sequence[Parts], context: Context | None = None, output: str | None = None
 ) -> Matrix:
-    """Return a matrix with one vector for each decoded item. All items must have the same modalities.
+    """Turn decoded items into vectors with a loaded encoder.
 
-    The items are preprocessed, encoded and fused as one batch, in this process and with no cache. `output`
-    picks one of the spec's outputs, and defaults to the main one.
+    The items are preprocessed, encoded and fused as one batch, in this process and with no cache. For a whole
+    folder, use `export_vectors`.
+
+    Parameters
+    ----------
+    encoder
+        The encoder, such as one from `load_model`.
+    items
+        One or more items, which all have the same modalities. `read_video` and `read_audio` give their media.
+    context
+        The purpose of the vectors, such as the role of a query. The default is `Context()`.
+    output
+        One of the spec's `outputs`. The default is the main one.
+
+    Returns
+    -------
+    Matrix
+        A numpy array with one row for each item. It is float32, unless the encoder returns float64.
+
+    Raises
+    ------
+    UsageError
+        If the items are not `Parts` of the same modalities, or the model does not take those.
+    ModelError
+        If the encoder returns anything but one row for each item.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Parts, embed, load_model, read_video
+    >>> encoder = load_model("org/model", device="cpu")
+    >>> clip = read_video("clips/red/0.mp4", encoder.spec.sampling)
+    >>> embed(encoder, [Parts(video=clip)]).shape
+    (1, ...)
     """
+    items = checked("items", items, list[InstanceOf[Parts]])
+    _check_batch(encoder, items)
     if output not in (None, *encoder.spec.outputs):
         raise unknown_name("output", str(output), encoder.spec.outputs)
-    context = context or Context()
+    context = checked("context", context, InstanceOf[Context] | None) or Context()
     prepared = [prepare(preprocessor_of(encoder), item) for item in items]
     if encoder.spec.fusion == "joint":
         return encode_batch(encoder, prepared, context, output)
@@ -190,3 +225,15 @@ def embed(
         for name in prepared[0].modalities
     ]
     return fuse(encoder.spec, parts)
+
+
+def _check_batch(encoder: Encoder, items: Sequence[Parts]) -> None:
+    """Raise `UsageError` unless the items are one batch of decoded inputs that the encoder takes."""
+    spec = getattr(encoder, "spec", None)
+    if not isinstance(spec, ModelSpec) or isinstance(encoder, type):
+        raise UsageError(f"Give a loaded encoder, as `load_model` returns it, not {encoder!r:.80}.")
+    kinds = {item.modalities for item in items}
+    if len(kinds) != 1 or () in kinds:
+        raise UsageError("Give one or more items that all have the same modalities, such as Parts(text=...).")
+    if lacking := set(*kinds) - set(spec.modalities):
+        raise UsageError(f"{spec.name} takes no {' or '.join(sorted(lacking))}.")

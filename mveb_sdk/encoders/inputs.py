@@ -16,14 +16,29 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Context:
-    """The purpose that a batch is embedded for. Fields that the spec lists as ignored keep their defaults."""
+    """The purpose that a batch is embedded for. Each `encode_*` method gets one.
+
+    A field that the spec lists in `ignores` always has its default value.
+
+    Parameters
+    ----------
+    role
+        `"query"` or `"document"` in a task that tells them apart, and otherwise `None`.
+    instruction
+        The task's prompt for this role, for a model that takes instructions. It may be empty.
+    task
+        The task's name.
+    family
+        The name of the task's family, such as `"retrieval"`.
+    counterpart
+        The modalities on the other side of the comparison, or all of the task's if `role` is `None`.
+    """
 
     role: Role | None = None
     instruction: str = ""
     task: str = ""
     family: str | None = None
     counterpart: frozenset[Modality] = frozenset()
-    """The modalities on the other side of the comparison, or all of the task's if `role` is `None`."""
 
     def without(self, fields: Iterable[ContextField]) -> Context:
         """Return a copy in which these fields have their default values."""
@@ -32,23 +47,39 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """The frames that were sampled from a video, and facts about that video."""
+    """The frames that were sampled from a video, and facts about that video.
+
+    The clips of one batch may differ in height and width, and in their number of frames unless the sampling
+    fixes it.
+
+    Parameters
+    ----------
+    frames
+        The RGB pixels as uint8, with the shape (frames, height, width, 3).
+    times
+        Each frame's time in seconds, from the video's first frame.
+    indices
+        Each frame's position among the video's `total_frames`.
+    total_frames
+        The number of frames in the whole video.
+    fps
+        The video's average frame rate, not that of the sampled frames.
+    duration
+        The time in seconds at which the video's last frame ends.
+    damage
+        What is wrong with the file, if only a part of it could be used.
+    features
+        Any other arrays that the model's preprocessor computed, by name.
+    """
 
     frames: NDArray[np.uint8] = field(repr=False)
-    """The RGB pixels, with shape (frames, height, width, 3)."""
     times: tuple[float, ...]
-    """Each frame's time in seconds, from the video's first frame."""
     indices: tuple[int, ...]
-    """Each frame's position among the video's `total_frames`."""
     total_frames: int
     fps: float
-    """The video's average frame rate, not that of the sampled frames."""
     duration: float
-    """The time in seconds at which the video's last frame ends."""
     damage: str | None = None
-    """What is wrong with the file, if only a part of it could be used."""
     features: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
-    """Any other arrays that the model's preprocessor computed, by name."""
 
     @property
     def key(self) -> str:
@@ -61,10 +92,21 @@ class Clip:
 
 @dataclass(frozen=True, eq=False)
 class Waveform:
-    """Decoded sound. Its `damage` and `features` mean the same as those of a `Clip`."""
+    """Decoded sound. The waveforms of one batch may differ in length.
+
+    Parameters
+    ----------
+    samples
+        The mono samples as float32. There is always at least one.
+    sample_rate
+        The samples a second, which is the `audio_rate` of the model's sampling.
+    damage
+        What is wrong with the file, if only a part of it could be used.
+    features
+        Any other arrays that the model's preprocessor computed, by name.
+    """
 
     samples: NDArray[np.float32] = field(repr=False)
-    """The mono samples. There is always at least one."""
     sample_rate: int
     damage: str | None = None
     features: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
@@ -77,10 +119,17 @@ class Waveform:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A decoded still image, with any `features` that the model's preprocessor computed."""
+    """A decoded still image.
+
+    Parameters
+    ----------
+    pixels
+        The RGB pixels as uint8, with the shape (height, width, 3).
+    features
+        Any other arrays that the model's preprocessor computed, by name.
+    """
 
     pixels: NDArray[np.uint8] = field(repr=False)
-    """The RGB pixels, with shape (height, width, 3)."""
     features: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
 
     @property
@@ -91,7 +140,21 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """One item's decoded modalities. All items of a batch have the same ones."""
+    """One item with each of its decoded modalities, as `embed` and `encode_joint` take it.
+
+    All items of a batch have the same modalities.
+
+    Parameters
+    ----------
+    text
+        The item's text, if it has one.
+    image
+        Its still image, if it has one.
+    video
+        Its frames, if it has any.
+    audio
+        Its sound, if it has any.
+    """
 
     text: str | None = None
     image: Image | None = None

@@ -23,10 +23,31 @@ Outputs: TypeAlias = "Vectors | Mapping[str, Vectors]"
 
 
 class Encoder(Protocol):
-    """A loaded model. It has a spec, and an `encode_*` method for each modality in that spec.
+    """A loaded model: any object with a `spec`, and an `encode_*` method for each modality in that spec.
 
-    It may also have a `preprocessor`, `kernels`, and a method `cut_text` that returns the part of a text that
-    the model reads.
+    It need not inherit from anything. The methods are those of `TextEncoder`, `VideoEncoder`, `AudioEncoder`,
+    `ImageEncoder` and `JointEncoder`. Each gets a batch and a `Context`, runs without gradients, and returns
+    one row for each item. All methods must give vectors of one size.
+
+    An encoder may also have any of these:
+
+    - `preprocessor` is a `Preprocessor`, which prepares the media in the processes that decode it.
+    - `cut_text(text)` returns the part of a text that the model reads. A run then tells the user how many
+      texts were cut.
+    - `kernels` is the adapter kit's `CpuKernels`, for faster arithmetic on a CPU.
+    - `takes_clips_in_turn = True` makes inputs that share a clip come one after another.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec, Parts, embed
+    >>> class Vowels:
+    ...     spec = ModelSpec(name="me/vowels", modalities={"text"})
+    ...
+    ...     def encode_text(self, texts, context):
+    ...         return np.array([[text.count(vowel) for vowel in "aeiou"] for text in texts])
+    >>> embed(Vowels(), [Parts(text="a banana")])
+    array([[4., 0., 0., 0., 0.]], dtype=float32)
     """
 
     @property
@@ -39,58 +60,170 @@ class TextEncoder(Encoder, Protocol):
     """An encoder that embeds text."""
 
     def encode_text(self, texts: Sequence[str], context: Context) -> Outputs:
-        """Return one vector for each text, in order."""
+        """Embed a batch of texts.
+
+        Parameters
+        ----------
+        texts
+            The texts. They may be of any length, and may be empty.
+        context
+            The purpose of the vectors.
+
+        Returns
+        -------
+        Outputs
+            `Vectors` with one row for each text, or a dict of them by name if the spec has `outputs`.
+        """
 
 
 class VideoEncoder(Encoder, Protocol):
     """An encoder that embeds video frames."""
 
     def encode_video(self, clips: Sequence[Clip], context: Context) -> Outputs:
-        """Return one vector for each clip, in order."""
+        """Embed a batch of clips.
+
+        Parameters
+        ----------
+        clips
+            The frames that the spec's sampling took from each video, after any preprocessor.
+        context
+            The purpose of the vectors.
+
+        Returns
+        -------
+        Outputs
+            `Vectors` with one row for each clip, or a dict of them by name if the spec has `outputs`.
+        """
 
 
 class AudioEncoder(Encoder, Protocol):
     """An encoder that embeds sound."""
 
     def encode_audio(self, waveforms: Sequence[Waveform], context: Context) -> Outputs:
-        """Return one vector for each waveform, in order."""
+        """Embed a batch of sounds.
+
+        Parameters
+        ----------
+        waveforms
+            The sounds at the rate of the spec's sampling, after any preprocessor.
+        context
+            The purpose of the vectors.
+
+        Returns
+        -------
+        Outputs
+            `Vectors` with one row for each sound, or a dict of them by name if the spec has `outputs`.
+        """
 
 
 class ImageEncoder(Encoder, Protocol):
     """An encoder that embeds still images."""
 
     def encode_image(self, images: Sequence[Image], context: Context) -> Outputs:
-        """Return one vector for each image, in order."""
+        """Embed a batch of still images.
+
+        Parameters
+        ----------
+        images
+            The images, after any preprocessor.
+        context
+            The purpose of the vectors.
+
+        Returns
+        -------
+        Outputs
+            `Vectors` with one row for each image, or a dict of them by name if the spec has `outputs`.
+        """
 
 
 class JointEncoder(Encoder, Protocol):
     """An encoder that embeds all of an item's modalities together. Its spec must say `fusion="joint"`."""
 
     def encode_joint(self, items: Sequence[Parts], context: Context) -> Outputs:
-        """Return one vector for each item, in order.
+        """Embed a batch of items, each with all of its modalities together.
 
-        It also gets items of a single modality, if the encoder has no method for that modality.
+        Parameters
+        ----------
+        items
+            The items, which all have the same modalities. That may be a single one, if the encoder has no
+            method for it.
+        context
+            The purpose of the vectors.
+
+        Returns
+        -------
+        Outputs
+            `Vectors` with one row for each item, or a dict of them by name if the spec has `outputs`.
         """
+
+
+class LoadedEncoder(Encoder, Protocol):
+    """An encoder that was loaded by name, so that a type checker cannot know its modalities.
+
+    It has the `encode_*` methods that its `spec` calls for, and only those. They return whatever its adapter
+    returns, and expect inputs that its preprocessor has prepared. `embed` does that for you.
+    """
+
+    def encode_text(self, texts: Sequence[str], context: Context) -> Any: ...
+
+    def encode_video(self, clips: Sequence[Clip], context: Context) -> Any: ...
+
+    def encode_audio(self, waveforms: Sequence[Waveform], context: Context) -> Any: ...
+
+    def encode_image(self, images: Sequence[Image], context: Context) -> Any: ...
+
+    def encode_joint(self, items: Sequence[Parts], context: Context) -> Any: ...
 
 
 class Preprocessor:
     """Prepares a model's inputs with work that needs no weights, such as shrinking frames.
 
-    Each method returns its input unchanged, so override the ones that you need. The encoder gets only what
-    they return. The preprocessor is copied to the worker processes that decode, so keep it in a module that
-    is cheap to import.
+    Subclass it, override the methods that you need, and keep an instance as the encoder's `preprocessor`. The
+    encoder gets only what the methods return. They must not be random, and may put further arrays into an
+    input's `features`.
+
+    The preprocessor is copied to the worker processes that decode. So it holds no weights, and lives in a
+    module that is cheap to import.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> from mveb_sdk import Preprocessor, read_video
+    >>> class TopLeft(Preprocessor):
+    ...     def video(self, clip):
+    ...         return replace(clip, frames=clip.frames[:, :8, :8])
+    >>> TopLeft().video(read_video("clips/red/0.mp4")).frames.shape
+    (..., 8, 8, 3)
     """
 
     def video(self, clip: Clip) -> Clip:
-        """Return the decoded clip as the encoder should get it. By default it is unchanged."""
+        """Return a clip as the encoder should get it. By default it is unchanged.
+
+        Parameters
+        ----------
+        clip
+            The sampled frames, at the video's own size.
+        """
         return clip
 
     def audio(self, waveform: Waveform) -> Waveform:
-        """Return the decoded sound as the encoder should get it. By default it is unchanged."""
+        """Return a sound as the encoder should get it. By default it is unchanged.
+
+        Parameters
+        ----------
+        waveform
+            The decoded sound, at the rate of the spec's sampling.
+        """
         return waveform
 
     def image(self, image: Image) -> Image:
-        """Return the decoded image as the encoder should get it. By default it is unchanged."""
+        """Return an image as the encoder should get it. By default it is unchanged.
+
+        Parameters
+        ----------
+        image
+            The decoded image, at its own size.
+        """
         return image
 
 
@@ -109,35 +242,69 @@ class Kernels(ABC):
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """Tells a loader which checkpoint to load, on which device and in which precision."""
+    """Tells a loader which checkpoint to load, on which device and in which precision.
+
+    A run fails if the user chose a checkpoint, a precision or a set of weights that the loader never reads.
+
+    Parameters
+    ----------
+    checkpoint
+        The Hub id, folder or file to load. It is the spec's name, unless the user gave another checkpoint.
+    revision
+        The Hub revision to load, or `None` for a local checkpoint that the user gave.
+    device
+        The torch device to put the model on.
+    dtype
+        The precision, as the name of a torch type: `getattr(torch, options.dtype)`.
+    trust_remote_code
+        Whether the user allows code from the model's repository to run.
+    weight_set
+        The set of weights to take from a checkpoint that holds several, if the user gave `PATH#NAME`.
+    """
 
     checkpoint: str
-    """The Hub id or folder to load. It is the spec's name, unless the user gave another checkpoint."""
     revision: str | None = None
-    """The Hub revision to load, or `None` for a folder."""
     device: str = "cpu"
     dtype: DType = "float32"
     trust_remote_code: bool = False
     weight_set: str | None = None
-    """The set of weights to take from a checkpoint that holds several, if the user gave `PATH#NAME`."""
 
 
 @dataclass(frozen=True)
 class ModelEntry:
-    """A model as a plugin offers it: its spec, and the way to load it."""
+    """A model as a plugin offers it: its spec, and the way to load it.
+
+    Parameters
+    ----------
+    spec
+        What the model declares about itself.
+    loader
+        The function or class that makes the encoder. It is called with the spec and the `LoadOptions`, and
+        the encoder keeps that spec. If it is given as `"module:name"`, it is imported only when the model
+        loads.
+    spec_for_config
+        A function that fits the spec to a user's checkpoint, such as to its frame count. It gets the spec and
+        the content of the checkpoint's `config.json`, and returns the new spec.
+    is_pinned
+        Whether later runs may reuse the model's vectors. That is safe if the spec's `revision`, the
+        checkpoint and the files of your package or script decide them. It is not safe if the encoder reads
+        any other file, or an environment variable. A spec without a `revision` is never pinned.
+
+    Examples
+    --------
+    >>> from mveb_sdk import ModelEntry, ModelSpec, hookimpl
+    >>> SPEC = ModelSpec(name="me/bag", revision="1", modalities={"video", "text"})
+    >>> @hookimpl
+    ... def mveb_models():
+    ...     yield ModelEntry(SPEC, "mveb_adapter_bag.encoder:Bag", is_pinned=True)
+    >>> [entry.spec.name for entry in mveb_models()]
+    ['me/bag']
+    """
 
     spec: ModelSpec
     loader: str | Callable[[ModelSpec, LoadOptions], Encoder]
-    """The function that makes the encoder from the spec and the options. If it is given as `"module:name"`,
-    it is imported only when the model loads.
-    """
     spec_for_config: Callable[[ModelSpec, Mapping[str, Any]], ModelSpec] | None = None
-    """A function that fits the spec to the `config.json` of a user's checkpoint, such as its frame count."""
     is_pinned: bool = False
-    """Whether later runs may reuse the model's vectors. That is safe if the spec's `revision`, the checkpoint
-    and the files of your package or script decide them. It is not safe if the encoder reads any other file,
-    or an environment variable.
-    """
 
     def load(self, spec: ModelSpec, options: LoadOptions) -> Encoder:
         """Call the loader, importing it first if it is given by name, and return its encoder."""
@@ -150,7 +317,8 @@ class Candidate(Protocol):
     """An unregistered model that an adapter may recognise: a folder, or a Hub repository at one commit."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its Hub id, or `local/` and the name of its folder."""
 
     @property
     def config(self) -> Mapping[str, Any]:
@@ -173,7 +341,20 @@ class Candidate(Protocol):
         """The sampling rate of the model's feature extractor, or `None` if it has none."""
 
     def json(self, name: str) -> Any:
-        """Return the parsed content of one of the model's JSON files, or `{}` if there is no such file."""
+        """Return the parsed content of one of the model's JSON files, or `{}` if there is no such file.
+
+        Parameters
+        ----------
+        name
+            The file's path within the model's folder or repository.
+        """
 
     def file(self, name: str) -> Path | None:
-        """Return the path of one of the model's files, downloading it if need be, or `None` if absent."""
+        """Return the local path of one of the model's files, downloading it if need be, or `None` if it is
+        absent.
+
+        Parameters
+        ----------
+        name
+            The file's path within the model's folder or repository.
+        """

@@ -1,6 +1,7 @@
 """The facts that a model declares about itself. They can be read without torch, numpy or the weights."""
 
 from collections.abc import Iterable, Set
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
@@ -11,6 +12,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializerFunctionWrapHandler,
+    TypeAdapter,
     ValidationError,
     model_serializer,
     model_validator,
@@ -35,6 +37,20 @@ def one_or_several(value: Any) -> Any:
     return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+@cache
+def _validator(kind: Any) -> TypeAdapter[Any]:
+    """Return pydantic's validator of a type, which is slow to build."""
+    return TypeAdapter(kind)
+
+
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """Return an argument as a value of the type `kind`, or raise a `UsageError` that names it."""
+    try:
+        return _validator(kind).validate_python(value)
+    except ValidationError as error:
+        raise UsageError(f"`{name}` cannot be {value!r:.80}. {error.errors()[0]['msg']}.") from None
+
+
 class Schema(BaseModel):
     """The base class of validated, immutable settings. A wrong or unknown field raises `UsageError`."""
 
@@ -57,13 +73,21 @@ class Schema(BaseModel):
         return self
 
     def replace(self, **changes: Any) -> Self:
-        """Return a validated copy with some fields changed."""
+        """Return a validated copy with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            The new value of each field that changes.
+        """
         return type(self)(**{**dict(self), **changes})
 
 
 Modality = Literal["text", "image", "video", "audio"]
+"""The name of a kind of input."""
 Role = Literal["query", "document"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
+"""The name of a way to compare two vectors."""
 Fusion = Literal["sum", "normalized_sum", "joint"]
 DType = Literal["float32", "bfloat16", "float16"]
 ProtocolName = Literal["own", "v1", "paper"]
@@ -73,26 +97,58 @@ Paradigm = Literal[
 ]
 
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
+"""All four modalities, in a fixed order."""
 ALL_CONTEXT: frozenset[ContextField] = frozenset(get_args(ContextField))
+"""All the fields of `Context`. Give it as a spec's `ignores` if the model never reads its context."""
 
 
 class Sampling(Schema):
-    """The choice of frames and audio samples that a model gets.
+    """The choice of frames and sound that a model gets. Give the fields as keywords.
 
     With neither `num_frames` nor `fps`, the model gets every frame.
+
+    Attributes
+    ----------
+    num_frames
+        The number of frames to take from each clip. Frames repeat if a clip has fewer.
+    fps
+        The frames to take for each second of a clip, in place of `num_frames`.
+    min_frames
+        The fewest frames to take with `fps`, if the clip has that many. The default is 1.
+    max_frames
+        The most frames to take with `fps`. By default there is no limit.
+    method
+        How to spread the frames. `"uniform"`, the default, goes from the first frame to the last. `"stride"`
+        takes every n-th frame from the start, as the paper did.
+    display_aspect
+        Whether to stretch non-square pixels as a player does. By default the stored grid is kept.
+    as_shown
+        Whether to sample variable frame rates evenly in time, and to tone-map HDR. The protocol `own` sets
+        it.
+    audio_rate
+        The rate that sound is resampled to. The default is 16,000 samples a second.
+    audio_max_seconds
+        The most seconds of sound to take from a clip's start. By default there is no limit.
+
+    Raises
+    ------
+    UsageError
+        If a field is wrong, or two contradict each other.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Sampling, sample_indices
+    >>> sample_indices(Sampling(fps=1, max_frames=3), 300, 10.0)
+    [0, 150, 299]
     """
 
     num_frames: PositiveInt | None = None
     fps: PositiveFloat | None = None
     min_frames: PositiveInt = 1
-    """The fewest frames to take with `fps`, if the clip has that many."""
     max_frames: PositiveInt | None = None
-    """The most frames to take with `fps`."""
     method: Literal["uniform", "stride"] = "uniform"
     display_aspect: bool = False
-    """Whether to stretch non-square pixels as a player does, instead of keeping the stored grid."""
     as_shown: bool = False
-    """Whether to sample variable frame rates evenly in time and tone-map HDR. The protocol `own` sets it."""
     audio_rate: PositiveInt = 16000
     audio_max_seconds: PositiveFloat | None = None
 
@@ -117,29 +173,115 @@ class Sampling(Schema):
 
 
 class ModelSpec(Schema):
-    """The description of a model: what it takes in, how its vectors are used, and what it needs to load."""
+    """What a model takes in, how its vectors are used, and what it needs to load. Give the fields as
+    keywords.
+
+    Only `name` and `modalities` are required. A spec is read without loading the model, and cannot be
+    changed.
+
+    Attributes
+    ----------
+    name
+        The model's name, as `org/model`. It is also the default checkpoint that the loader gets.
+    modalities
+        What the model embeds: any of `"text"`, `"image"`, `"video"` and `"audio"`.
+    revision
+        The version of the weights, such as a Hub commit. A model without one cannot be pinned.
+    sampling
+        The frames and sound that the model gets. The default is every frame, so a video model should set it.
+    sampling_paper
+        The sampling under the protocol `paper`, if the paper's runs used another.
+    fixed_frames
+        Whether the architecture takes exactly `sampling.num_frames` frames. Other counts are then refused.
+    similarity
+        How two vectors are compared: `"cosine"`, which is the default, `"dot"`, `"euclidean"` or
+        `"manhattan"`.
+    fusion
+        How an item of several modalities gets one vector. `"sum"`, the default, adds the vectors of its
+        parts. `"normalized_sum"` scales the parts and their sum to unit length. `"joint"` calls
+        `encode_joint`.
+    ignores
+        The fields of `Context` that never change a vector, or `ALL_CONTEXT`. Tasks that differ only in those
+        share their vectors. By default there are none, so each task encodes its items again.
+    ignores_without_text
+        Further fields of `Context` that never change the vector of an input without text.
+    outputs
+        Names for several vectors that come from one forward pass. Each `encode_*` method then returns a dict
+        with these keys. Each output is scored, and the first is the main run.
+    default_output
+        The output that is the main run. The others are then scored only when the option `outputs` asks.
+    dtype
+        The default precision of the weights. It is `"float32"` unless you set it.
+    batch_size
+        The default number of inputs in a batch. It is 8 unless you set it.
+    embed_dim
+        The size of a vector.
+    max_tokens
+        The most tokens of a text that the model reads.
+    n_parameters
+        The number of weights, which leaderboards show as the model's size.
+    requires
+        Packages that the model needs, such as `"transformers>=5.3"`. They are checked when it loads.
+    needs_remote_code
+        Whether it runs code from its repository. The user must then pass `trust_remote_code`.
+    training_datasets
+        The names of the tasks whose data the model was trained on. `None`, the default, means unknown, and
+        `()` means none.
+    train_split_only
+        Those of `training_datasets` of which only the training split was used. Scores on them are then not
+        called too high, though they still count against `Unseen %`, as in mteb.
+    paradigm
+        The kind of model: `"self-supervised"`, `"video-text"`, `"audio-visual"`, `"binding"`,
+        `"mllm-embedding"` or `"generative-mllm"`.
+    license
+        The licence of the weights, such as `"mit"`.
+    release_date
+        The day that the model was published, as `YYYY-MM-DD`.
+    adapted_from
+        The name of the model that this one was tuned from.
+    languages
+        Language codes such as `"eng-Latn"`. This field and those below serve only mteb's `model_meta.json`.
+    framework
+        The libraries that run the model, such as `"PyTorch"`.
+    open_weights
+        Whether anyone can download the weights.
+    public_training_code
+        The address of the code that trained the model.
+    public_training_data
+        The address of its training data.
+    reference
+        The address of the model's page.
+    citation
+        A BibTeX entry for it.
+
+    Raises
+    ------
+    UsageError
+        If a field is wrong or unknown.
+
+    Examples
+    --------
+    >>> from mveb_sdk import ALL_CONTEXT, ModelSpec, Sampling
+    >>> spec = ModelSpec(
+    ...     name="me/clip", modalities={"video", "text"}, sampling=Sampling(num_frames=8), ignores=ALL_CONTEXT
+    ... )
+    >>> spec.replace(revision="2").revision
+    '2'
+    """
 
     name: str = Field(min_length=1)
     modalities: Set[Modality] = Field(min_length=1)
     sampling: Sampling = Sampling()
     sampling_paper: Sampling | None = None
-    """The sampling that the paper's runs used, if it differed from `sampling`."""
     fixed_frames: bool = False
-    """Whether the architecture takes exactly `sampling.num_frames` frames."""
     revision: str | None = None
     paradigm: Paradigm | None = None
     similarity: Similarity = "cosine"
     fusion: Fusion = "sum"
-    """How an item of several modalities gets one vector. `normalized_sum` normalises the parts and
-    their sum; `joint` leaves it to `encode_joint`."""
     ignores: Set[ContextField] = frozenset()
-    """The context fields that never change a vector. Tasks that differ only in them share their vectors."""
     ignores_without_text: Set[ContextField] = frozenset()
-    """Further context fields that never change the vector of an input without text."""
     outputs: tuple[str, ...] = ()
-    """Names for several vectors from one forward pass. `encode_*` then returns `{output: vectors}`."""
     default_output: str | None = None
-    """The output that is the model's plain result. The others are then scored only when asked for."""
     dtype: DType = "float32"
     batch_size: PositiveInt = 8
     n_parameters: int | None = None
@@ -148,12 +290,9 @@ class ModelSpec(Schema):
     license: str | None = None
     release_date: str | None = Field(default=None, pattern=r"^\d{4}-\d{2}-\d{2}$")
     training_datasets: tuple[str, ...] | None = None
-    """The names of the tasks that the model was trained on. `None` means undisclosed; empty means none."""
     train_split_only: tuple[str, ...] = ()
-    """Those of `training_datasets` of which only the training split was used, and so no scored item."""
     adapted_from: str | None = None
     languages: tuple[str, ...] | None = None
-    """Language codes such as `eng-Latn`. This field and the next six serve only mteb's `model_meta.json`."""
     framework: tuple[str, ...] = ()
     open_weights: bool | None = None
     public_training_code: str | None = None
@@ -162,7 +301,6 @@ class ModelSpec(Schema):
     citation: str | None = None
     needs_remote_code: bool = False
     requires: tuple[str, ...] = ()
-    """Requirements such as `transformers>=5.3,<5.21`, checked when this model loads."""
 
     @model_validator(mode="after")
     def _fixed_count_is_given(self) -> Self:

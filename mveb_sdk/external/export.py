@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from mveb_sdk.encoders import Encoder, ModelSpec
-from mveb_sdk.encoders.spec import one_or_several
+from mveb_sdk.encoders.spec import checked, one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.external.export_items import ExportItems, Wanted, distinct
 from mveb_sdk.external.export_rows import Shaper, as_returned, in_parts
@@ -22,62 +22,112 @@ from mveb_sdk.media.scanner import shown_otherwise
 from mveb_sdk.models.model import Model
 from mveb_sdk.runner.evaluate import Tasks, resolve_tasks
 from mveb_sdk.runner.experiments import Experiment, build_experiments, models_of
+from mveb_sdk.runner.options import ExportOptions, refuse_other_options
 from mveb_sdk.runner.pipeline import Batch, Pipeline, check_devices
-from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.runner.sizes import Size
 
-OPTIONS = frozenset({
-    "checkpoint", "protocol", "display_aspect", "decoder", "device", "dtype", "batch_size", "workers",
-    "decode_timeout", "skip_bad", "cache", "cache_dir", "cache_limit_gb", "fingerprint", "trust_remote_code",
-    "progress", "outputs", "audio_seconds", "fast", "center", "dimensions", "precision",
-})  # fmt: skip
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Export:
-    """A summary of the file that `export_vectors` wrote."""
+    """A summary of the file that `export_vectors` wrote.
+
+    Attributes
+    ----------
+    path
+        The file's path.
+    spec
+        The spec of the model that made the vectors.
+    rows
+        How many vectors the file holds.
+    encoded
+        How many vectors the model made now.
+    reused
+        How many vectors came from the cache.
+    bad_files
+        One message for each file that `skip_bad` left out.
+    """
 
     path: Path
     spec: ModelSpec
     rows: int = 0
     encoded: int = 0
-    """How many vectors the model made now."""
     reused: int = 0
-    """How many vectors came from the cache."""
     bad_files: list[str] = field(default_factory=list)
-    """One message for each file that `skip_bad` left out."""
 
 
 def export_vectors(
-    model: str | Encoder,
+    model: str | Model | Encoder,
     data: str | Path | Sequence[str | Path],
     path: str | Path,
     *,
     tasks: Tasks = (),
-    texts: Sequence[str] = (),
+    texts: str | Sequence[str] = (),
     frames: int | None = None,
     reading: Mapping[str, Any] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExportOptions],
 ) -> Export:
-    """Write a vector for each clip of the folders `data`, and for all that their tasks ask of the model.
+    """Write a model's vectors to a Parquet file, which `evaluate` then takes in place of the model.
 
-    Args:
-        model: A model's name or a live encoder, as for `evaluate`.
-        data: Any number of folders. They need no labels.
-        path: The Parquet file to write.
-        tasks: Further tasks, benchmarks or task files.
-        texts: Further texts, which are embedded as search queries.
-        frames: A frame count that replaces the model's.
-        reading: Keywords of `folder_tasks`, which say how to read the folders.
-        options: The options of `evaluate` that concern the model, decoding and the cache. With `center=True`,
-            one value of `dimensions` or one of `precision`, the file holds the vectors that the experiment of
-            that name scores.
+    The file has a vector for each clip of the folders, and for all that their tasks ask of the model.
+
+    Parameters
+    ----------
+    model
+        A model, as `evaluate` takes it.
+    data
+        A folder, or a list of any number of them. They need no labels.
+    path
+        The file to write. Its name ends in `.parquet`.
+    tasks
+        Further tasks, as `evaluate` takes them, whose vectors the file should hold.
+    texts
+        Further texts, which are embedded as search queries.
+    frames
+        The number of frames to take from each clip, in place of the model's own sampling.
+    reading
+        Keywords of `folder_tasks`, which say how to read the folders.
+    **options
+        The options below, and these of `evaluate`: `checkpoint`, `trust_remote_code`, `fingerprint`,
+        `protocol`, `skip_bad`, `audio_seconds`, `display_aspect`, `decoder`, `device`, `dtype`, `fast`,
+        `batch_size`, `workers`, `decode_timeout`, `cache`, `cache_dir`, `cache_limit_gb` and `progress`.
+        Their type is `ExportOptions`.
+
+    Other Parameters
+    ----------------
+    outputs
+        The one output of the model to write. The default is its main output.
+    center
+        Whether to write the queries centred, as the experiment of that name scores them. The default is
+        `False`.
+    dimensions
+        The size to cut the vectors to.
+    precision
+        The kind of number to round the vectors to: `"float16"`, `"int8"` or `"binary"`.
+
+    Returns
+    -------
+    Export
+        The file's path, and how many vectors it holds.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong.
+    DataError
+        If a folder or one of its files cannot be read.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate, export_vectors, folder_tasks
+    >>> export = export_vectors("org/model", "clips", "vectors.parquet", workers=0)
+    >>> run = evaluate("vectors.parquet", folder_tasks("clips"))
+    >>> run.scores["clips.zero-shot.v"]
+    1.0
     """
-    if unfit_options := options.keys() - OPTIONS:
-        raise UsageError(
-            f"`{min(unfit_options)}` does not apply to an export, which takes {sorted(OPTIONS)}."
-        )
+    refuse_other_options(options, ExportOptions, "export_vectors")
     settings = Settings(**options)  # type: ignore[arg-type]
     experiments = build_experiments([model], [] if frames is None else [frames], settings)
     experiment = _with_output(experiments, settings.outputs)
@@ -95,9 +145,9 @@ def export_vectors(
     with closing(VectorWriter(export.path)) as writer, Pipeline(models_of(experiments), settings) as pipeline:
         inspector = RecordingInspector(pipeline.inspector)
         items = ExportItems(experiment, pipeline.builder, settings)
-        items.add_texts(one_or_several(texts))
+        items.add_texts(checked("texts", list(one_or_several(texts)), list[str]))
         for folder in one_or_several(data):
-            items.add_folder(folder, reading or {}, inspector)
+            items.add_folder(folder, checked("reading", reading or {}, dict[str, Any]), inspector)
         items.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)
         for line in describe_traits(items.traits):
             logger.warning("%s", line)

@@ -44,7 +44,10 @@ class Description(Block):
 
 
 class Definition(Description):
-    """The keys that define a task, as a task file gives them. docs/tables.md explains each key."""
+    """The keys that define a task, as a task file gives them. The manual's page on tables explains each key.
+
+    It is a pydantic model. A family adds its own keys as the fields of a subclass.
+    """
 
     dataset: str = Field(min_length=1)
     family: str

@@ -22,43 +22,75 @@ D = TypeVar("D", bound=Definition)
 class Offer:
     """A task that a family proposes for a user's folder, so that no task file is needed.
 
-    Its full name is `<folder>.<name>.<variant>`.
+    Parameters
+    ----------
+    name
+        The middle of the task's full name, which is `<folder>.<name>.<variant>`.
+    variant
+        The last part of that name, which says what media the task uses, such as `va` or `t2v`.
+    category
+        The task's direction, such as `v2c` for video to class. The other letters are a, t and i, for audio,
+        text and image.
+    keys
+        The keys that a task file would give, apart from those that say where the data lies.
+    held_out_keys
+        The keys that differ under rules that score only held-out rows.
     """
 
     name: str
     variant: str
-    """The last part of the task's name, which says what media it uses, such as `va` or `t2v`."""
     category: str
     keys: Mapping[str, Any] = field(default_factory=dict)
-    """The keys that a task file would give, apart from those that say where the data lies."""
     held_out_keys: Mapping[str, Any] = field(default_factory=dict)
-    """The keys that differ under rules that score only held-out rows."""
 
 
 @dataclass(frozen=True)
 class Roles:
-    """A folder's table, with the role that each column plays, such as `label` or `caption`."""
+    """A folder's table, with the role that each column plays, such as `label` or `caption`.
+
+    Attributes
+    ----------
+    table
+        The table.
+    renamed
+        The header that the user chose for a role, or "" if the user turned the role off.
+    media
+        The forms that a clip can take, such as `v` for its frames and `va` for its frames and sound.
+    keys
+        The keys that all of the folder's tasks share, such as the user's `template`.
+    folder
+        The folder, if all of it is read.
+    has_spans
+        Whether the table has times. Faulty times count too, so that the tasks fail and say why.
+    """
 
     table: Table
     renamed: Mapping[str, str]
-    """The header that the user chose for a role, such as `label`, or "" if the user turned it off."""
     media: Sequence[str]
-    """The forms that a clip can take, such as `v` and `va`."""
     keys: Mapping[str, Any]
-    """The keys that all of the folder's tasks share, such as the user's `template`."""
     folder: Path | None = None
     has_spans: bool = False
-    """Whether the table has times. Faulty times count too, so that the tasks fail and say why."""
 
     def header(self, role: str) -> str:
-        """Return the header of the column that plays this role, such as `label`, or "" if it is off."""
+        """Return the header of the column that plays a role, or "" if the role is turned off.
+
+        Parameters
+        ----------
+        role
+            The role, such as `label`.
+        """
         return self.renamed.get(role, role)
 
     def has(self, role: str) -> bool:
-        """Say whether the table has a column for this role, such as `label`, with at least one value in it.
+        """Say whether the table has a column for a role, with at least one value in it.
 
         A header that looks like a misspelling counts too, unless it plays another role. The tasks that would
         use it then fail and say why.
+
+        Parameters
+        ----------
+        role
+            The role, such as `label`.
         """
         header = self.header(role)
         if not header or self.table.has(header):
@@ -68,39 +100,84 @@ class Roles:
 
 
 class Family(ABC, Generic[D]):
-    """A kind of task, such as classification. It reads a task's tables into a `Problem`."""
+    """A kind of task, such as classification. It reads a task's tables into a `Problem`.
+
+    Subclass it, set the first four attributes, and write `read`. A plugin adds an instance through the hook
+    `mveb_families`.
+
+    Attributes
+    ----------
+    name
+        The name that a task file gives as its `family`.
+    title
+        The name that people see, as in a table's heading.
+    definition
+        The subclass of `Definition` that lists and checks the keys of its tasks.
+    metrics
+        The metrics that a task may take as its main score. The first is the default.
+    instruction
+        The instruction that a model gets for a task that has no prompt.
+    has_roles
+        Whether a model is told which of the sides `query` and `document` it embeds.
+    searches_a_corpus
+        Whether its queries look for documents in one corpus, as in retrieval. It then reads a
+        `RankingProblem`.
+    fits_probes
+        Whether it learns from labelled rows. Without a side `train`, it is then taken to cross-validate.
+    columns
+        The columns of a folder's table that `offers` looks for. `--column` can rename each.
+    other_headers
+        Other usual headers, each with the column that it stands for.
+    mteb_type
+        The name that mteb gives to this type of task, if it has one.
+    """
 
     name: str
     title: str
-    """The name that people see, as in a table's heading."""
     definition: type[D]
-    """The class that lists and checks the keys of its tasks."""
     metrics: Sequence[Metric]
-    """The metrics that a task may take as its main score. The first is the default."""
     instruction: str = ""
-    """The instruction that a model gets for a task that has no prompt."""
     has_roles: bool = False
-    """Whether a model is told which of the sides `query` and `document` it embeds."""
     searches_a_corpus: bool = False
-    """Whether its queries look for documents in one corpus, as in retrieval. It reads a `RankingProblem`."""
     fits_probes: bool = False
-    """Whether it learns from labelled rows. Without a side `train`, it is then taken to cross-validate."""
     columns: Sequence[str] = ()
-    """The columns of a folder's table that `offers` looks for. `--column` can rename each."""
     other_headers: Mapping[str, str] = MappingProxyType({})
-    """Other usual headers, each with the column that it stands for."""
     mteb_type: str | None = None
-    """The name that mteb gives to this type of task, if it has one."""
 
     @abstractmethod
     def read(self, tables: TaskTables, definition: D) -> Problem:
-        """Read a task's tables into a problem. Raise `DataError` if the data is faulty or ambiguous."""
+        """Read a task's data, without decoding any media.
+
+        Parameters
+        ----------
+        tables
+            The task's tables.
+        definition
+            The task's keys.
+
+        Returns
+        -------
+        Problem
+            The items to embed, with their right answers.
+
+        Raises
+        ------
+        DataError
+            If the data is faulty or ambiguous.
+        """
 
     def offers(self, roles: Roles) -> Iterable[Offer]:
-        """Return the tasks that a folder with these columns gets without a task file.
+        """Propose the tasks that a folder gets without a task file. This base class proposes none.
 
-        Each is an `Offer`: a name and the keys that a task file would give. `roles` is the folder's table,
-        with which column holds the labels, the captions and so on. This base class returns none.
+        Parameters
+        ----------
+        roles
+            The folder's table, with which column holds the labels, the captions and so on.
+
+        Returns
+        -------
+        Iterable[Offer]
+            An offer for each task.
         """
         return ()
 

@@ -82,21 +82,40 @@ def mean_of_items(rows: Sequence[Prediction]) -> Influence:
 
 @dataclass(frozen=True)
 class Metric:
-    """A score that a task can be ranked by: its range, its direction, and how predictions give it."""
+    """A score that a task can be ranked by: its range, its direction, and how predictions give it.
+
+    Parameters
+    ----------
+    name
+        Its key among the metrics that `Problem.score` returns.
+    low
+        The lower end of its range, or `None` if there is none.
+    high
+        The upper end of its range, or `None` if there is none.
+    higher_is_better
+        Whether a higher score is the better one.
+    statistic
+        The function that says how much of the score rests on each prediction, which intervals need. The
+        default suits a score that is the mean of the predictions' scores. For any other, `None` gives no
+        interval.
+    title
+        The name that people see, if `name` is not clear enough.
+    term
+        A function that gives an item's score by this metric, from a prediction that was made for another main
+        score.
+    of_predictions
+        A function that gives the score of some of a task's predictions, for slices. It is needed only if that
+        score is not the mean of theirs.
+    """
 
     name: str
     low: float | None = 0
     high: float | None = 1
-    """The upper end of the range, as `low` is the lower. `None` marks an end that is open."""
     higher_is_better: bool = True
     statistic: Statistic | None = mean_of_items
-    """Gives the `Influence` that intervals need. `None` if the predictions do not give the score."""
     title: str | None = None
-    """The name that people see, if `name` is not clear enough."""
     term: Callable[[Prediction], float] | None = None
-    """Gives an item's score by this metric, from a prediction that was made for another main score."""
     of_predictions: Callable[[Sequence[Prediction]], float] | None = None
-    """Gives the score of a slice of a task's predictions. Needed only if it is not the mean of theirs."""
 
     def is_called(self, word: str) -> bool:
         """Say whether `word` is this metric's name or title, in any case."""

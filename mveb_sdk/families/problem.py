@@ -23,21 +23,34 @@ SEED = 42
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """The result for one evaluated item, which is a row, a pair or a query."""
+    """The result for one evaluated item, which is a row, a pair or a query.
+
+    Parameters
+    ----------
+    id
+        A name that is unique within the task, and the same for every model.
+    item
+        The item.
+    expected
+        The right answer, as a text or as another item.
+    predicted
+        The model's answer, likewise.
+    score
+        The item's score, which is better in the same direction as the main score. If the main score is a mean
+        over items, this is the item's term of that mean.
+    other
+        A pair's right-hand item.
+    detail
+        Any other JSON values that are needed to compute the main score's interval, or another metric.
+    """
 
     id: str
     item: Item
     expected: str | Item
     predicted: str | Item
     score: float
-    """The item's score, which is better in the same direction as the main score.
-
-    If the main score is a mean over items, this is the item's term of that mean.
-    """
     other: Item | None = None
-    """A pair's right-hand item."""
     detail: Mapping[str, Any] | None = None
-    """Any other JSON values that are needed to compute the main score's interval, or another metric."""
 
 
 POOL_DEPTH = 10
@@ -73,29 +86,54 @@ class Sampler(NamedTuple):
 
 @dataclass(frozen=True)
 class Scored:
-    """The result of scoring a problem: its metrics, and a prediction for each evaluated item."""
+    """The result of scoring a problem.
+
+    Parameters
+    ----------
+    metrics
+        Each metric's value by its name, as JSON values. The main score must be a float among them.
+    predictions
+        A prediction for each evaluated item. Intervals and the report's mistakes come from them.
+    note
+        A remark that a reader must see beside the score.
+    pools
+        In a search where only some clips were judged, each query's hits and grades. They tell how far
+        unjudged hits could move the score.
+    error
+        The error of the sample, if the main score is an estimate.
+    """
 
     metrics: Mapping[str, Any]
-    """The metrics, as JSON values under mteb's keys."""
     predictions: Sequence[Prediction]
     note: str | None = None
-    """A remark that a reader must see beside the score."""
     pools: Sequence[Pool] = ()
-    """Each query's hits and grades, which tell how far unjudged hits could move the score."""
     error: SamplingError | None = None
-    """Set only if the main score is an estimate from a sample."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(ABC):
-    """One subset of a loaded task. It lists the items to embed, and scores their vectors."""
+    """One subset of a loaded task. It lists the items to embed, and scores their vectors.
+
+    Subclass it as a frozen dataclass with `kw_only=True`. If the rows are independent, subclass `RowProblem`,
+    which writes `limited` and `without` for you. The core sets the first three attributes.
+
+    Attributes
+    ----------
+    split
+        The name of the split that is scored.
+    subset
+        The name of the subset, such as a language.
+    rules
+        The choices of the protocol that scores it, such as how ties count.
+    baseline_draws
+        A class attribute: the most times that random vectors are scored for the baseline. Raise it if scoring
+        is quick.
+    """
 
     split: str = "test"
     subset: str = "default"
     rules: Rules = V1
-    """The choices of the protocol that scores it, such as how ties count."""
     baseline_draws: ClassVar[int] = 10
-    """The most times that random vectors are scored for the baseline. Raise it if scoring is quick."""
 
     def __init_subclass__(cls) -> None:
         # An inherited estimate would be of another score than the subclass gives.
@@ -104,19 +142,47 @@ class Problem(ABC):
 
     @abstractmethod
     def sides(self) -> Mapping[str, Sequence[Item]]:
-        """Return the items to embed, by side, such as `query` and `document`.
+        """List the items to embed, and only those that scoring needs.
 
-        Only the items that scoring needs are listed. Raises `DataError` if they cannot give a score.
+        Returns
+        -------
+        Mapping[str, Sequence[Item]]
+            The items of each side, by a name such as `test`, or `query` and `document`.
+
+        Raises
+        ------
+        DataError
+            If the items cannot give a score. The task then fails before the model loads.
         """
 
     @abstractmethod
     def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
-        """Return the metrics and predictions for `vectors`, which has a row for each item of `sides()`."""
+        """Score a model's vectors.
+
+        Parameters
+        ----------
+        vectors
+            A matrix for each side, with one row for each of that side's items.
+        similarity
+            How the model's vectors are compared.
+        main_score
+            The name of the metric that the predictions' scores must follow.
+
+        Returns
+        -------
+        Scored
+            The metrics, and a prediction for each evaluated item.
+        """
 
     def fixed_answer_scores(self, main_score: str) -> Mapping[str, Any]:
         """Return, by metric, the best score of a model that gives the same answer to everything.
 
         This is a baseline. Override it where such an answer can beat random vectors.
+
+        Parameters
+        ----------
+        main_score
+            The name of the task's main metric.
         """
         return {}
 
@@ -129,11 +195,26 @@ class Problem(ABC):
 
     @abstractmethod
     def limited(self, size: int, seed: int) -> Self:
-        """Return a seeded, stratified subset of about `size` items a side, which can still be scored."""
+        """Return a stratified subset that can still be scored, for the option `limit`.
+
+        Parameters
+        ----------
+        size
+            About how many items each side should keep.
+        seed
+            The seed of the draw.
+        """
 
     @abstractmethod
     def without(self, is_bad: Callable[[Item], bool]) -> Self:
-        """Return a copy of the problem without the bad items and whatever depends on them."""
+        """Return a copy of the problem without the bad items and whatever depends on them, for the option
+        `skip_bad`.
+
+        Parameters
+        ----------
+        is_bad
+            A function that says whether an item's media cannot be read.
+        """
 
 
 def check_one_each(**columns: Sized) -> None:
@@ -165,14 +246,23 @@ P = TypeVar("P", bound=Problem)
 
 @dataclass(frozen=True, kw_only=True)
 class RowProblem(Problem):
-    """A problem of independent rows. It implements `--limit` and `--skip-bad` for its subclasses."""
+    """A problem of independent rows. A subclass adds its fields, sets `per_row`, and writes `sides` and
+    `score`.
+
+    Attributes
+    ----------
+    per_row
+        A class attribute: the names of the fields that hold one value for each row.
+    stratified_by
+        A class attribute: the field whose values keep their shares in a subset, such as the labels.
+    least_per_stratum
+        A class attribute: the fewest rows that a subset takes from a stratum that it keeps, if the stratum
+        has them.
+    """
 
     per_row: ClassVar[tuple[str, ...]]
-    """The fields that hold one value for each row."""
     stratified_by: ClassVar[str | None] = None
-    """The field whose values keep their shares in a subset, such as the labels."""
     least_per_stratum: ClassVar[int] = 1
-    """The fewest rows that a subset takes from a stratum that it keeps, if the stratum has them."""
 
     def __post_init__(self) -> None:
         check_one_each(**self._columns())

@@ -23,10 +23,16 @@ IMAGE_VERSION = f"1+pillow{version('pillow')}"
 
 
 class Decoder(Protocol):
-    """Turns a video file into sampled frames. It must be picklable, since it runs in worker processes."""
+    """A video decoder, which turns a file into sampled frames. A plugin adds one through the hook
+    `mveb_decoders`.
+
+    It must be picklable, since it runs in worker processes. To read spans of files, it must also be a
+    `SpanDecoder`.
+    """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name that `--decoder` takes."""
 
     @property
     def version(self) -> str:
@@ -34,7 +40,25 @@ class Decoder(Protocol):
         ...
 
     def decode(self, source: Source, samplings: Sequence[Sampling]) -> list[Clip]:
-        """Return one clip per sampling, from one pass over the whole file, or raise `MediaError`."""
+        """Decode a whole video once for several samplings.
+
+        Parameters
+        ----------
+        source
+            The video. Read it through `source.open()`, since it may be a part of a larger file.
+        samplings
+            The samplings that the models ask for. `sample_indices` gives the frames of each.
+
+        Returns
+        -------
+        list[Clip]
+            One clip for each sampling, in order.
+
+        Raises
+        ------
+        MediaError
+            If the file cannot be read.
+        """
         ...
 
 
@@ -45,9 +69,24 @@ class SpanDecoder(Protocol):
     def decode_spans(
         self, file: Source, wanted: Mapping[Span, Sequence[Sampling]]
     ) -> Iterator[tuple[Span, list[Clip] | MediaError]]:
-        """Yield each span, in any order, with one clip per sampling or with that span's error.
+        """Decode several spans of one video.
 
-        Raises `MediaError` if the file as a whole is bad.
+        Parameters
+        ----------
+        file
+            The whole video.
+        wanted
+            The samplings for each span. A span has a `start` and an `end` in seconds.
+
+        Yields
+        ------
+        tuple[Span, list[Clip] | MediaError]
+            Each span, in any order, with one clip for each of its samplings or with that span's error.
+
+        Raises
+        ------
+        MediaError
+            If the file as a whole is bad.
         """
         ...
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import Clip, Modality, Sampling, Waveform
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import DamagedMediaWarning
 from mveb_sdk.media.audio.decode import AudioSpans, decode_audio, require_file
 from mveb_sdk.media.container.opening import open_media
@@ -34,15 +35,48 @@ def read_video(
     start: float | None = None,
     end: float | None = None,
 ) -> Clip:
-    """Return the sampled frames of a video, as a player shows them.
+    """Decode a video in this process, and return the frames that a sampling takes.
 
-    `start` and `end` are in seconds from the first frame. The result is the same as for a file cut to them.
-    With `fast`, only the packets that the sampled frames need are decoded, as in an evaluation. The frames
-    are the same, but damage that lies wholly inside another packet can go unreported.
+    Parameters
+    ----------
+    path
+        A video file, or a folder of frames.
+    sampling
+        Which frames to take. The default is all of them. A model's own is `spec.sampling`.
+    decoder
+        The decoder's name: `"pyav"`, `"decord"` or a plugin's.
+    fast
+        Whether to decode only the packets that the sampled frames need, as an evaluation does. The frames are
+        the same, but damage that lies wholly inside another packet can go unreported.
+    start
+        The start of the span to read, in seconds from the first frame. The result is the same as for a file
+        that was cut to the span.
+    end
+        The end of that span. The default is the end of the file.
 
-    Warns if the file is cut short or damaged, and raises `MediaError` if it cannot be read.
+    Returns
+    -------
+    Clip
+        The frames, turned and colour-converted as a player shows them.
+
+    Raises
+    ------
+    MediaError
+        If the file cannot be read.
+
+    Warns
+    -----
+    DamagedMediaWarning
+        If the file is cut short or damaged, and only a part of it was used.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Sampling, read_video
+    >>> read_video("clips/red/0.mp4", Sampling(num_frames=4)).frames.shape
+    (4, ..., 3)
     """
-    source = _as_source(path).cut(start, end)
+    source = _as_source(path, start, end)
+    sampling, decoder = checked("sampling", sampling, Sampling), checked("decoder", decoder, str)
     chosen_decoder = (
         PyAVDecoder(every_frame=not fast) if decoder == PyAVDecoder.name else get_decoder(decoder)
     )
@@ -62,25 +96,51 @@ def read_audio(
     start: float | None = None,
     end: float | None = None,
 ) -> Waveform:
-    """Return a file's sound as mono float32 at `sample_rate`, up to `max_seconds` of it.
+    """Decode the sound of an audio or video file in this process.
 
-    `start` and `end` select the sound that goes with the frames between those times, in seconds. Warns if the
-    file is cut short or damaged. Raises `MediaError` if it cannot be read, or `NoAudioError` if it has no
-    sound.
+    Parameters
+    ----------
+    path
+        The file.
+    sample_rate
+        The rate to resample the sound to, in samples a second.
+    max_seconds
+        The most seconds to return. By default there is no limit.
+    start
+        The start of the span to read, in seconds. In a video, the sound is that which goes with the span's
+        frames.
+    end
+        The end of that span. The default is the end of the file.
+
+    Returns
+    -------
+    Waveform
+        The sound as mono float32 samples.
+
+    Raises
+    ------
+    MediaError
+        If the file cannot be read, or has no sound.
+
+    Warns
+    -----
+    DamagedMediaWarning
+        If the file is cut short or damaged, and only a part of it was used.
     """
-    source = _as_source(path).cut(start, end)
-    checked = Sampling(audio_rate=sample_rate, audio_max_seconds=max_seconds)
+    source = _as_source(path, start, end)
+    sampling = Sampling(audio_rate=sample_rate, audio_max_seconds=max_seconds)
     try:
-        waveform = decode_audio(source, checked.audio_rate, checked.audio_max_seconds)
+        waveform = decode_audio(source, sampling.audio_rate, sampling.audio_max_seconds)
     finally:
         forget_readers()
     _warn(source, waveform.damage, f"{len(waveform.samples) / waveform.sample_rate:.2f} s")
     return waveform
 
 
-def _as_source(path: str | Path | Source) -> Source:
-    """Return a path as a `Source`, and a `Source` unchanged."""
-    return path if isinstance(path, Source) else Source.of(path)
+def _as_source(path: str | Path | Source, start: float | None, end: float | None) -> Source:
+    """Return the source for a span of a file. Raise `UsageError` if an argument is wrong."""
+    source = path if isinstance(path, Source) else Source.of(path)
+    return source.cut(checked("start", start, float | None), checked("end", end, float | None))
 
 
 def _warn(source: Source, damage: str | None, used: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from mveb_sdk.errors import MediaError, UsageError
+from mveb_sdk.files import local_path
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".ppm", ".pgm")
 _NUMBER = re.compile(r"([0-9]+)")
@@ -32,22 +33,38 @@ Place = tuple[str, int, int | None]
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file, a byte range of one, or a folder of frames. Cheap to hold and to send to a worker."""
+    """The place of some media that is not decoded yet: a file, a byte range of one, or a folder of frames.
+
+    It is cheap to hold, and to send to a worker. A decoder reads it through `open`.
+
+    Attributes
+    ----------
+    path
+        The absolute path of the file or folder.
+    name
+        The name that messages and predictions use for it.
+    offset
+        The first byte of the range.
+    size
+        The length of the range in bytes, or `None` for a whole file.
+    digest
+        The SHA-256 of the bytes in hex, if the loader already knows it.
+    span
+        The `start` and `end` in seconds of the part to read, or `None` for all of the media.
+    is_outside
+        Whether it lies outside the user's data folder. If so, a report shows it only on request.
+    declared_rate
+        The sample rate that its data set declares. Its sound is converted to that before a model's rate.
+    """
 
     path: Path
     name: str
-    """The name that messages and predictions use for the source."""
     offset: int = 0
     size: int | None = None
-    """The length of the byte range that starts at `offset`, or `None` for a whole file."""
     digest: str | None = None
-    """The SHA-256 of the bytes in hex, if the loader already knows it."""
     span: Span | None = None
-    """The stretch of time to read, or `None` for all of the media."""
     is_outside: bool = False
-    """Whether it lies outside the user's data folder. If so, a report shows it only on request."""
     declared_rate: int | None = None
-    """The sample rate that its data set declares. Its sound is converted to that before a model's rate."""
 
     def __hash__(self) -> int:
         """Hash only the name and span, since hashing a path is slow and each clip is looked up often."""
@@ -70,9 +87,19 @@ class Source:
         return replace(self, span=None) if self.span else self
 
     def cut(self, start: float | None, end: float | None) -> "Source":
-        """Return the source limited to this span, in seconds. `None` stands for the file's start or end.
+        """Return the source limited to a span of time.
 
-        If both are `None`, the source is returned as it is. Raises `UsageError` unless 0 <= start < end.
+        Parameters
+        ----------
+        start
+            The span's start in seconds, or `None` for the start of the file.
+        end
+            The span's end in seconds, or `None` for the end of the file.
+
+        Raises
+        ------
+        UsageError
+            Unless 0 <= start < end.
         """
         if start is None and end is None:
             return self
@@ -83,8 +110,14 @@ class Source:
 
     @classmethod
     def of(cls, path: str | Path) -> "Source":
-        """Return the source for a whole file or folder. Its name is the path as given."""
-        return cls(Path(path).absolute(), str(path))
+        """Return the source for a whole file or folder.
+
+        Parameters
+        ----------
+        path
+            Its path, which as given also becomes its name.
+        """
+        return cls(local_path(path).absolute(), str(path))
 
     @property
     def is_folder(self) -> bool:
@@ -122,7 +155,18 @@ class Source:
             return 0
 
     def open(self) -> BinaryIO:
-        """Open the file or byte range for reading. Raises `MediaError` if it is not a readable file."""
+        """Open the file or byte range for reading.
+
+        Returns
+        -------
+        BinaryIO
+            A file object that can seek, and that the caller closes.
+
+        Raises
+        ------
+        MediaError
+            If it is not a readable file.
+        """
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):
                 raise MediaError(f"{self.name}: not a regular file. Name a media file.")

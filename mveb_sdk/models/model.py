@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, cast
 
-from mveb_sdk.encoders import DType, Encoder, LoadOptions, ModelEntry, ModelSpec
+from mveb_sdk.encoders import DType, Encoder, LoadedEncoder, LoadOptions, ModelEntry, ModelSpec
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import ModelError, MvebError, UsageError
 from mveb_sdk.plugins.installing import unmet_requirements
 from mveb_sdk.plugins.registry import Plugin
@@ -13,7 +14,25 @@ from mveb_sdk.rules import Rules
 
 @dataclass(frozen=True)
 class Model:
-    """A model that has been found by name, but not loaded yet."""
+    """A model that `get_model` has found, and whose weights are not loaded yet.
+
+    Attributes
+    ----------
+    spec
+        What the model declares about itself.
+    entry
+        The entry by which a plugin offers it.
+    plugin
+        That plugin.
+    checkpoint
+        The Hub id, folder or file that holds its weights.
+    hub_revision
+        The revision of `checkpoint` on the Hub, or `None` if it is local.
+    base_commit
+        For a LoRA whose base is on the Hub, the commit of that base.
+    weight_set
+        The set of weights that the user picked from the checkpoint, if any.
+    """
 
     spec: ModelSpec
     entry: ModelEntry
@@ -21,9 +40,7 @@ class Model:
     checkpoint: str
     hub_revision: str | None
     base_commit: str | None = None
-    """For a LoRA whose base is on the Hub, the commit of that base."""
     weight_set: str | None = None
-    """The set of weights that the user picked from the checkpoint."""
 
     @property
     def is_pinned(self) -> bool:
@@ -52,13 +69,27 @@ class Model:
 
     def load(
         self, device: str | None = None, dtype: DType | None = None, trust_remote_code: bool = False
-    ) -> Encoder:
-        """Load the model through its adapter and return the encoder.
+    ) -> LoadedEncoder:
+        """Load the model through its adapter, and check the encoder's methods against its spec.
 
-        By default it takes the best device and the spec's dtype. The encoder's methods are checked against
-        its spec. An exception of the adapter that is no `MvebError` is raised as a `ModelError`.
+        Parameters
+        ----------
+        device
+            The torch device. The default is CUDA, else MPS, else the CPU.
+        dtype
+            The precision to load the weights in. The default is the spec's.
+        trust_remote_code
+            Whether the model may run Python code from its own repository.
 
-        `trust_remote_code` allows a model to run Python code from its own repository.
+        Returns
+        -------
+        LoadedEncoder
+            The encoder.
+
+        Raises
+        ------
+        ModelError
+            If the adapter raises an exception that is no `MvebError`, or the encoder lacks a method.
         """
         from mveb_sdk.encoders.dispatch import check_methods
 
@@ -67,7 +98,7 @@ class Model:
             self.checkpoint,
             self.hub_revision,
             pick_device(device),
-            dtype or self.spec.dtype,
+            checked("dtype", dtype, DType | None) or self.spec.dtype,
             trust_remote_code,
             self.weight_set,
         )
@@ -78,7 +109,7 @@ class Model:
         except Exception as error:
             raise ModelError(f"{self.spec.name} did not load: {type(error).__name__}: {error}") from error
         check_methods(encoder)
-        return encoder
+        return cast(LoadedEncoder, encoder)
 
     def fetch(self, trust_remote_code: bool = False) -> None:
         """Download all that the model needs, by loading it once on the CPU.

@@ -13,6 +13,7 @@ GROUP = "mveb_sdk"
 IMPORTED_AT = time.time()
 """When this module was imported. A plugin imports it, so no plugin's code in this process is older."""
 hookimpl = pluggy.HookimplMarker(GROUP)
+"""The decorator that marks a function of a plugin's module as a hook. `Hooks` lists the hooks."""
 _hookspec = pluggy.HookspecMarker(GROUP)
 
 
@@ -24,49 +25,123 @@ class Named(Protocol):
 
 
 class Hooks(Protocol):
-    """The specification of every hook. A plugin implements any of them, each marked with `@hookimpl`."""
+    """The hooks that a plugin can implement. Each is a plain function of the plugin's module, without `self`.
+
+    Mark each with `@hookimpl`, and name the module in the entry-point group `mveb_sdk`. A misspelt hook is an
+    error, and so are two plugins that register one name.
+    """
 
     @_hookspec
     def mveb_models(self) -> Iterable[ModelEntry]:
-        """Return the models that the plugin registers by name."""
+        """Register models by name.
+
+        Returns
+        -------
+        Iterable[ModelEntry]
+            An entry for each model. The hook runs on every start, so it should load no weights and import
+            little.
+        """
 
     @_hookspec
     def mveb_recognize(self, candidate: Candidate) -> ModelEntry | None:
-        """Return an entry for an unregistered Hub repository or folder, or `None` to decline it.
+        """Take on a Hub repository or a folder that no plugin has registered by name.
 
-        The core then sets the name and revision in the entry's spec.
+        Your hook is asked before those of the official adapters.
+
+        Parameters
+        ----------
+        candidate
+            The model's name, config and files.
+
+        Returns
+        -------
+        ModelEntry | None
+            An entry, or `None` to decline. The core then sets the name and the revision in the entry's spec.
         """
 
     @_hookspec
     def mveb_resolve(self, name: str) -> ModelEntry | None:
-        """Return an entry for a model name of the form `prefix:rest`, or `None` to decline it."""
+        """Take on a model's name of the form `prefix:rest`.
+
+        Parameters
+        ----------
+        name
+            The whole name, as the user typed it.
+
+        Returns
+        -------
+        ModelEntry | None
+            An entry, or `None` if the prefix is not yours.
+        """
 
     @_hookspec
     def mveb_embedder(self, name: str) -> ModelEntry | None:
-        """Return an entry for a name such as a server's address, or `None` to decline it.
+        """Take on a name whose vectors come from no local encoder. Vector files and servers come in this way.
 
-        The entry's loader opens an embedder itself, so the vectors do not come from a local encoder.
+        Parameters
+        ----------
+        name
+            The name as the user typed it, such as a server's address.
+
+        Returns
+        -------
+        ModelEntry | None
+            An entry whose loader opens an embedder itself, or `None` to decline.
         """
 
     @_hookspec
     def mveb_prepare_task(self, task: Named, folder: Path) -> Named | None:
-        """Return a task to read the data in place of `task`, or `None` to decline it.
+        """Change the way that a task file's data is read. The checks of a user's tables come in this way.
 
-        `task` comes from a task file that lies in `folder`.
+        Parameters
+        ----------
+        task
+            A `Task` from a task file.
+        folder
+            The folder that holds the task file.
+
+        Returns
+        -------
+        Task | None
+            The task to run in its place, or `None` to decline.
         """
 
     @_hookspec
     def mveb_families(self) -> Iterable[Named]:
-        """Return the task families that the plugin adds."""
+        """Add kinds of task.
+
+        Returns
+        -------
+        Iterable[Family]
+            An instance of each family.
+        """
 
     @_hookspec
     def mveb_tasks(self) -> Iterable[Named]:
-        """Return the tasks that the plugin adds."""
+        """Add tasks, which users can then give by name.
+
+        Returns
+        -------
+        Iterable[Task]
+            The tasks, such as `read_task_file` returns.
+        """
 
     @_hookspec
     def mveb_benchmarks(self) -> Iterable[Named]:
-        """Return the benchmarks that the plugin adds."""
+        """Add named lists of tasks.
+
+        Returns
+        -------
+        Iterable[Benchmark]
+            The benchmarks.
+        """
 
     @_hookspec
     def mveb_decoders(self) -> Iterable[Named]:
-        """Return the video decoders that the plugin adds."""
+        """Add video decoders, which users choose with the option `decoder`.
+
+        Returns
+        -------
+        Iterable[Decoder]
+            An instance of each decoder.
+        """

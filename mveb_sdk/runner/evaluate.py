@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from math import inf
@@ -21,11 +21,12 @@ from mveb_sdk.runner.downloads import Downloads
 from mveb_sdk.runner.earlier import adopt_earlier_result, refuse_other_data
 from mveb_sdk.runner.experiments import Experiment, build_experiments, models_of, with_further_experiments
 from mveb_sdk.runner.loading import Loader, TaskReader, is_new_on_hub
+from mveb_sdk.runner.options import EvaluateManyOptions, EvaluateOptions, refuse_other_options
 from mveb_sdk.runner.pipeline import KeptBetweenRuns, Pipeline, check_devices
 from mveb_sdk.runner.plan import Job, Plan
 from mveb_sdk.runner.run import Run, TasksFailedError
 from mveb_sdk.runner.scoring import Scorer
-from mveb_sdk.runner.settings import Options, Settings, settings_per_checkpoint
+from mveb_sdk.runner.settings import Settings, settings_per_checkpoint
 from mveb_sdk.tasks.defining import as_asked
 from mveb_sdk.tasks.task import Task
 from mveb_sdk.wording import listed
@@ -36,14 +37,138 @@ Tasks = str | Path | Task | Iterable[str | Path | Task]
 
 
 def evaluate(
-    model: str | Model | Encoder, tasks: Tasks, *, frames: int | None = None, **options: Unpack[Options]
+    model: str | Model | Encoder,
+    tasks: Tasks,
+    *,
+    frames: int | None = None,
+    **options: Unpack[EvaluateOptions],
 ) -> Run:
-    """Score one model on tasks, benchmarks or task files, and return the run.
+    """Score one model on some tasks, and return the run.
 
-    `model` is a model's name, what `get_model` returned, or a live encoder. Tasks with inputs that the model
-    cannot take are skipped. If a task fails, the others still run, and `TasksFailedError` is raised at the
-    end.
+    Each distinct input is encoded once for all tasks. A task that needs a modality which the model lacks is
+    skipped. Nothing is written but the cache, unless `output` is given. The script needs no main guard, and
+    the call leaves no hook or setting behind in your process.
+
+    Parameters
+    ----------
+    model
+        A model's name as `get_model` takes it, what `get_model` returned, or a live `Encoder`. A live encoder
+        runs on its own device and in its own precision.
+    tasks
+        A `Task`, the name of a task or a benchmark, or the path of a task file, or a list of these. For your
+        own footage, pass what `folder_tasks` returns.
+    frames
+        The number of frames to take from each clip, in place of the model's own sampling.
+    **options
+        Any of the options below. Their type is `EvaluateOptions`.
+
+    Other Parameters
+    ----------------
+    output
+        The folder to write results and predictions to. A result that it already holds for the same model,
+        data and settings is reused. By default nothing is written.
+    checkpoint
+        Fine-tuned weights for the named model: a file, a folder, or a Hub `id[@revision]`. `PATH#NAME` picks
+        one set of weights from a file that holds several.
+    trust_remote_code
+        Whether the model may run Python code from its own repository. The default is `False`.
+    fingerprint
+        Your name for the present state of a model that is not pinned, such as a live one. Its vectors are
+        kept in the cache only under a fingerprint, so change it whenever the vectors can change.
+    step
+        The training step that the weights come from. It is stored with the results, and puts them on a curve.
+    protocol
+        The rules of scoring. The default, `"own"`, is made for choosing a model on your data, and scores a
+        public task as `"v1"` does. `"v1"` gives mteb's scores, and `"paper"` follows the MVEB paper's runs.
+    split
+        The split of your data to score, or `"all"`. By default it is the test split, or else the validation
+        split.
+    copies
+        Which of your clips count as the same footage. With `"near"`, the default, re-encoded copies do. With
+        `"exact"`, only equal bytes do.
+    by
+        Columns of your table to store with the predictions, so that `Results` can score each of their values.
+    limit
+        Run a smoke test on about this many items of each task. Its scores estimate nothing.
+    within
+        Estimate the full scores from a sample. The sample is large enough that the 95% interval of the tasks'
+        mean reaches about this many points, of 100, to each side. It goes with neither `limit` nor `by`.
+    seed
+        The seed that draws the items of `limit` or `within`. The default is 42.
+    skip_bad
+        Whether to leave out files that cannot be read, where by default they fail their tasks. A public task
+        that loses a file is not ranked.
+    audio_seconds
+        The most seconds of each clip's sound that the model gets, in place of its own limit.
+    center
+        Whether to score searches by text on your data a second time, with the mean query taken from each
+        query. The default is `True`, and that run is `Run.centered`.
+    display_aspect
+        Whether to stretch non-square pixels as a player does. The default is `False`.
+    decoder
+        The video decoder: `"pyav"`, which is the default, `"decord"`, or the name of a plugin's.
+    device
+        The torch device to load the model on. The default is CUDA, else MPS, else the CPU.
+    devices
+        Several torch devices of this machine, such as `["cuda:0", "cuda:1"]`, which then share the work.
+    distributed
+        Whether to share the work among the ranks of the running `torch.distributed` group. Every rank must
+        then make this call. The default is `False`.
+    dtype
+        The precision to load the model in: `"float32"`, `"bfloat16"` or `"float16"`. The default is the
+        spec's.
+    fast
+        Whether a float32 model may compute in bfloat16 or TF32, if a trial on your inputs shows no harm. The
+        default is `False`.
+    batch_size
+        How many inputs the model gets at once. The default comes from the spec.
+    workers
+        The number of processes that decode. The default is one for each core, up to 32. With 0, this process
+        decodes, and no time limit applies.
+    decode_timeout
+        The seconds that one file may take to decode, in place of the built-in limit.
+    cache
+        Whether to store vectors, and to reuse stored ones. The default is `True`.
+    cache_dir
+        The cache's folder. The default is `$MVEB_CACHE_DIR`, or else `mveb-sdk` in the user's cache folder.
+    cache_limit_gb
+        The most gigabytes that stored vectors may take. The default is 20.
+    disk_budget_gb
+        The most gigabytes of fetched Hub media to hold at once. Media is then dropped after use. By default
+        it is all kept.
+    progress
+        Whether to show progress on standard error. The default is `False`.
+
+    Returns
+    -------
+    Run
+        The scores, with the tasks that were skipped and what the work took.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong, or the model can run none of the tasks. Options that give several runs, such
+        as `dimensions`, need `evaluate_many`.
+    TasksFailedError
+        If a task failed. The other tasks finish first, and the error holds their scores in its `run`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec, Sampling, evaluate
+    >>> class MeanColour:
+    ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    >>> run = evaluate(MeanColour(), "starter.classification.v", workers=0)
+    >>> run.scores
+    {'starter.classification.v': 0...}
     """
+    unknown = options.keys() - EvaluateManyOptions.__annotations__.keys()
+    refuse_other_options(unknown, EvaluateOptions, "evaluate")
+    if isinstance(frames, Iterable) and not isinstance(frames, str):
+        raise UsageError("Several frame counts give several runs, so pass them to evaluate_many.")
     if len(settings_per_checkpoint(options)) > 1:
         raise UsageError("Several checkpoints give several runs, so pass them to evaluate_many.")
     if settings_per_checkpoint(options)[0].adds_runs:
@@ -55,15 +180,62 @@ def evaluate_many(
     models: Sequence[str | Model | Encoder],
     tasks: Tasks,
     *,
-    frames: Sequence[int] = (),
-    **options: Unpack[Options],
+    frames: int | Sequence[int] = (),
+    **options: Unpack[EvaluateManyOptions],
 ) -> list[Run]:
-    """Score several models, and return one run for each model, checkpoint, output and swept setting.
+    """Score several models, or one model in several ways, and return a run for each.
 
-    The runs share the decoding of each clip, except that checkpoints take turns. If a task fails, the others
-    still run, and `TasksFailedError` is raised at the end.
+    The runs share the decoding of each clip. Checkpoints are the exception: they take turns, so that only one
+    is in memory. Pass the runs to `Results` to compare them.
+
+    Parameters
+    ----------
+    models
+        A list of models, each as `evaluate` takes one.
+    tasks
+        The tasks, as `evaluate` takes them.
+    frames
+        Frame counts. Each model gets a run with each of them, in place of its own sampling.
+    **options
+        The options of `evaluate`, and those below. Their type is `EvaluateManyOptions`.
+
+    Other Parameters
+    ----------------
+    checkpoint
+        One or more checkpoints of the only model, or a pattern such as `"out/checkpoint-*"`. Several take
+        their steps from their names.
+    audio_seconds
+        One or more limits on the seconds of sound. A model that takes audio gets a run with each.
+    outputs
+        Further outputs of the model to score: names from its spec, patterns, or `"all"`.
+    control
+        Controls to add, which show what a score rests on: `"one-frame"`, `"shuffled"` or `"muted"`.
+    dimensions
+        Smaller vector sizes to score as well. A vector is cut to its first dimensions.
+    precision
+        Cheaper kinds of number to score the vectors in as well: `"float16"`, `"int8"` or `"binary"`.
+
+    Returns
+    -------
+    list[Run]
+        One run for each model and experiment. Those of the last four options have `is_side_run` set.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong, or no model can run any of the tasks.
+    TasksFailedError
+        If a task failed. The other tasks finish first, and the error holds all the runs in its `runs`.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate_many
+    >>> runs = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 4], workers=0)
+    >>> [run.experiment for run in runs]
+    [{'num_frames': 1}, {'num_frames': 4}]
     """
-    if not models or isinstance(models, str):
+    refuse_other_options(options, EvaluateManyOptions, "evaluate_many")
+    if not isinstance(models, Collection) or isinstance(models, str) or not len(models):
         raise UsageError("Give a list of at least one model.")
     turns = [
         (build_experiments(models, frames, settings), settings)

@@ -12,6 +12,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pydantic import PositiveInt
+
 from mveb_sdk.data.item import Item
 from mveb_sdk.embedders.embedder import Control, Request
 from mveb_sdk.embedders.requests import RequestBuilder
@@ -19,6 +21,7 @@ from mveb_sdk.embedders.routing import RankingLoader
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
 from mveb_sdk.encoders.dispatch import check_methods
+from mveb_sdk.encoders.spec import checked, one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
 from mveb_sdk.media.digests import digests_kept_in
@@ -132,7 +135,7 @@ def models_of(experiments: Sequence[Experiment]) -> dict[str, ConfiguredModel]:
 
 
 def build_experiments(
-    models: Sequence[str | Model | Encoder], frame_counts: Sequence[int], settings: Settings
+    models: Sequence[str | Model | Encoder], frame_counts: int | Sequence[int], settings: Settings
 ) -> list[Experiment]:
     """Return one experiment for each model, frame count and length of sound.
 
@@ -156,7 +159,8 @@ def build_experiments(
     repeated = {name for name in names if names.count(name) > 1}
     if repeated:
         raise UsageError(f"The model {min(repeated)} is given twice.")
-    counts: Sequence[int | None] = list(dict.fromkeys(frame_counts)) or [None]
+    given_counts = [checked("frames", count, PositiveInt) for count in one_or_several(frame_counts)]
+    counts: Sequence[int | None] = list(dict.fromkeys(given_counts)) or [None]
     experiments = []
     for model in configured:
         audio_limits = settings.audio_seconds if "audio" in model.spec.modalities else ()

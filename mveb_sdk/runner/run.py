@@ -14,38 +14,54 @@ _FEED_SHARE_THAT_LIMITS = 0.25
 
 @dataclass
 class Run:
-    """The outcome of one model under one set of settings.
+    """The outcome of one model under one set of settings, as `evaluate` returns it.
 
-    Each task is in `results`, `skipped` or `failed`.
+    Each task's name is a key of `results`, of `skipped` or of `failed`. For the numbers alone, read `scores`.
+
+    Attributes
+    ----------
+    spec
+        The model's spec.
+    experiment
+        The settings that differ from the model's defaults. It is empty for a default run.
+    results
+        The whole result of each task that was scored.
+    skipped
+        For each task that was skipped, the reason.
+    failed
+        For each task that failed, the cause.
+    files
+        For each task, the path of its result file, if there is an output folder.
+    bad_files
+        One message for each file that could not be read, with the cause and the remedy.
+    encoded
+        How many inputs the model ran on, by their modalities, such as `{"video": 214, "text": 580}`.
+    reused
+        How many vectors came from the cache.
+    seconds
+        The time spent in each phase. Runs that were evaluated together share it.
+    fast_would_save
+        About how many of the model's seconds `fast=True` would save. It is estimated only on a CPU.
+    is_side_run
+        Whether this is an experiment that is shown beside the main run before it, and is not ranked. That is
+        a control, a smaller vector size, or a further output or template.
+    centered
+        The same run with centred queries, on the searches by text. It is `None` where that was not tried.
     """
 
     spec: ModelSpec
     experiment: Mapping[str, Any]
-    """The settings that differ from the model's defaults. Empty for a default run."""
     results: dict[str, TaskResult] = field(default_factory=dict, repr=False)
     skipped: dict[str, str] = field(default_factory=dict)
-    """For each task that was skipped, the reason."""
     failed: dict[str, str] = field(default_factory=dict)
-    """For each task that failed, the cause."""
     files: dict[str, Path] = field(default_factory=dict, repr=False)
-    """For each task, the result file, if there is an output folder."""
     bad_files: list[str] = field(default_factory=list)
-    """One message for each file that could not be read, with the cause and the remedy."""
     encoded: dict[str, int] = field(default_factory=dict)
-    """How many inputs the model ran on, by their modalities, such as `{"video": 214, "text": 580}`."""
     reused: int = 0
-    """How many vectors came from the cache."""
     seconds: Mapping[str, float] = field(default_factory=dict)
-    """The time spent in each phase. Runs that were evaluated together share it."""
     fast_would_save: float = 0
-    """About how many of the model's seconds `fast=True` would save. It is estimated only on a CPU."""
     is_side_run: bool = False
-    """Whether this is an experiment that is shown beside the main run before it.
-
-    That is a control, a smaller vector size, or a further output or template.
-    """
     centered: "Run | None" = field(default=None, repr=False)
-    """The same run with centred queries, on the searches by text. `None` where that was not tried."""
 
     def sort_tasks(self, names: Sequence[str]) -> None:
         """Put `results`, `failed` and `files` in the order of `names`, in place of the plan's order."""
@@ -55,7 +71,9 @@ class Run:
 
     @property
     def scores(self) -> dict[str, float]:
-        """The main score of each task that has a result."""
+        """The main score of each task that has a result, by the task's name. An accuracy of 25 points is
+        0.25.
+        """
         return {name: result.main_score for name, result in self.results.items()}
 
     @property
@@ -86,9 +104,14 @@ def describe_failures(runs: Sequence[Run]) -> list[str]:
 
 
 class TasksFailedError(MvebError):
-    """Some tasks failed. It is raised once the other tasks are done.
+    """Some tasks failed. It is raised once the other tasks are done, and its message has each cause.
 
-    Their scores are in `run`, or in `runs` if there are several.
+    Attributes
+    ----------
+    run
+        The first run, with the scores of the tasks that did finish.
+    runs
+        All the runs of the call.
     """
 
     def __init__(self, runs: Sequence[Run]) -> None:

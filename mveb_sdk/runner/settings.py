@@ -1,19 +1,19 @@
-"""The options of a run."""
+"""The options of a run, validated and with their defaults."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 from joblib import cpu_count  # unlike os.cpu_count, it honours a container's quota
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
-from mveb_sdk.encoders.spec import Schema, one_or_several
+from mveb_sdk.encoders.spec import Schema, checked, one_or_several
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.definition import Copies
-from mveb_sdk.files import default_cache_dir
+from mveb_sdk.files import default_cache_dir, local_path
 from mveb_sdk.models.saved_steps import is_pattern, saved_steps
 from mveb_sdk.rules import RULES, Rules
 from mveb_sdk.runner.sizes import Precision, Size
@@ -22,47 +22,8 @@ DEFAULT_CACHE_GB = 20.0
 _MOST_WORKERS = 32
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments of `evaluate`, described in docs/python.md."""
-
-    output: str | Path | None
-    checkpoint: str | Path | Sequence[str | Path] | None
-    protocol: ProtocolName
-    split: str | None
-    copies: Copies | None
-    by: str | Sequence[str]
-    audio_seconds: float | Sequence[float]
-    outputs: str | Sequence[str]
-    control: ControlName | Sequence[ControlName]
-    dimensions: int | Sequence[int]
-    precision: Precision | Sequence[Precision]
-    center: bool
-    display_aspect: bool
-    decoder: str
-    device: str | None
-    devices: Sequence[str]
-    distributed: bool
-    dtype: DType | None
-    fast: bool
-    batch_size: int | None
-    workers: int | None
-    decode_timeout: float | None
-    limit: int | None
-    within: float | None
-    seed: int
-    skip_bad: bool
-    cache: bool
-    cache_dir: str | Path | None
-    cache_limit_gb: float
-    disk_budget_gb: float | None
-    fingerprint: str | None
-    step: int | None
-    trust_remote_code: bool
-    progress: bool
-
-
 class Settings(Schema):
-    """The `Options` of one checkpoint, validated and with their defaults."""
+    """The options of one checkpoint, validated and with their defaults."""
 
     output: Path | None = None
     checkpoint: str | Path | None = None
@@ -104,13 +65,13 @@ class Settings(Schema):
     @classmethod
     def _absolute_or_default(cls, folder: str | Path | None) -> Path:
         """Return the cache folder as an absolute path, or the default folder if none is given."""
-        return Path(folder or default_cache_dir()).expanduser().absolute()
+        return local_path(folder or default_cache_dir()).expanduser().absolute()
 
-    @field_validator("by", "audio_seconds", "outputs", "control", "dimensions", "precision", mode="before")
+    @field_validator("by", "audio_seconds", "outputs", "control", "dimensions", "precision", mode="wrap")
     @classmethod
-    def _one_or_several(cls, value: Any) -> tuple[Any, ...]:
+    def _one_or_several(cls, value: Any, validate: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Turn `None`, one value or several values into a tuple without repeats."""
-        return () if value is None else tuple(dict.fromkeys(one_or_several(value)))
+        return () if value is None else tuple(dict.fromkeys(validate(list(one_or_several(value)))))
 
     @model_validator(mode="after")
     def _estimate_stands_alone(self) -> Self:
@@ -164,19 +125,19 @@ class Settings(Schema):
         return min(_MOST_WORKERS, max(1, int(cpu_count()) // ranks_here))
 
 
-def settings_per_checkpoint(options: Options) -> list[Settings]:
+def settings_per_checkpoint(options: Mapping[str, Any]) -> list[Settings]:
     """Return one `Settings` for each checkpoint in `options`, or a single one if there is no checkpoint.
 
     Patterns are expanded. With a pattern or several checkpoints, the steps come from their names, and a
     `step` option raises `UsageError`.
     """
     checkpoint_option = options.get("checkpoint")
-    checkpoints = list(one_or_several(checkpoint_option or ()))
+    checkpoints = checked("checkpoint", list(one_or_several(checkpoint_option or ())), list[str | Path])
     if len(checkpoints) < 2 and not any(map(is_pattern, checkpoints)):
-        return [Settings(**{**options, "checkpoint": next(iter(checkpoints), None)})]  # type: ignore[arg-type]
+        return [Settings(**{**options, "checkpoint": next(iter(checkpoints), None)})]
     if options.get("step") is not None:
         raise UsageError("Several checkpoints take their steps from their names, so `step` cannot apply.")
     return [
-        Settings(**{**options, "checkpoint": checkpoint, "step": step})  # type: ignore[arg-type]
+        Settings(**{**options, "checkpoint": checkpoint, "step": step})
         for checkpoint, step in saved_steps(checkpoints).items()
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import PluginError, UsageError, unknown_name
 from mveb_sdk.plugins.registry import registry
 from mveb_sdk.tasks.catalogue import catalogue, catalogue_benchmarks, read_task_file
@@ -23,8 +24,30 @@ def all_benchmarks() -> list[Benchmark]:
 
 
 def get_benchmark(name: str) -> Benchmark:
-    """Return the benchmark with this name or alias, in any case and spacing, or raise `UsageError`."""
-    if benchmark := _find_benchmark(name):
+    """Find a benchmark by its name.
+
+    Parameters
+    ----------
+    name
+        The benchmark's name or alias, such as `mveb` or `starter`, in any case and spacing.
+
+    Returns
+    -------
+    Benchmark
+        Its name, and the names of its tasks. `get_tasks` gives the tasks themselves.
+
+    Raises
+    ------
+    UsageError
+        If there is no such benchmark. The message lists those that exist.
+
+    Examples
+    --------
+    >>> from mveb_sdk import get_benchmark
+    >>> len(get_benchmark("mveb").task_names)
+    23
+    """
+    if benchmark := _find_benchmark(checked("name", name, str)):
         return benchmark
     benchmarks = all_benchmarks()
     raise unknown_name(
@@ -33,11 +56,32 @@ def get_benchmark(name: str) -> Benchmark:
 
 
 def get_tasks(*names: str | Path) -> list[Task]:
-    """Return the tasks that the names stand for, once each and in the order given.
+    """Find tasks by name, without fetching their data.
 
-    Each name is that of a task or a benchmark, or is the path of a task file. Raises `UsageError` for an
-    unknown name, or if two different tasks have one name.
+    Parameters
+    ----------
+    *names
+        Each is the name of a task or of a benchmark, or the path of a task file. `mveb-sdk tasks` lists the
+        tasks.
+
+    Returns
+    -------
+    list[Task]
+        The tasks, once each and in the order given.
+
+    Raises
+    ------
+    UsageError
+        If a name is unknown, or two different tasks have one name.
+
+    Examples
+    --------
+    >>> from mveb_sdk import get_tasks
+    >>> searches = [task for task in get_tasks("mveb") if task.family == "retrieval"]
+    >>> searches[0].main_score
+    'ndcg_at_10'
     """
+    names = checked("names", names, tuple[str | Path, ...])
     known = all_tasks(with_footage=not all(map(_is_in_catalogue, names)))
     chosen: dict[str, Task] = {}
     for name in names:

@@ -132,23 +132,34 @@ class AudioPartner:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One evaluation task: its name, and its definition under each protocol.
+    """One evaluation task, as `get_tasks`, `folder_tasks` or `read_task_file` gives it.
 
-    Describing a task never touches its data. `load` and `read` do.
+    A task only describes its data, which is read when the task runs.
+
+    Attributes
+    ----------
+    name
+        The task's name, under which its results are filed.
+    definitions
+        The definition under each protocol. Only a task on a user's data has one for the protocol `own`.
+    suite
+        The user's folder, table or task file that it came from, whose tasks are ranked together.
+    settings
+        The options that shaped the task and are not defaults. They make its run a named experiment.
+    templates
+        Each template with its value for `settings`, if the task was given several. The problems of all the
+        templates are loaded together.
+    audio_partner
+        The task that is the same but with or without the clips' sound, if there is one.
+    superseded_by
+        The name of a newer task that replaces this one, if there is one.
     """
 
     name: str
     definitions: Mapping[ProtocolName, Definition] = field(repr=False)
-    """The definition under each protocol. Only a task on a user's data has one for the protocol `own`."""
     suite: str | None = None
-    """The user's folder, table or task file that it came from, whose tasks are ranked together."""
     settings: Mapping[str, str] = field(default_factory=dict)
-    """Non-default options that shaped the task. They make its run a named experiment."""
     templates: Mapping[str, str] = field(default_factory=dict)
-    """Each template with its value for `settings`, if the task was given several.
-
-    The problems of all the templates are loaded together.
-    """
     audio_partner: AudioPartner | None = None
     superseded_by: str | None = None
 
@@ -256,7 +267,18 @@ class Task:
         return HubDataset(*definition.hub_location, cache_dir, temporary)
 
     def skip_reason(self, spec: ModelSpec) -> str | None:
-        """Return a message that names the modalities which the model lacks for this task, or `None`."""
+        """Say why a model cannot run this task.
+
+        Parameters
+        ----------
+        spec
+            The model's spec.
+
+        Returns
+        -------
+        str | None
+            A message that names the modalities which the model lacks, or `None` if it can run the task.
+        """
         missing = self.modalities - set(spec.modalities)
         return f"the model takes no {' or '.join(sorted(missing))}" if missing else None
 
@@ -422,7 +444,19 @@ def _modalities(letters: str) -> frozenset[Modality]:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A named list of tasks."""
+    """A named list of tasks. A plugin adds one through the hook `mveb_benchmarks`.
+
+    Parameters
+    ----------
+    name
+        The name that `--benchmark` takes.
+    task_names
+        The names of its tasks, which the catalogue or a plugin must register.
+    aliases
+        Other names for it.
+    description
+        A sentence that says what it measures.
+    """
 
     name: str
     task_names: Sequence[str]

@@ -50,9 +50,10 @@ def test_every_page_that_the_code_names_exists():
 
 
 def test_the_readme_links_every_page():
-    readme = prose(ROOT / "README.md")
+    """The reference is one step further, behind the Python page."""
+    links = prose(ROOT / "README.md") + page("python.md").replace("(reference/", "(docs/reference/")
     names = [path.relative_to(ROOT).as_posix() for path in PAGES if ROOT / "docs" in path.parents]
-    assert [name for name in names if f"({name})" not in readme] == []
+    assert [name for name in names if f"({name})" not in links] == []
 
 
 def test_the_page_of_commands_is_the_programs_help():
@@ -71,7 +72,10 @@ def test_the_reference_names_every_key(name, keys):
     assert [key for key in keys if not re.search(f"`{key}[`=]", page(name))] == []
 
 
-def test_the_python_example_runs(capsys):
-    ((_, _, code),) = blocks(page("python.md"))
-    exec(code, {})
-    assert "'starter.classification.v': 0." in capsys.readouterr().out
+def test_the_python_examples_run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(code for _, _, code in blocks(page("python.md"))), {})
+    printed = capsys.readouterr().out
+    assert "'starter.classification.v': 0." in printed
+    assert "'mveb/mean': 0." in printed
+    assert (tmp_path / "report.html").exists()

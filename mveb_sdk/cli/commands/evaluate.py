@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from mveb_sdk.cli.options import (
+    CACHE,
+    EXPERIMENTS,
+    MEDIA,
+    MODEL,
+    PRINTING,
     SPEED,
+    TASKS,
     Keywords,
     option,
     reading_options,
@@ -23,9 +29,6 @@ from mveb_sdk.errors import UsageError
 if TYPE_CHECKING:
     from mveb_sdk.tasks.task import Task
 
-_TASKS, _EXPERIMENT = "Which tasks and rows", "Settings that get their own result files"
-_ALSO, _PRINTING = "Experiments beside the main run", "What is printed"
-
 
 @with_groups(reading=reading_options, running=running_options)
 def command(
@@ -38,79 +41,80 @@ def command(
     benchmark: Annotated[
         list[str] | None, typer.Option(help="Use this benchmark, such as mveb or starter.")
     ] = None,
-    task: Annotated[list[str] | None, option(_TASKS, "Use this task or task file.")] = None,
-    only: Annotated[list[str] | None, option(_TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
-    split: Annotated[str | None, option(_TASKS, "Score this split, or all, in place of test or val.")] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Use this task or task file.")] = None,
+    only: Annotated[list[str] | None, option(TASKS, "Keep the tasks that match, such as '*.v'.")] = None,
+    split: Annotated[str | None, option(TASKS, "Score this split, or all, in place of test or val.")] = None,
     copies: Annotated[
-        Literal["near", "exact"] | None, option(_TASKS, "With exact, only equal bytes are copies.")
+        Literal["near", "exact"] | None, option(TASKS, "With exact, only equal bytes are copies.")
     ] = None,
     by: Annotated[
         list[str] | None,
-        option(_TASKS, "Store this column with the predictions, and score each of its values."),
+        option(TASKS, "Store this column with the predictions, and score each of its values."),
     ] = None,
     output: Annotated[Path, typer.Option(help="Write the results to this folder.")] = Path("out"),
     checkpoint: Annotated[
-        list[str] | None, typer.Option(help="Load fine-tuned weights from a path, a pattern or a Hub id.")
+        list[str] | None, option(MODEL, "Load fine-tuned weights from a path, a pattern or a Hub id.")
     ] = None,
     more_checkpoints: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     protocol: Annotated[
         ProtocolName,
-        option(_EXPERIMENT, "With v1, score your data as mteb does. With paper, as the paper did."),
+        option(TASKS, "With v1, score your data as mteb does. With paper, as the paper did."),
     ] = "own",
-    frames: Annotated[
-        str | None, option(_EXPERIMENT, "Run with each of these frame counts, as in 1,8,16.")
-    ] = None,
+    frames: Annotated[str | None, option(MEDIA, "Run with each of these frame counts, as in 1,8,16.")] = None,
     audio_seconds: Annotated[
-        list[str] | None, option(_EXPERIMENT, "Run with each of these caps on the sound, as in 2,10.")
+        list[str] | None, option(MEDIA, "Run with each of these caps on the sound, as in 2,10.")
     ] = None,
     outputs: Annotated[
-        list[str] | None, option(_ALSO, "Score these outputs too: names, patterns or all.")
+        list[str] | None, option(EXPERIMENTS, "Score these outputs too: names, patterns or all.")
     ] = None,
     control: Annotated[
-        list[str] | None, option(_ALSO, "Add any of the controls one-frame, shuffled and muted.")
+        list[str] | None, option(EXPERIMENTS, "Add any of the controls one-frame, shuffled and muted.")
     ] = None,
     dimensions: Annotated[
-        list[str] | None, option(_ALSO, "Score vectors cut to these sizes too, as in 64,256.")
+        list[str] | None, option(EXPERIMENTS, "Score vectors cut to these sizes too, as in 64,256.")
     ] = None,
     precision: Annotated[
-        list[str] | None, option(_ALSO, "Score vectors in float16, int8 or binary too.")
+        list[str] | None, option(EXPERIMENTS, "Score vectors in float16, int8 or binary too.")
     ] = None,
-    center: Annotated[bool, option(_ALSO, "Score searches by text with centred queries too.")] = True,
-    display_aspect: Annotated[
-        bool, option(_EXPERIMENT, "Stretch non-square pixels.", "--display-aspect")
-    ] = False,
-    decoder: Annotated[str, option(_EXPERIMENT, "Decode with pyav, decord or a plugin's decoder.")] = "pyav",
-    dtype: Annotated[DType | None, option(_EXPERIMENT, "Load the model in this precision.")] = None,
+    center: Annotated[bool, option(EXPERIMENTS, "Score searches by text with centred queries too.")] = True,
+    display_aspect: Annotated[bool, option(MEDIA, "Stretch non-square pixels.", "--display-aspect")] = False,
+    decoder: Annotated[str, option(MEDIA, "Decode with pyav, decord or a plugin's decoder.")] = "pyav",
+    dtype: Annotated[DType | None, option(MODEL, "Load the model in this precision.")] = None,
     limit: Annotated[
-        int | None, option(_EXPERIMENT, "Run a smoke test on about this many items. It estimates nothing.")
+        int | None, typer.Option(help="Run a smoke test on about this many items. It estimates nothing.")
     ] = None,
     within: Annotated[
         float | None,
-        option(_EXPERIMENT, "Estimate the full scores from a sample, and their mean to about these points."),
+        typer.Option(
+            help="Estimate the scores from a sample, with their mean to within about this many points."
+        ),
     ] = None,
-    seed: Annotated[int, option(_EXPERIMENT, "Draw the items of --within or --limit with this seed.")] = 42,
+    seed: Annotated[int, option(TASKS, "Draw the items of --within or --limit with this seed.")] = 42,
     skip_bad: Annotated[
-        bool, option(_EXPERIMENT, "Leave bad files out. A public task is then not ranked.", "--skip-bad")
+        bool, option(TASKS, "Leave bad files out. A public task is then not ranked.", "--skip-bad")
     ] = False,
     devices: Annotated[
         str | None, option(SPEED, "Share the work among these devices, as in 0,1,2,3.")
     ] = None,
     disk_budget_gb: Annotated[
-        float | None, option(SPEED, "Keep fetched media within this size, by dropping it after use.")
+        float | None, option(CACHE, "Keep fetched media within this size, by dropping it after use.")
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run, and fetch no media.")
     ] = False,
     details: Annotated[
-        bool, option(_PRINTING, "Print each run's table and each use's verdict.", "--details")
+        bool, option(PRINTING, "Print each run's table and each use's verdict.", "--details")
     ] = False,
-    verbose: Annotated[bool, option(_PRINTING, "Show a failing model's traceback.", "--verbose")] = False,
-    as_json: Annotated[bool, option(_PRINTING, "Print JSON.", "--json")] = False,
+    verbose: Annotated[bool, option(PRINTING, "Show a failing model's traceback.", "--verbose")] = False,
+    as_json: Annotated[bool, option(PRINTING, "Print JSON.", "--json")] = False,
     *,
     reading: Keywords,
     running: Keywords,
 ) -> None:
-    """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed."""
+    """Score models on benchmarks, tasks or folders of clips. Exits with 1 if a task failed.
+
+    Most runs need only --model, and one of --data, --benchmark and --task.
+    """
     from mveb_sdk.cli.dry_run import show_dry_run
     from mveb_sdk.cli.run_summary import show_runs
     from mveb_sdk.runner.evaluate import evaluate_many

@@ -21,10 +21,23 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaskTables:
-    """The data that a family reads.
+    """The data that a family's `read` gets. Most families need only `clips`.
 
     In this base class nothing is tidied, merged or sorted, so no clip is opened and media can stay a
     reference. For a user's data, a subclass prepares the rows before it hands them out.
+
+    Attributes
+    ----------
+    dataset
+        The folder or Hub data set that holds the tables.
+    definition
+        The task's keys.
+    subset
+        The name of the subset that is read.
+    rules
+        The choices of the protocol that scores the task.
+    inspector
+        The means to learn facts about media files, such as their length.
     """
 
     dataset: Dataset
@@ -34,7 +47,13 @@ class TaskTables:
     inspector: Inspector
 
     def rows(self, split: str | None = None) -> Table:
-        """Return the task's rows after its steps. By default they are those of the evaluated split."""
+        """Return the task's table, after the steps of its task file.
+
+        Parameters
+        ----------
+        split
+            The split whose rows are wanted. The default is the evaluated split.
+        """
         split = split or self.definition.split
         return self._after_steps(self._stored_rows(split), split)
 
@@ -43,7 +62,15 @@ class TaskTables:
         return self.rows(split)
 
     def clips(self, table: Table | None = None, columns: Columns | None = None) -> Clips:
-        """Return a table's clips. By default they are the inputs in the task's evaluated rows."""
+        """Return a table's clips, through which a column can be read with one value for each.
+
+        Parameters
+        ----------
+        table
+            The table. The default is that of `rows`.
+        columns
+            The column that holds each modality. The default is the task's inputs.
+        """
         table = self.rows() if table is None else table
         return Clips.one_a_row(table, table.items(columns or self.definition.input_columns))
 

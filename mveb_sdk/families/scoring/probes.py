@@ -40,10 +40,35 @@ def held_out(train_labels: Rows, test_size: int, samples_per_label: int, count: 
 
 
 def folds(items: Sequence[Item], count: int, labels: Rows | None = None) -> list[tuple[Rows, Rows]]:
-    """Return the training rows and the test rows of each fold of a seeded cross-validation.
+    """Divide items for a seeded cross-validation that keeps each group in one fold.
 
-    A group stays in one fold, so few groups give fewer than `count` folds, and one group raises `DataError`.
-    The folds are mteb's, unless there are groups, or a fold would test one of `labels` that it cannot learn.
+    The folds are mteb's, unless there are groups, or a fold would test a label that it cannot learn.
+
+    Parameters
+    ----------
+    items
+        The items, whose `group` is read.
+    count
+        The number of folds. Few groups give fewer.
+    labels
+        Each item's class as an array of integers, if the classes should be spread over the folds.
+
+    Returns
+    -------
+    list[tuple[Rows, Rows]]
+        The positions of the training items and of the test items in each fold. It fits scikit-learn's `cv=`.
+
+    Raises
+    ------
+    DataError
+        If all items are of one group.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Item, folds
+    >>> items = [Item(text=letter, group=group) for letter, group in zip("abcd", "xxyy")]
+    >>> sorted(test.tolist() for train, test in folds(items, 5))
+    [[0, 1], [2, 3]]
     """
     from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
 

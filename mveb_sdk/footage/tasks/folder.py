@@ -14,13 +14,13 @@ from mveb_sdk.data.paths import files_under, printable, suffix
 from mveb_sdk.data.table import Place, Table
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import Modality
-from mveb_sdk.encoders.spec import one_or_several
+from mveb_sdk.encoders.spec import checked, one_or_several
 from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.families.definition import ALL_ROWS, LETTERS
 from mveb_sdk.families.family import Roles
 from mveb_sdk.families.qa import AnswerStyle
 from mveb_sdk.families.reading.class_texts import DEFAULT_TEMPLATE
-from mveb_sdk.files import default_cache_dir
+from mveb_sdk.files import default_cache_dir, local_path
 from mveb_sdk.footage.local.folder import LAID_OUT, LocalDataset
 from mveb_sdk.footage.tables.bad_rows import describe_bad_rows, read_around_bad_rows, without_rows
 from mveb_sdk.footage.tables.prepared import PreparedTables
@@ -54,7 +54,7 @@ class NothingToScoreError(DataError):
 
 
 class TableOptions(TypedDict, total=False):
-    """The options for reading a table, which docs/tables.md describes."""
+    """The type of the options of `folder_tasks` and `table_tasks`. The first describes each of them."""
 
     columns: Mapping[str, str] | None
     separators: Mapping[str, str] | None
@@ -75,22 +75,74 @@ def folder_tasks(
     name: str | None = None,
     **options: Unpack[TableOptions],
 ) -> list[Task]:
-    """Return the tasks that a folder's metadata or subfolders allow, named `<folder>.<family>.<variant>`.
+    """Make the tasks that a folder's labels and captions allow.
 
-    A fault in the table as a whole raises `DataError` here. One that concerns only some tasks fails those.
+    The folder has a table such as `metadata.csv`, with `file_name` and columns such as `label` or `caption`,
+    or it has one subfolder for each class. The manual's page on tables has every layout and column.
 
-    Args:
-        path: The folder.
-        metadata: Another table than `metadata.csv`. Its file names are relative to the folder too.
-        header: The names of the columns, for a table that has no header.
-        name: Replaces the folder's name in the tasks' names.
+    Parameters
+    ----------
+    path
+        The folder.
+    metadata
+        Another table than `metadata.csv`. Its file names are relative to the folder too.
+    header
+        The names of the columns, for a table that has no header.
+    name
+        The first part of the tasks' names, in place of the folder's name.
+    **options
+        Any of the options below. Their type is `TableOptions`.
+
+    Other Parameters
+    ----------------
+    columns
+        The header of the column that plays each role, as in `{"label": "category"}`. An empty header turns
+        the role off.
+    separators
+        The text at which to split a role's cells into several values, as in `{"caption": ";"}`.
+    template
+        The text that stands for a class in zero-shot tasks, as in `"a video of {label}"`. Several templates
+        are each scored.
+    answers
+        How the column `answer` names an option: by its `"text"`, by a `"letter"`, or by a number `"from-0"`
+        or `"from-1"`. It is needed only where the table leaves that open.
+    sound
+        Whether to make the tasks that need audio. By default they are made if the clips have sound.
+    group_pattern
+        A regular expression. The part of a file's name that it matches is the clip's group, and a group stays
+        on one side of every split.
+    exclude
+        A table of clips to leave out, such as the one that `mveb-sdk audit` writes.
+    allow_paths
+        Other folders in which the table may name files.
+    skip_bad
+        Whether to leave out faulty rows with a warning, where by default they fail their tasks.
+
+    Returns
+    -------
+    list[Task]
+        The tasks, named `<folder>.<family>.<variant>`.
+
+    Raises
+    ------
+    UsageError
+        If there is no such folder, or an option is wrong.
+    DataError
+        If the table as a whole is faulty, or makes no task. A fault that concerns only some tasks fails those
+        when they run.
+
+    Examples
+    --------
+    >>> from mveb_sdk import folder_tasks
+    >>> [task.name for task in folder_tasks("clips")]
+    ['clips.classification.v', 'clips.zero-shot.v', 'clips.clustering.v', 'clips.pairs.v']
     """
     _check(options)
     root = folder_root(path)
-    name = name or printable(root.name)
+    name = checked("name", name, str | None) or printable(root.name)
     dataset = _dataset(root, name, options)
     chosen_table = table_path(root, metadata) if metadata else None
-    header = header.split(",") if isinstance(header, str) else header
+    header = header.split(",") if isinstance(header, str) else checked("header", header, tuple[str, ...])
     file_column = (options.get("columns") or {}).get("file_name") or "file_name"
     table = dataset.metadata(str(chosen_table or LAID_OUT), Reading.of([file_column], header))
     is_other_table = chosen_table and chosen_table.resolve() != (root / "metadata.csv").resolve()
@@ -188,14 +240,42 @@ def folder_clips(
 def table_tasks(
     rows: Any, root: str | Path = ".", name: str | None = None, **options: Unpack[TableOptions]
 ) -> list[Task]:
-    """Return the tasks that rows in memory allow, as `folder_tasks` does for a folder.
+    """Make the tasks that rows in memory allow, as `folder_tasks` does for a folder.
 
-    `rows` may be a list of dicts, a DataFrame, an Arrow table or a `datasets.Dataset`. File names start from
-    `root`, which also names the tasks unless `name` does.
+    Parameters
+    ----------
+    rows
+        A list of dicts, a DataFrame, an Arrow table or a `datasets.Dataset`, with the columns of a folder's
+        table.
+    root
+        The folder that the rows' file names start from.
+    name
+        The first part of the tasks' names. The default is the name of `root`.
+    **options
+        The options of `folder_tasks`. Their type is `TableOptions`.
+
+    Returns
+    -------
+    list[Task]
+        The tasks, named `<name>.<family>.<variant>`.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong.
+    DataError
+        If the rows as a whole are faulty, or make no task.
+
+    Examples
+    --------
+    >>> from mveb_sdk import table_tasks
+    >>> rows = [{"file_name": f"{name}/0.mp4", "caption": f"a {name} wall"} for name in ("red", "blue")]
+    >>> [task.name for task in table_tasks(rows, root="clips", name="walls")]
+    ['walls.retrieval.t2v', 'walls.retrieval.v2t']
     """
     _check(options)
     folder = folder_root(root)
-    name = name or printable(folder.name)
+    name = checked("name", name, str | None) or printable(folder.name)
     dataset = _dataset(folder, name, options)
     table = dataset.hold(name, rows)
     if not table.has("file_name") and (media := next(filter(table.has, ("video", "audio", "image")), None)):
@@ -297,7 +377,8 @@ def _has_spans(roles: Roles) -> bool:
 
 def _templates(options: TableOptions) -> list[str]:
     """Return the distinct templates in the options, in the order given."""
-    return list(dict.fromkeys(one_or_several(options.get("template") or ())))
+    templates = list(one_or_several(options.get("template") or ()))
+    return list(dict.fromkeys(checked("template", templates, list[str])))
 
 
 def _check(options: TableOptions) -> None:
@@ -307,8 +388,8 @@ def _check(options: TableOptions) -> None:
     """
     for option in options.keys() - TableOptions.__annotations__.keys():
         raise unknown_name("option", option, TableOptions.__annotations__)
-    check_roles(options.get("columns") or {})
-    check_roles(options.get("separators") or {})
+    for by_role in ("columns", "separators"):
+        check_roles(checked(by_role, options.get(by_role) or {}, dict[str, str]))
     if not all((options.get("separators") or {}).values()):
         raise UsageError("A separator is blank. Write it like `--separator tags=,`.")
     for template in (each for each in _templates(options) if "{label}" not in each):
@@ -323,7 +404,8 @@ def _check(options: TableOptions) -> None:
 def _allowed(options: TableOptions) -> list[str]:
     """Return the option `allow_paths` as absolute paths."""
     return [
-        str(Path(path).expanduser().absolute()) for path in one_or_several(options.get("allow_paths") or ())
+        str(local_path(path).expanduser().absolute())
+        for path in one_or_several(options.get("allow_paths") or ())
     ]
 
 
@@ -339,7 +421,7 @@ def folder_root(path: str | Path) -> Path:
 
     A link is not resolved, since its name is the one that the user chose.
     """
-    root = Path(path).expanduser().absolute()
+    root = local_path(path).expanduser().absolute()
     try:
         if root.is_file():
             raise UsageError(f"{path} is a file. Give the folder, and name a table in it with `--metadata`.")
@@ -352,7 +434,7 @@ def folder_root(path: str | Path) -> Path:
 
 def table_path(root: Path, name: str | Path) -> Path:
     """Return a table's path: from `root`, or from the current directory if the table exists only there."""
-    path = Path(name).expanduser()
+    path = local_path(name).expanduser()
     return path.absolute() if path.exists() and not (root / path).exists() else root / path
 
 

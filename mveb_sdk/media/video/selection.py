@@ -8,8 +8,10 @@ import av
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
+from pydantic import PositiveInt
 
 from mveb_sdk.encoders import Clip, Sampling
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import MediaError
 from mveb_sdk.media import limits
 from mveb_sdk.media.image import decode_image
@@ -34,12 +36,33 @@ def sample_size(sampling: Sampling, total_frames: int, end_time: float) -> int:
 
 
 def sample_indices(sampling: Sampling, total_frames: int, end_time: float) -> list[int]:
-    """Return the indices of the frames that the sampling takes from a video of `total_frames`.
+    """Work out which frames a sampling takes from a video, without reading one.
 
-    Indices repeat if the video has fewer frames than `num_frames`. `end_time` is the time in seconds at which
-    the stream ends, and matters only with `fps`.
+    Parameters
+    ----------
+    sampling
+        The sampling.
+    total_frames
+        The number of frames in the video.
+    end_time
+        The time in seconds at which the video ends. It matters only with `fps`.
+
+    Returns
+    -------
+    list[int]
+        The frames' positions, from 0. They repeat if the video has fewer frames than `num_frames`.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Sampling, sample_indices
+    >>> sample_indices(Sampling(num_frames=4), 100, 4.0)
+    [0, 33, 66, 99]
+    >>> sample_indices(Sampling(num_frames=4, method="stride"), 100, 4.0)
+    [0, 25, 50, 75]
     """
-    size = sample_size(sampling, total_frames, end_time)
+    sampling = checked("sampling", sampling, Sampling)
+    total_frames = checked("total_frames", total_frames, PositiveInt)
+    size = sample_size(sampling, total_frames, checked("end_time", end_time, float))
     if sampling.method == "stride":
         step = max(1, total_frames // size)
         return [i * step % total_frames for i in range(size)]

@@ -19,6 +19,7 @@ from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.families.definition import Definition
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.lookup import PAPER_FAMILIES, all_families
+from mveb_sdk.files import local_path
 from mveb_sdk.plugins.registry import registry
 from mveb_sdk.rules import OWN
 from mveb_sdk.tasks.defining import define, linked
@@ -44,8 +45,24 @@ def catalogue_benchmarks() -> tuple[Benchmark, ...]:
 
 
 def read_task_file(path: str | Path) -> list[Task]:
-    """Return the tasks that a YAML or JSON file defines. They are ranked together, under the file's name."""
-    path = Path(path).expanduser().absolute()
+    """Read the tasks that a task file defines. They are ranked together, under the file's name.
+
+    Parameters
+    ----------
+    path
+        The YAML or JSON file. The manual's page on tables has its keys.
+
+    Returns
+    -------
+    list[Task]
+        The tasks, in the file's order.
+
+    Raises
+    ------
+    UsageError
+        If the file cannot be read, has a wrong key, or defines no task.
+    """
+    path = local_path(path).expanduser().absolute()
     tasks = _read_tasks(path, all_families().values())
     return [registry().prepare_task(replace(task, suite=path.stem), path.parent) for task in tasks]
 
