@@ -1,8 +1,8 @@
 """Faster CPU kernels that give torch's results for linear layers, attention and GELU.
 
 On many processors, torch's matrix products and attention take twice as long as those of oneDNN, which ships
-inside torch. Each call is sent to whichever is faster on this machine. Adapters use this module through
-`kernels.CpuKernels`.
+inside torch. Each call is sent to whichever is faster on this machine. An adapter gets these kernels through
+`kernels.CpuKernels`, and needs this module only to join a linear layer and a GELU into one call.
 """
 
 import math
@@ -16,6 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_function
 
+__all__ = ["linear_and_gelu"]
+
 _FLOATS = (torch.float32, torch.bfloat16)
 _LEAST_PRODUCTS = 1 << 22
 """The fewest multiplications in a call worth replacing. A smaller one would not repay the time to choose."""
@@ -28,7 +30,24 @@ _GELU = math.sqrt(8 / math.pi)
 
 
 def linear_and_gelu(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Apply a linear layer and then GELU, as one call that `FasterOperators` can run in one pass."""
+    """Apply a linear layer and then the exact GELU, as one call that the faster kernels can run in one pass.
+
+    Without `kernels.CpuKernels`, it is the same as `gelu(linear(rows, weight, bias))`.
+
+    Parameters
+    ----------
+    rows
+        The input, of shape (..., in features).
+    weight
+        The layer's weight, of shape (out features, in features).
+    bias
+        The layer's bias, of shape (out features,), or `None` if it has none.
+
+    Returns
+    -------
+    Tensor
+        The result, of shape (..., out features).
+    """
     if has_torch_function((rows,)):
         result: Tensor = handle_torch_function(linear_and_gelu, (rows,), rows, weight, bias)
         return result

@@ -1,4 +1,8 @@
-"""Faster forms of common layers of transformers' models, which do the same arithmetic."""
+"""Faster forms of common layers of transformers' models, which do the same arithmetic.
+
+Use this module to speed up a multimodal language model that attends within windows of its frames or sound.
+Compare your model's vectors with and without it.
+"""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -10,6 +14,8 @@ from torch.nn import functional
 
 from mveb_sdk.adapter_kit.windows import batch_windows
 
+__all__ = ["speed_up_layers"]
+
 _ALIGNMENT = 64
 
 
@@ -18,9 +24,21 @@ def speed_up_layers(
 ) -> None:
     """Change a model in place to batch its attention windows and run patch convolutions as matrix products.
 
-    `norms` names classes of RMS norms that have `weight` and `variance_epsilon`. `gated_mlps` names classes
-    that have `gate_proj`, `up_proj`, `down_proj` and `act_fn`. Both then run faster on a GPU. All weights,
-    and any other model, stay as they are.
+    Attention is batched in each non-causal `sdpa` layer that takes the borders of its windows as
+    `cu_seqlens`. A `Conv3d` becomes a matrix product where each input is exactly one patch. All weights, and
+    any other model, stay as they are.
+
+    Parameters
+    ----------
+    model
+        The loaded transformers model.
+    norms
+        The class names of RMS norms that have `weight` and `variance_epsilon`. On CUDA, each then runs as one
+        kernel.
+    gated_mlps
+        The class names of MLPs that have `gate_proj`, `up_proj`, `down_proj` and `act_fn`. On CUDA, their
+        hidden layer is then padded with zeros to a multiple of 64, which is faster. An MLP with an unmerged
+        LoRA runs as usual.
     """
     batch_windows(model)
     for layer in model.modules():

@@ -1,4 +1,8 @@
-"""Run an image or video model with its transformers processor, whatever that processor does to a frame."""
+"""Run an image or video model with its transformers processor, whatever that processor does to a frame.
+
+Subclass `FramePooling` to evaluate an image model on video. Use `Pixels` alone if you call the model and pool
+its output yourself.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,8 @@ from mveb_sdk.errors import ModelError
 
 if TYPE_CHECKING:
     import torch
+
+__all__ = ["FramePooling", "Pixels", "class_token_only", "shape_of"]
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,22 @@ class WholeProcessor(Preprocessor):
 
 
 class Pixels:
-    """The preprocessing of a transformers processor, split between the feed and the model's device.
+    """Do the preprocessing of a transformers processor, as far as possible in the decoding workers.
 
-    It uses `Resize` and `Normalize` where they give the processor's result, since they are faster. Otherwise
-    it runs the whole processor. Give `preprocessor` to the feed, and call `inputs` on the items that come
-    back.
+    It uses `frames.Resize` and `frames.Normalize` if they give the processor's result on two test frames,
+    since they are faster. Otherwise it runs the whole processor in the workers. The items then arrive without
+    pixels, and with the processor's outputs in their `features`. In both cases, call `inputs` on the items
+    that your encoder gets.
+
+    Parameters
+    ----------
+    processor
+        A transformers image or video processor.
+
+    Attributes
+    ----------
+    preprocessor
+        The preprocessor, which you must set as your encoder's `preprocessor`.
     """
 
     def __init__(self, processor: Any) -> None:
@@ -67,9 +84,21 @@ class Pixels:
                 self.preprocessor, self._normalize = resize, normalize
 
     def inputs(self, items: Sequence[Clip] | Sequence[Image], model: Any) -> dict[str, torch.Tensor]:
-        """Return the model's keyword arguments for the frames of all items, on the model's device.
+        """Return the model's keyword arguments for the frames of all items.
 
-        The items must have gone through `preprocessor`, and must have the same `shape_of`.
+        Parameters
+        ----------
+        items
+            Clips or images that have gone through `preprocessor`. All must have the same `shape_of`.
+        model
+            The model, whose `device` and `dtype` are read.
+
+        Returns
+        -------
+        dict[str, torch.Tensor]
+            The processor's outputs by name, on the model's device, with floats in the model's dtype. The
+            frames of all items are joined along the first axis, so `pixel_values` usually has the shape (all
+            frames, 3, height, width).
         """
         if self._normalize:
             return {"pixel_values": self._normalize(list(map(_frames_of, items)), model.device, model.dtype)}
@@ -100,14 +129,38 @@ def _frames_of(item: Clip | Image) -> NDArray[np.uint8]:
 
 
 def shape_of(item: Clip | Image) -> Hashable:
-    """Return the shapes of the item's frames and features, as a key for items that can share a batch."""
+    """Return a key that is equal for clips or images that can share a batch without padding.
+
+    Pass this function to `frames.encode_by_shape`.
+
+    Parameters
+    ----------
+    item
+        A clip or an image.
+
+    Returns
+    -------
+    Hashable
+        The shapes of the item's frames and of its `features`.
+    """
     return _frames_of(item).shape, tuple(array.shape for array in item.features.values())
 
 
 def class_token_only(last_layer: Any) -> AbstractContextManager[Any]:
-    """Return a context in which the MLP of a transformer's last layer runs on the class token alone.
+    """Save time by running the MLP of a transformer's last layer on the first token alone.
 
-    Use it where only that token is read after the layer. It takes effect at once, and ends with the context.
+    Use it only where nothing but that class token is read after the layer, since the states of the other
+    tokens become wrong.
+
+    Parameters
+    ----------
+    last_layer
+        The last layer. It must have a module `mlp`, whose input has the shape (batch, tokens, width).
+
+    Returns
+    -------
+    AbstractContextManager
+        A context for a `with` block. The change takes effect at once, and ends with that block.
     """
     hook: AbstractContextManager[Any] = last_layer.mlp.register_forward_pre_hook(
         lambda _, inputs: inputs[0][:, :1]
@@ -116,9 +169,48 @@ def class_token_only(last_layer: Any) -> AbstractContextManager[Any]:
 
 
 class FramePooling(ABC):
-    """A base for encoders that run an image model on video. A subclass writes `frame_vectors`.
+    """A base class for encoders that run an image model on video. A subclass writes `frame_vectors`.
 
-    A clip's vector is the mean of its frames' vectors. Neither those nor the mean are normalised.
+    A clip's vector is the mean of its frames' vectors. Neither those nor the mean are normalised. The class
+    gives you `encode_video`, `encode_image` and a `preprocessor`.
+
+    Parameters
+    ----------
+    spec
+        The model's spec, which is kept as `self.spec`.
+    model
+        The loaded model, which is kept as `self.model`. It must have a `device` and a `dtype`, as a
+        transformers model does.
+    processor
+        The model's transformers image processor.
+
+    Examples
+    --------
+    This is a whole adapter. Its class is also its loader, since it takes a spec and the options.
+
+    >>> from transformers import ViTConfig, ViTImageProcessor, ViTModel
+    >>> from mveb_sdk import ALL_CONTEXT, LoadOptions, ModelSpec, Sampling
+    >>> from mveb_sdk.adapter_kit.checkpoint import Checkpoint
+    >>> from mveb_sdk.adapter_kit.frame_pooling import FramePooling
+    >>> class ClassToken(FramePooling):
+    ...     def __init__(self, spec, options):
+    ...         checkpoint = Checkpoint(spec, options)
+    ...         model = checkpoint.model(ViTModel)
+    ...         super().__init__(spec, model, checkpoint.processor(ViTImageProcessor))
+    ...
+    ...     def frame_vectors(self, **inputs):
+    ...         return self.model(**inputs).last_hidden_state[:, 0]
+
+    Save a tiny model with random weights, and check the adapter on it.
+
+    >>> from mveb_sdk.testing import assert_conforms
+    >>> config = ViTConfig(hidden_size=12, intermediate_size=12, num_hidden_layers=1, image_size=32)
+    >>> ViTModel(config).save_pretrained("tiny")
+    >>> _ = ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained("tiny")
+    >>> spec = ModelSpec(
+    ...     name="me/tiny", modalities={"video"}, sampling=Sampling(num_frames=4), ignores=ALL_CONTEXT
+    ... )
+    >>> assert_conforms(ClassToken(spec, LoadOptions("tiny")))
     """
 
     def __init__(self, spec: ModelSpec, model: Any, processor: Any) -> None:
@@ -127,14 +219,55 @@ class FramePooling(ABC):
 
     @abstractmethod
     def frame_vectors(self, **inputs: torch.Tensor) -> torch.Tensor:
-        """Return one vector for each frame, from the tensors that the processor gives."""
+        """Return one vector for each frame. A subclass must write this method.
+
+        It gets at most 8 frames at a time on a CPU, and 128 on another device. They may belong to several
+        clips, and a clip may be split between calls.
+
+        Parameters
+        ----------
+        **inputs
+            The processor's outputs on the model's device, with one row for each frame. Usually that is
+            `pixel_values`, of shape (frames, 3, height, width).
+
+        Returns
+        -------
+        torch.Tensor
+            The vectors, of shape (frames, dimensions).
+        """
 
     def encode_video(self, clips: Sequence[Clip], context: Context) -> torch.Tensor:
-        """Return a row for each clip: the mean of the vectors of its frames. `context` is ignored."""
+        """Encode each clip as the mean of the vectors of its frames.
+
+        Parameters
+        ----------
+        clips
+            The clips, which have gone through `self.preprocessor`.
+        context
+            The context of the call, which is ignored.
+
+        Returns
+        -------
+        torch.Tensor
+            The float32 vectors, of shape (clips, dimensions).
+        """
         return encode_by_shape(clips, shape_of, self._pooled)
 
     def encode_image(self, images: Sequence[Image], context: Context) -> torch.Tensor:
-        """Return a row for each image, which is encoded as one frame. `context` is ignored."""
+        """Encode each image as one frame.
+
+        Parameters
+        ----------
+        images
+            The images, which have gone through `self.preprocessor`.
+        context
+            The context of the call, which is ignored.
+
+        Returns
+        -------
+        torch.Tensor
+            The float32 vectors, of shape (images, dimensions).
+        """
         return encode_by_shape(images, shape_of, self._pooled)
 
     def _pooled(self, items: list[Clip] | list[Image]) -> torch.Tensor:

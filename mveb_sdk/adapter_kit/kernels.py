@@ -1,4 +1,7 @@
-"""`CpuKernels`, by which an adapter opts in to faster CPU kernels, and their check against plain torch."""
+"""Run a float32 model faster on a CPU, with the same vectors.
+
+Add `CpuKernels` once your adapter works, if its model is a torch module whose weights do not change.
+"""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +14,8 @@ from mveb_sdk.adapter_kit.cpu_operators import FasterOperators, bfloat16_gain
 from mveb_sdk.encoders import Context, Kernels, Parts
 from mveb_sdk.encoders.dispatch import run_memory
 
+__all__ = ["CpuKernels"]
+
 _MOST_ERROR = 1e-3
 """How far the kernels may move a vector, as a share of its length. Rounding moves it by a millionth."""
 
@@ -18,11 +23,39 @@ logger = logging.getLogger(__name__)
 
 
 class CpuKernels(Kernels):
-    """Faster kernels for an encoder's float32 model, where this machine's CPU has any.
+    """Run an encoder's float32 model on faster kernels, where this machine's CPU has any.
 
-    Write `self.kernels = CpuKernels(self.model)` in an encoder whose weights stay as they were loaded. The
-    first batch of each kind of input is checked against plain torch. If they differ, the model runs on plain
-    torch from then on. On a GPU, and in another precision, nothing changes.
+    On many CPUs, oneDNN multiplies matrices twice as fast as torch's default. Large linear layers, attention
+    and GELU go to a faster kernel wherever a short timing shows a gain. The vectors stay the same to about a
+    millionth. On a GPU, and in another precision, nothing changes.
+
+    To opt in, keep this object as the encoder's `kernels`. Do that only for a model whose weights do not
+    change during a run, since it keeps up to 2 GiB of copies of them.
+
+    The first batch of each kind of input is checked against plain torch. If a vector differs by more than
+    0.1% of its length, a warning says so, and the model runs on plain torch from then on.
+
+    Parameters
+    ----------
+    model
+        The encoder's loaded model.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from mveb_sdk import Context, ModelSpec, Parts, embed
+    >>> from mveb_sdk.adapter_kit.kernels import CpuKernels
+    >>> class Lengths:
+    ...     spec = ModelSpec(name="me/lengths", modalities={"text"})
+    ...
+    ...     def __init__(self):
+    ...         self.model = torch.nn.Linear(1, 4).eval()
+    ...         self.kernels = CpuKernels(self.model)
+    ...
+    ...     def encode_text(self, texts, context):
+    ...         return self.model(torch.tensor([[float(len(text))] for text in texts]))
+    >>> embed(Lengths(), [Parts(text="a dog"), Parts(text="rain")], Context()).shape
+    (2, 4)
     """
 
     def __init__(self, model: torch.nn.Module) -> None:
@@ -32,10 +65,25 @@ class CpuKernels(Kernels):
         self._float32_seconds = 0.0
 
     def run(self, encode: Callable[[Sequence[Parts]], Any], items: Sequence[Parts], context: Context) -> Any:
-        """Return `encode(items)`, computed on the faster kernels where they apply.
+        """Encode a batch, on the faster kernels where they apply. The SDK calls this method for you.
 
         The first batch of each mix of modalities, as query or as document, is checked against plain torch. If
-        that fails, log a warning, encode the batch again on plain torch, and never use the kernels again.
+        that check fails, it logs a warning, encodes the batch again on plain torch, and never uses the
+        kernels again.
+
+        Parameters
+        ----------
+        encode
+            The function that runs the encoder on a batch.
+        items
+            The batch, whose items all have the same modalities.
+        context
+            The context of the call, of which only the role is read.
+
+        Returns
+        -------
+        Any
+            What `encode(items)` returns.
         """
         operators = self._operators(items)
         if operators is None:

@@ -1,4 +1,7 @@
-"""Find the file of weights in a checkpoint, or name its layout and say how to make it readable."""
+"""Find the file of weights in a checkpoint, or name its layout and say how to make it readable.
+
+Use this module if you load a state dict yourself, so that a user can name either the file or its folder.
+"""
 
 import re
 import zipfile
@@ -8,6 +11,8 @@ from mveb_sdk.errors import ModelError
 from mveb_sdk.models.weight_files import ZIP_START, first_bytes, may_hold_weights, weights_format
 from mveb_sdk.shell import shell_line, shell_word
 from mveb_sdk.wording import some
+
+__all__ = ["lone_weights_file"]
 
 TRAINING_STATE = re.compile(r"optim|scheduler|scaler|rng_state|training_args|sampler|pytorch_opt\.")
 _STANDARD = ("model.safetensors", "pytorch_model.bin")
@@ -26,9 +31,38 @@ _OTHER_FORMATS = {
 def lone_weights_file(checkpoint: str, weight_set: str | None = None) -> Path | None:
     """Return the checkpoint's one file of weights, where transformers would not find it by itself.
 
-    Return `None` for a Hub id, or for a folder with the file names that transformers looks for, unless a
-    `weight_set` must be picked from the file. Raise `ModelError` for any other folder that holds several
-    files of weights, none, or shards.
+    In a folder, the files of the optimiser and of other training state are ignored.
+
+    Parameters
+    ----------
+    checkpoint
+        A file, a folder or a Hub id, as in `options.checkpoint`.
+    weight_set
+        The set of weights that will be picked from the file, as in `options.weight_set`, or `None` if the
+        user named none. With a set, a folder's `model.safetensors` or `pytorch_model.bin` is returned too.
+
+    Returns
+    -------
+    Path | None
+        The checkpoint itself if it is a file, or the folder's only file of weights. It is `None` for a Hub
+        id, and for a folder with `model.safetensors`, `pytorch_model.bin` or an index of their shards.
+
+    Raises
+    ------
+    ModelError
+        If any other folder holds several files of weights, none, or shards. It is also raised for the file of
+        a LoRA in place of its folder, and for a `weight_set` where there is no single file to pick from. The
+        message says what to do.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mveb_sdk.adapter_kit.layouts import lone_weights_file
+    >>> Path("run").mkdir()
+    >>> Path("run/best.pt").touch()
+    >>> Path("run/optimizer.pt").touch()
+    >>> lone_weights_file("run").name
+    'best.pt'
     """
     path = Path(checkpoint)
     if path.is_file():

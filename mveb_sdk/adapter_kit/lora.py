@@ -1,4 +1,8 @@
-"""Find the base of a LoRA checkpoint, and apply the whole LoRA to it or refuse. Applying needs peft."""
+"""Find the base of a LoRA checkpoint, and apply the whole LoRA to it or refuse.
+
+`checkpoint.Checkpoint` does this for you. Use this module if you load the base model in another way. Applying
+a LoRA needs the package peft.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -12,6 +16,8 @@ from mveb_sdk.encoders import LoadOptions
 from mveb_sdk.errors import ModelError
 from mveb_sdk.plugins.registry import registry
 
+__all__ = ["apply_lora", "lora_base", "require_lora_effect"]
+
 # Classes of one architecture, and releases of transformers, differ only in these levels of nesting.
 _WRAPPERS = frozenset({"base_model", "model", "thinker", "language_model"})
 
@@ -19,8 +25,26 @@ _WRAPPERS = frozenset({"base_model", "model", "thinker", "language_model"})
 def lora_base(options: LoadOptions, revisions: Mapping[str, str] | None = None) -> LoadOptions | None:
     """Return the options that load a LoRA's base, or `None` if the checkpoint is not a LoRA.
 
-    The base's revision is the one that the LoRA names, or else that in `revisions` or in the registry. Raise
-    `ModelError` if the LoRA names no base.
+    A checkpoint is a LoRA if it has an `adapter_config.json`. The base's revision is the one that this file
+    names, or else that in `revisions`, or else that of the registered model of the same name.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint.
+    revisions
+        The revision to load for each base, by its Hub id. `None` adds none to those of the registered models.
+
+    Returns
+    -------
+    LoadOptions | None
+        A copy of `options` with the base's checkpoint and revision. The revision is `None` if the base is a
+        folder, or if none is known.
+
+    Raises
+    ------
+    ModelError
+        If the LoRA names no base.
     """
     path = checkpoint_file(options, "adapter_config.json")
     if not path:
@@ -37,10 +61,24 @@ def lora_base(options: LoadOptions, revisions: Mapping[str, str] | None = None) 
 
 
 def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None:
-    """Put the checkpoint's LoRA into `model`, its loaded base, and leave the model in eval mode.
+    """Put the checkpoint's LoRA into its loaded base model, and leave that model in eval mode.
 
-    `merge` adds the LoRA to the weights. That is faster, but in half precision it rounds small updates away.
-    Raise `ModelError` if the LoRA lacks weights, has weights that fit nowhere, or changes nothing.
+    The LoRA may have been trained on a class with a task's head. The weights of such a head are left out.
+
+    Parameters
+    ----------
+    model
+        The base model, which is changed in place.
+    options
+        The options that name the LoRA, and not those of its base.
+    merge
+        Whether to add the LoRA to the base's weights. The model is then faster, but in half precision small
+        updates are rounded away.
+
+    Raises
+    ------
+    ModelError
+        If the LoRA lacks weights, has weights that fit nowhere, or changes nothing.
     """
     import torch
     from peft import PeftConfig, PeftModel, set_peft_model_state_dict
@@ -83,9 +121,22 @@ def apply_lora(model: Any, options: LoadOptions, *, merge: bool = False) -> None
 
 
 def require_lora_effect(checkpoint: str, model: Any) -> None:
-    """Raise `ModelError` if all B matrices of any LoRA in the model are zero.
+    """Raise an error if the model holds a LoRA whose B matrices are all zero.
 
     A LoRA starts that way and then changes nothing, so the base model would be scored under another name.
+    `apply_lora` makes this check itself. Call it where another library has loaded the LoRA, before any merge.
+
+    Parameters
+    ----------
+    checkpoint
+        The checkpoint's name, for the message.
+    model
+        The loaded model. One without a LoRA passes.
+
+    Raises
+    ------
+    ModelError
+        If any of the model's LoRAs changes nothing.
     """
     has_effect: dict[str, bool] = {}
     for key, weight in model.named_parameters():

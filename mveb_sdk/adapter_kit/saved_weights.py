@@ -1,4 +1,8 @@
-"""Read weights as training code saves them: in a file of any name, and under the keys of its wrappers."""
+"""Read weights as training code saves them: in a file of any name, and under the keys of its wrappers.
+
+Use this module if you load a state dict yourself, as for a model that is not from transformers. Find the file
+with `layouts.lone_weights_file`, and read it with `read_tensors`. No code in the file is run.
+"""
 
 import logging
 import re
@@ -17,6 +21,8 @@ from mveb_sdk.models.weight_files import AVERAGED_SETS
 from mveb_sdk.models.weight_files import weights_format as weights_format
 from mveb_sdk.shell import shell_word
 from mveb_sdk.wording import some
+
+__all__ = ["read_saved", "read_tensors", "refusing_code", "weights_format"]
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +44,23 @@ def is_head(key: str) -> bool:
 def refusing_code(checkpoint: str) -> Iterator[None]:
     """Turn the `UnpicklingError` of a load with `weights_only=True` into a `ModelError`.
 
-    torch's message advises switching that protection off, which could run code from the file.
+    Put your own call of `torch.load` in this `with` block. You must still pass `weights_only=True`. The
+    message of torch advises switching that protection off, which could run code from the file.
+
+    Parameters
+    ----------
+    checkpoint
+        The checkpoint's name, for the message.
+
+    Yields
+    ------
+    None
+        The block runs as usual.
+
+    Raises
+    ------
+    ModelError
+        If the block raises `UnpicklingError`.
     """
     try:
         yield
@@ -51,9 +73,27 @@ def refusing_code(checkpoint: str) -> Iterator[None]:
 
 
 def read_saved(file: Path) -> Any:
-    """Read a safetensors or torch file, whatever its name. A pickle may hold only tensors and plain values.
+    """Read everything that a safetensors or torch file holds, whatever the file's name.
 
-    Raise `ModelError` for any other file.
+    A torch file may hold only tensors, plain values and an `argparse.Namespace`. To get only the model's
+    weights, use `read_tensors`.
+
+    Parameters
+    ----------
+    file
+        The file to read.
+
+    Returns
+    -------
+    Any
+        The tensors by key for safetensors, or the object that was given to `torch.save`. All tensors are on
+        the CPU.
+
+    Raises
+    ------
+    ModelError
+        If the file has another format, is a torch archive that was cut short, or holds objects that could run
+        code.
     """
     import torch
     from safetensors.torch import load_file
@@ -69,9 +109,38 @@ def read_saved(file: Path) -> Any:
 def read_tensors(file: Path, options: LoadOptions) -> dict[str, Any]:
     """Read one set of weights from a checkpoint's file, without the optimiser's state and the like.
 
-    By default that is the averaged weights, or else those under a usual key, and a warning names any other
-    sets. `options.weight_set` picks a key of the file, or a prefix within the default set. Raise `ModelError`
-    if there is no such set.
+    By default it takes the averaged weights, under `state_dict_ema` or `model_ema`. Without those, it takes
+    the weights under `state_dict`, `model_state_dict`, `model` or `module`, or else all tensors. If it takes
+    one of these keys, a warning names any other sets of weights.
+
+    Parameters
+    ----------
+    file
+        A safetensors or torch file.
+    options
+        The options that your loader was given. Their `weight_set`, which a user gives as `PATH#NAME`, picks a
+        key of the file, or a prefix within the default set.
+
+    Returns
+    -------
+    dict[str, Any]
+        The state dict, on the CPU. The name of the set is removed from the keys.
+
+    Raises
+    ------
+    ModelError
+        If `read_saved` refuses the file, if it holds no state dict, or if it has no set of that name.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import torch
+    >>> from mveb_sdk import LoadOptions
+    >>> from mveb_sdk.adapter_kit.saved_weights import read_tensors
+    >>> model = torch.nn.Linear(2, 2)
+    >>> torch.save({"model": model.state_dict(), "epoch": 3}, "last.ckpt")
+    >>> model.load_state_dict(read_tensors(Path("last.ckpt"), LoadOptions("last.ckpt")))
+    <All keys matched successfully>
     """
     saved = read_saved(file)
     tensors = dict(_flattened(saved))

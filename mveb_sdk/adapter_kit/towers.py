@@ -1,7 +1,8 @@
 """Make a language model's towers for frames and sound encode each clip and each sound once in a run.
 
-A tower is the part of a model that encodes one modality. A model that reads the text first has no prefix to
-share between the prompts on a clip, but it can still reuse what its towers gave.
+A tower is the part of a model that encodes one modality. Use this module if your model gets the same clip
+with several prompts. A model that reads the text first has no prefix to share between those prompts, but it
+can still reuse what its towers gave.
 """
 
 import inspect
@@ -15,16 +16,24 @@ from torch import Tensor
 
 from mveb_sdk.encoders.dispatch import run_memory
 
+__all__ = ["reuse_towers"]
+
 _MOST_BYTES = 2 << 30
 _STATES = ("last_hidden_state", "pooler_output")
 _STACKED = "deepstack_features"
 
 
 def reuse_towers(model: torch.nn.Module) -> None:
-    """Change the model's towers in place, so that within a run they reuse their output for a repeated input.
+    """Change a model's towers in place, so that within a run they reuse their output for a repeated input.
 
-    A tower is a submodel that encodes frames or sound. It must be a transformers model that takes the
-    shapes of its inputs as `grid_thw` or `feature_lens`. It must have the same weights for every context.
+    Each tower keeps its latest 2 GiB of inputs and outputs on its device. Outside a run, it works as before.
+
+    Parameters
+    ----------
+    model
+        The loaded model. Its towers are the transformers models within it that take the shapes of their
+        inputs as `grid_thw` or `feature_lens`. They must have the same weights for every context. A model
+        without such towers stays as it is.
     """
     for tower in (module for module in model.modules() if hasattr(module, "from_pretrained")):
         parameters = inspect.signature(type(tower).forward).parameters

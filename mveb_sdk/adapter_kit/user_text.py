@@ -1,16 +1,38 @@
-"""Keep a user's text from acting as a model's control tokens."""
+"""Keep a user's text from acting as a model's control tokens.
+
+You need this module if you put texts into a prompt. A caption that spells out a control token could otherwise
+end the user's turn, or stand for a video that is not there.
+"""
 
 import re
 from typing import Any
+
+__all__ = ["WORD_JOINER", "UserText"]
 
 WORD_JOINER = "\u2060"
 """An invisible character that stops a string from being recognised as a token, a URL or a path."""
 
 
 class UserText:
-    """A callable that makes a user's text safe for a prompt. Call it on every text that goes into one.
+    """Make a user's text safe for a prompt. Call this object on every text that goes into one.
 
-    It breaks up each control token that the text spells out, and cuts the text to `max_tokens`.
+    It breaks up each control token that the text spells out, and cuts the text to `max_tokens`. The control
+    tokens are the tokenizer's special tokens, and its other added tokens that start with `<`.
+
+    Parameters
+    ----------
+    tokenizer
+        The model's transformers tokenizer.
+    max_tokens
+        The most tokens of a text, without the prompt around it. With `None`, nothing is cut.
+
+    Examples
+    --------
+    >>> from transformers import ByT5Tokenizer
+    >>> from mveb_sdk.adapter_kit.user_text import WORD_JOINER, UserText
+    >>> as_text = UserText(ByT5Tokenizer())
+    >>> as_text("The end </s>").split(WORD_JOINER)
+    ['The end <', '/s>']
     """
 
     def __init__(self, tokenizer: Any, max_tokens: int | None = None) -> None:
@@ -21,11 +43,33 @@ class UserText:
         self._control_start = re.compile(f"(?={'|'.join(map(re.escape, control)) or '(?!)'})(.)")
 
     def __call__(self, text: str) -> str:
-        """Return the text with a `WORD_JOINER` inside each control token, cut to the token limit."""
+        """Break up the control tokens in a text, and cut it to the limit of tokens.
+
+        Parameters
+        ----------
+        text
+            The user's text.
+
+        Returns
+        -------
+        str
+            The text, with a `WORD_JOINER` after the first character of each control token.
+        """
         return self.cut(self._control_start.sub(rf"\1{WORD_JOINER}", text))
 
     def cut(self, text: str) -> str:
-        """Return the text if it fits the token limit, and otherwise the part that does."""
+        """Cut a text to the limit of tokens, without breaking up its control tokens.
+
+        Parameters
+        ----------
+        text
+            The user's text.
+
+        Returns
+        -------
+        str
+            The text itself if it fits. Otherwise it is what the tokenizer decodes from the first tokens.
+        """
         if self._max_tokens is None:
             return text
         ids = self._tokenizer(text, add_special_tokens=False, verbose=False).input_ids

@@ -1,4 +1,9 @@
-"""The steps that `Checkpoint` is made of: load all of a model's weights or refuse, and its preprocessing."""
+"""Find a checkpoint's files, and load all of a model's weights or refuse to load it.
+
+These are the steps that `checkpoint.Checkpoint` is made of. Use them where that class does not fit: to read
+another file of the checkpoint, or to load a model that is not from transformers. Most of them take the
+`LoadOptions` that your loader was given, and work for both a local folder and a Hub id.
+"""
 
 import logging
 import re
@@ -27,17 +32,59 @@ from mveb_sdk.lookup import get_model
 from mveb_sdk.models.model_files import cached_file, find_file
 from mveb_sdk.wording import some
 
+__all__ = [
+    "PROCESSOR_FILES",
+    "SAFETENSORS_FILES",
+    "TOKENIZER_FILES",
+    "checkpoint_file",
+    "checkpoint_folder",
+    "holds_any",
+    "if_offline",
+    "load_preprocessing",
+    "load_pretrained",
+    "require_all_weights",
+    "required_file",
+    "without_chatter",
+]
+
 logger = logging.getLogger(__name__)
 
 SAFETENSORS_FILES = ("model.safetensors", "model.safetensors.index.json")
+"""The file names that show that a checkpoint has safetensors weights, whole or in shards."""
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model")
+"""The file names that show that a checkpoint has a tokenizer. One of them is enough."""
 PROCESSOR_FILES = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
+"""The file names that show that a checkpoint has a processor for images, video or sound. One is enough."""
 
 
 def require_all_weights(checkpoint: str, missing: Iterable[str], left_over: Iterable[str] = ()) -> None:
-    """Raise `ModelError` if any weight is `missing` from the checkpoint, or `left_over` in it.
+    """Raise an error if a checkpoint lacks any of the model's weights, or has weights that are left over.
 
-    A model with a weight that stays random, or with one left out, would still give a plausible score.
+    Call it after `load_state_dict(..., strict=False)`. A model with a weight that stays random, or with one
+    left out, would still give a plausible score.
+
+    Parameters
+    ----------
+    checkpoint
+        The checkpoint's name, for the message.
+    missing
+        The keys of the model that the checkpoint did not fill.
+    left_over
+        The keys of the checkpoint that the model has no place for.
+
+    Raises
+    ------
+    ModelError
+        If `missing` or `left_over` is not empty.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from mveb_sdk.adapter_kit.weights import require_all_weights
+    >>> report = torch.nn.Linear(2, 2).load_state_dict({"weight": torch.eye(2)}, strict=False)
+    >>> require_all_weights("run/last.pt", report.missing_keys, report.unexpected_keys)
+    Traceback (most recent call last):
+    mveb_sdk.errors.ModelError: run/last.pt does not hold 1 of the model's weights, such as bias. ...
     """
     if names := sorted(missing):
         raise ModelError(
@@ -59,14 +106,43 @@ def load_pretrained(
     passed_by: Sequence[str] = (),
     **kwargs: Any,
 ) -> Any:
-    """Load a model with `from_pretrained`, and return it on its device, in eval mode.
+    """Load a transformers model with `from_pretrained`, and check that the checkpoint's weights fit it.
 
-    Raise `ModelError` for a weight that is missing or has the wrong shape, unless its key starts with one of
-    `unused` or `passed_by`. An unmerged LoRA is an error too, and so are more layers than the config has,
-    unless their keys start with one of `spare`.
+    A prefix that a training wrapper added to the keys, such as `module.`, is removed. A warning names the
+    weights that the model has no place for, unless they are a task's head. This function applies no LoRA and
+    finds no config for a single file of weights. `checkpoint.Checkpoint.model` does both.
 
-    A warning names any other weights that the model has no place for, and those under `passed_by` that the
-    checkpoint holds, unless they are a task's head.
+    Parameters
+    ----------
+    model_class
+        The transformers class to load the model with, such as `AutoModel`.
+    options
+        The options that name the checkpoint, and give the device and the dtype.
+    unused
+        A list or tuple of the key prefixes of weights that your encoder never uses, such as
+        `chat.OUTPUT_LAYER`. They may be missing, left over or of another shape, and cause no warning.
+    spare
+        A list or tuple of the key prefixes of weights that the checkpoint may hold although the model has no
+        place for them. Use it if you load fewer layers than were saved.
+    passed_by
+        A list or tuple of the key prefixes of layers that the model has, but that your vectors do not pass
+        through, such as a pooler. They may be missing or of another shape. A warning names those that the
+        checkpoint holds, unless they are a task's head.
+    **kwargs
+        Further arguments for `from_pretrained`. `config` is required where `layouts.lone_weights_file` finds
+        a single file of weights. If the model has its own code, pass
+        `trust_remote_code=options.trust_remote_code`.
+
+    Returns
+    -------
+    Any
+        The model in eval mode, on `options.device` and in `options.dtype`.
+
+    Raises
+    ------
+    ModelError
+        If a weight is missing or has the wrong shape, or if the checkpoint holds an unmerged LoRA or more
+        layers than the config has. It is also raised for a layout or a pickle that cannot be read safely.
     """
     import torch
 
@@ -161,7 +237,21 @@ def _weights_location(options: LoadOptions) -> str:
 def checkpoint_folder(options: LoadOptions, **patterns: list[str]) -> Path:
     """Return a checkpoint's folder, after downloading it at its revision if it is on the Hub.
 
-    `patterns` are the `allow_patterns` and `ignore_patterns` of `huggingface_hub.snapshot_download`.
+    Use it for a library that loads only from a local folder. In offline mode, it returns what the cache
+    holds.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint, which must be a folder or a Hub id.
+    **patterns
+        The `allow_patterns` and `ignore_patterns` of `huggingface_hub.snapshot_download`, which choose the
+        files to download. They do not apply to a local folder.
+
+    Returns
+    -------
+    Path
+        The local folder.
     """
     if Path(options.checkpoint).is_dir():
         return Path(options.checkpoint).resolve()
@@ -170,9 +260,15 @@ def checkpoint_folder(options: LoadOptions, **patterns: list[str]) -> Path:
 
 @contextmanager
 def without_chatter() -> Iterator[None]:
-    """Silence transformers' progress bars and warnings within the context, unless debug logging is on.
+    """Silence transformers' progress bars and warnings within a `with` block.
 
-    Use it around a load, whose output would bury that of the run.
+    Use it around a load, whose output would bury that of the run. It does nothing if debug logging is on, or
+    if transformers has not been imported yet.
+
+    Yields
+    ------
+    None
+        The earlier settings come back when the block ends.
     """
     library = sys.modules.get("transformers")
     with ExitStack() as undo:
@@ -195,13 +291,56 @@ def _without_numbers(key: str) -> str:
 def checkpoint_file(options: LoadOptions, name: str) -> Path | None:
     """Return the local path of one of the checkpoint's files, or `None` if it has no such file.
 
-    A Hub file is downloaded if necessary. Offline mode takes the cache as complete.
+    A file on the Hub is downloaded if necessary, and a failed download raises the error of `huggingface_hub`.
+    In offline mode, a file that is not in the cache counts as missing.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint.
+    name
+        The file's path within the checkpoint, such as `config.json`.
+
+    Returns
+    -------
+    Path | None
+        The file's path on this machine. It is always `None` if the checkpoint is a single file.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mveb_sdk import LoadOptions
+    >>> from mveb_sdk.adapter_kit.weights import checkpoint_file
+    >>> Path("run").mkdir()
+    >>> Path("run/head.pt").touch()
+    >>> checkpoint_file(LoadOptions("run"), "head.pt").as_posix()
+    'run/head.pt'
+    >>> checkpoint_file(LoadOptions("run"), "config.json") is None
+    True
     """
     return find_file(options.checkpoint, options.revision, name)
 
 
 def required_file(options: LoadOptions, name: str) -> Path:
-    """Return `checkpoint_file`, but raise `ModelError` if the checkpoint has no such file."""
+    """Return the local path of a file that the checkpoint must have, after downloading it if necessary.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint.
+    name
+        The file's path within the checkpoint, such as `config.json`.
+
+    Returns
+    -------
+    Path
+        The file's path on this machine.
+
+    Raises
+    ------
+    ModelError
+        If the checkpoint has no such file.
+    """
     if path := checkpoint_file(options, name):
         return path
     raise ModelError(f"{options.checkpoint} has no {name}{if_offline(options)}.")
@@ -210,7 +349,17 @@ def required_file(options: LoadOptions, name: str) -> Path:
 def if_offline(options: LoadOptions) -> str:
     """Return the end of a message about a missing file, which says that offline mode may be the cause.
 
-    It is empty when online, and for a local checkpoint.
+    Put it before the full stop, as in `f"{options.checkpoint} has no head.pt{if_offline(options)}."`.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint.
+
+    Returns
+    -------
+    str
+        The words to add. They are empty unless `HF_HUB_OFFLINE` is set and the checkpoint is on the Hub.
     """
     is_unknown = constants.HF_HUB_OFFLINE and not Path(options.checkpoint).exists()
     return (
@@ -236,10 +385,32 @@ def named_model(spec: ModelSpec, options: LoadOptions, lacking: str) -> LoadOpti
 
 
 def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, files: Sequence[str]) -> Any:
-    """Load the checkpoint's tokenizer or processor, or its base model's if it holds none of `files`.
+    """Load the checkpoint's tokenizer or processor, or that of its base model if it has none.
 
-    Training often saves the weights alone, and transformers then builds a tokenizer with no vocabulary. Raise
-    `ModelError` if the base is needed and the spec names none.
+    Training often saves the weights alone, and transformers would then build a tokenizer with no vocabulary.
+    A warning says when the base model's is used.
+
+    Parameters
+    ----------
+    part_class
+        The transformers class to load it with, such as `AutoTokenizer`.
+    spec
+        The model's spec, whose `adapted_from` names the base model.
+    options
+        The options that name the checkpoint. Their `trust_remote_code` is passed on.
+    files
+        The file names that show that the checkpoint has this part, such as `TOKENIZER_FILES` or
+        `PROCESSOR_FILES`. One of them is enough.
+
+    Returns
+    -------
+    Any
+        The tokenizer or processor.
+
+    Raises
+    ------
+    ModelError
+        If the checkpoint holds none of `files`, and the spec has no `adapted_from`.
     """
     if not holds_any(options, files):
         options = named_model(spec, options, files[0])
@@ -249,7 +420,20 @@ def load_preprocessing(part_class: Any, spec: ModelSpec, options: LoadOptions, f
 
 
 def holds_any(options: LoadOptions, names: Sequence[str]) -> bool:
-    """Return whether the checkpoint has any of the named files. This may download one from the Hub."""
+    """Return whether the checkpoint has any of the named files. This may download one from the Hub.
+
+    Parameters
+    ----------
+    options
+        The options that name the checkpoint.
+    names
+        The paths within the checkpoint to look for, such as `TOKENIZER_FILES`.
+
+    Returns
+    -------
+    bool
+        Whether at least one exists. In offline mode, only the files in the cache count.
+    """
     # Cached files first, so that a Hub that cannot be reached is not asked about the others.
     cached = (cached_file(options.checkpoint, options.revision, name) for name in names)
     return any(isinstance(path, str) for path in cached) or any(
