@@ -30,19 +30,38 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result of one conformance check."""
+    """The result of one check of an adapter, as `check_model` returns it.
+
+    Attributes
+    ----------
+    name
+        The rule and its inputs, as in `video_matters[text+video]`. This is the name that `expected_failures`
+        takes.
+    purpose
+        The group of the rule: `output`, `consistency`, `sensitivity`, `edge cases`, `context` or `loading`.
+    rule
+        The name of the rule alone, as in `video_matters`.
+    inputs
+        The modalities of the items that were encoded, as in `("text", "video")`. It is empty for a check of
+        the loader.
+    status
+        How the check ended: `passed`, `failed`, `expected failure` or `blocked`. A blocked check was not run,
+        because `shape` or `finite` fails on these inputs.
+    message
+        For a failure, what was seen and its likely cause. For an expected failure it is your reason, and for
+        a blocked check it names the check to mend first. It is empty if the check passed.
+    """
 
     name: str
-    """The rule and its inputs, as in `video_matters[text+video]`."""
     purpose: str
     rule: str
     inputs: Mix
     status: Literal["passed", "failed", "blocked", "expected failure"]
-    """How the check ended. `blocked` means not run, because these inputs give no usable vectors at all."""
     message: str = ""
 
     @property
     def failed(self) -> bool:
+        """Whether the status is `failed`. It is false for a blocked check and for an expected failure."""
         return self.status == "failed"
 
 
@@ -159,13 +178,93 @@ def check_model(
     expected_failures: Mapping[str, str] | None = None,
     track: Callable[[Sequence[Check]], Iterable[Check]] = iter,
 ) -> list[Outcome]:
-    """Run each check that the model's spec calls for, and return the outcomes. A failed check raises nothing.
+    """Run each check that the model's spec calls for, and return the outcomes.
 
-    `model` is a registered name or a live encoder, for which `dtype` only says what it runs in.
-    `clips` are two or three media files to use in place of the synthetic video and sound.
-    `expected_failures` maps a check's name to the reason why this model cannot pass it.
-    `track` wraps the loop over the checks, as `rich.progress.track` and `tqdm` do.
-    `trust_remote_code` allows a model to run Python code from its own repository.
+    The checks encode a few synthetic texts, images, clips and sounds, so they need no data. A failed check
+    raises nothing, and an exception in the encoder counts as a failure.
+
+    Parameters
+    ----------
+    model
+        A model's name, as `get_model` takes it, or an encoder that you have loaded.
+    checkpoint
+        Other weights to load with the named model's adapter: a file, a folder or a Hub id. `None` loads the
+        model's own.
+    device
+        The device to load the named model on, such as `cpu` or `cuda:0`. `None` takes the best one.
+    dtype
+        The precision to load the named model in. For a loaded encoder, it only says which precision that runs
+        in, since half precision is allowed more noise. `None` means the spec's `dtype`.
+    trust_remote_code
+        Whether the named model may run Python code from its own repository.
+    clips
+        Two or three different media files to use in place of the synthetic video and sound. Give them for a
+        model that responds only to real content, such as speech.
+    expected_failures
+        For each check that this model cannot pass, by name, the reason why, as in
+        `{"silence[audio]": "It needs speech."}`. If such a check passes, it counts as failed. `None` expects
+        all to pass.
+    track
+        A function that wraps the list of checks to show progress, such as `tqdm` or `rich.progress.track`. By
+        default nothing is shown.
+
+    Returns
+    -------
+    list[Outcome]
+        The outcome of each rule on each mix of modalities that it applies to.
+
+    Raises
+    ------
+    UsageError
+        If the model is unknown, if a loaded encoder comes with `checkpoint` or `device`, if `clips` are not
+        two or three different ones, or if an expected failure has an unknown name or no reason.
+    ModelError
+        If the model cannot be loaded, or lacks a method that its spec calls for.
+    MediaError
+        If one of `clips` cannot be read.
+
+    Notes
+    -----
+    These are the rules. A move of a vector is measured as a share of its length.
+
+    | Rule | What it asks |
+    |---|---|
+    | `shape` | A batch gives one row for each item, of the size `embed_dim` if the spec states it. |
+    | `finite` | No value is NaN or infinite. |
+    | `one_space` | All modalities give vectors of one size. |
+    | `repeatable` | A second call moves a vector by at most 0.1%, or 2% in half precision. |
+    | `batch_mates` | Joining a batch moves a vector by at most 5%, or 10% in half precision. |
+    | `order` | Reversing a batch reverses its rows, within the same limits. |
+    | `inputs_unchanged` | The encoder does not write to its input arrays. |
+    | `preprocessor_copies` | The preprocessor can be copied to a worker process. |
+    | `distinct` | Different inputs give different vectors. |
+    | `text_matters`, `image_matters` | Other content of the same size gives another vector. |
+    | `video_matters`, `audio_matters` | The same holds for a clip and for a sound. |
+    | `one_frame`, `short_audio`, `silence` | One frame, 10 ms of sound and silence give usable vectors. |
+    | `long_text`, `empty_text` | A text of 1,100 words and an empty text give usable vectors. |
+    | `ignored_context` | The fields of the context that the spec `ignores` change no vector. |
+
+    `batch_mates` and `order` also allow no more than half of the distance to the nearest other test item. For
+    a model given by name, a failed outcome `uses_checkpoint`, `uses_dtype` or `uses_weight_set` is added if
+    you changed that option and the loader never read it.
+
+    Examples
+    --------
+    This encoder gives every clip the same vector, and two checks find that.
+
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec
+    >>> from mveb_sdk.testing import check_model
+    >>> class Blind:
+    ...     spec = ModelSpec(name="me/blind", modalities={"video"})
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         return np.ones((len(clips), 4))
+    >>> failures = [outcome for outcome in check_model(Blind()) if outcome.failed]
+    >>> [outcome.name for outcome in failures]
+    ['distinct[video]', 'video_matters[video]']
+    >>> print(failures[0].message)
+    Different inputs give different vectors. ... Likely cause: the input never reaches the model, ...
     """
     named_model = None
     options = OptionsInUse()
@@ -196,7 +295,42 @@ def assert_conforms(
     clips: Sequence[str | Path] = (),
     expected_failures: Mapping[str, str] | None = None,
 ) -> None:
-    """Run `check_model`, and raise an `AssertionError` that lists the failed checks, if there are any."""
+    """Run the checks of `check_model`, and raise an error if any of them fails.
+
+    Use it for a single test in any test framework.
+
+    Parameters
+    ----------
+    model
+        A model's name, as `get_model` takes it, or an encoder that you have loaded.
+    dtype
+        The precision to load the named model in, or the one that a loaded encoder runs in. `None` means the
+        spec's `dtype`.
+    clips
+        Two or three different media files to use in place of the synthetic video and sound.
+    expected_failures
+        For each check that this model cannot pass, by name, the reason why. If such a check passes, it counts
+        as failed. `None` expects all to pass.
+
+    Raises
+    ------
+    AssertionError
+        If a check fails. The message lists each failed check with its likely cause.
+    MvebError
+        If the checks cannot be run, as for `check_model`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec
+    >>> from mveb_sdk.testing import assert_conforms
+    >>> class MeanColour:
+    ...     spec = ModelSpec(name="me/colour", modalities={"video"})
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    >>> assert_conforms(MeanColour())
+    """
     outcomes = check_model(model, dtype=dtype, clips=clips, expected_failures=expected_failures)
     failures = [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.failed]
     if failures:
@@ -205,9 +339,11 @@ def assert_conforms(
 
 @dataclass(frozen=True)
 class BoundCheck:
-    """One check as a pytest parameter, which the test calls with its encoder.
+    """One check, which a test gets as its argument `check` and calls with the encoder.
 
-    The checks of one test function share the vectors that they have computed.
+    `parametrize_with_checks` makes these objects, so you need the class only to annotate your test. The
+    checks of one test function share the vectors that they have computed, as long as they get the same
+    encoder object.
     """
 
     _check: Check
@@ -216,7 +352,21 @@ class BoundCheck:
     def __call__(
         self, encoder: Encoder, *, dtype: DType | None = None, clips: Sequence[str | Path] = ()
     ) -> None:
-        """Run the check on the encoder. Unless it passes, fail, skip or xfail the current pytest test."""
+        """Run the check on an encoder, within a pytest test.
+
+        If the check fails, the test fails with the likely cause. A blocked check skips the test, and an
+        expected failure marks it as xfailed.
+
+        Parameters
+        ----------
+        encoder
+            The loaded encoder.
+        dtype
+            The precision that the encoder runs in, since half precision is allowed more noise. `None` means
+            the spec's `dtype`.
+        clips
+            Two or three different media files to use in place of the synthetic video and sound.
+        """
         import pytest
 
         key = (id(encoder), dtype, *clips)  # the probe holds the encoder, so its id is not reused
@@ -235,13 +385,50 @@ class BoundCheck:
 def parametrize_with_checks(
     model: ModelSpec | str, *, expected_failures: Mapping[str, str] | None = None
 ) -> pytest.MarkDecorator:
-    """Run a test once for each check that a spec, or a registered model's, calls for. Nothing is loaded.
+    """Return a pytest decorator that runs a test once for each check that a model's spec calls for.
 
-    The test takes an argument named `check`, and calls it with the encoder:
+    The test must take an argument named `check`, which is a `BoundCheck`, and call it with the encoder. The
+    decorator loads no model. Load yours in a fixture with module scope, so that it is loaded only once.
+    `check_model` lists the rules.
 
-        @parametrize_with_checks("me/mine")
-        def test_conforms(check, encoder):  # encoder: your own module-scoped fixture
-            check(encoder)
+    Parameters
+    ----------
+    model
+        The model's spec, or its name as `get_model` takes it.
+    expected_failures
+        For each check that this model cannot pass, by name, the reason why, as in
+        `{"silence[audio]": "It needs speech."}`. If such a check passes, its test fails. `None` expects all
+        to pass.
+
+    Returns
+    -------
+    pytest.MarkDecorator
+        The decorator. Each test's id is the name of its check, such as `shape[video]`.
+
+    Raises
+    ------
+    UsageError
+        If the model is unknown, or if an expected failure has an unknown name or no reason.
+
+    Examples
+    --------
+    Put this into a test file, and run pytest on it.
+
+    >>> import numpy as np
+    >>> import pytest
+    >>> from mveb_sdk import ModelSpec
+    >>> from mveb_sdk.testing import parametrize_with_checks
+    >>> class MeanColour:
+    ...     spec = ModelSpec(name="me/colour", modalities={"video"})
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    >>> @pytest.fixture(scope="module")
+    ... def encoder():
+    ...     return MeanColour()
+    >>> @parametrize_with_checks(MeanColour.spec)
+    ... def test_conforms(check, encoder):
+    ...     check(encoder)
     """
     import pytest
 
