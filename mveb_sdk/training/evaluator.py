@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
-from typing import Unpack
+from typing import Unpack, cast
 
 import torch.distributed as dist
+from torch.nn import Module
 
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.encoders import Encoder
@@ -21,9 +22,10 @@ from mveb_sdk.results.record import Scale, TaskResult
 from mveb_sdk.rules import RULES
 from mveb_sdk.runner.evaluate import Tasks, resolve_tasks, run_experiments
 from mveb_sdk.runner.experiments import build_experiments
+from mveb_sdk.runner.options import EvaluatorOptions
 from mveb_sdk.runner.pipeline import KeptBetweenRuns
 from mveb_sdk.runner.run import Run, TasksFailedError
-from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.task import Task
 from mveb_sdk.training.history import Basis, History
 from mveb_sdk.wording import abridged
@@ -36,12 +38,92 @@ _VALIDATION = "validation"
 class Evaluator:
     """Score a live model on the same tasks again and again, such as from a training loop.
 
-    It keeps the tasks' data, and up to `input_cache_gb` of preprocessed inputs, between calls. It takes the
-    options of `evaluate`. With `within`, every call scores the same sample, and each metric also has the ends
-    of its interval, as `<name>/low` and `<name>/high`. The name of every metric starts with `prefix`.
+    Build it once, and call it with the model at each step that you want to score. It keeps the tasks' data
+    and the preprocessed inputs between calls, so later calls cost only the forward pass and the scoring. The
+    model runs in eval mode and without gradients. Afterwards, its modes and the random state are as before.
 
-    Where a user's data has validation rows, they are scored and not the test rows, unless `split` is given.
-    `metrics` adds others to the main score, such as `R@1` as `<task>/R@1`, on the tasks that have them.
+    Where your own data has validation rows, it scores those and not the test rows, since a checkpoint that is
+    chosen on the test rows would score too high there. The option `split` overrides that.
+
+    Parameters
+    ----------
+    tasks
+        The tasks, as `evaluate` takes them: a benchmark, a task's name, a task file or a `Task`, or a list of
+        them.
+    frames
+        The number of frames to take from each clip. `None` keeps the sampling of the model's spec.
+    metrics
+        Metrics to give besides each task's main score, by name or by title, such as `"R@1"` or
+        `["R@1", "MedR"]`. Each is given for the tasks that have it.
+    input_cache_gb
+        The most memory, in GB, for the preprocessed inputs that are kept between calls. Inputs that do not
+        fit are decoded again at each call.
+    prefix
+        The start of the name of every metric.
+    **options
+        The options of `evaluate`, with the same defaults, except as follows. Give `step` and `fingerprint`
+        with each call, and not here. `checkpoint`, `device`, `devices` and `dtype` are refused, at the latest
+        by the first call, since a live model is run as it is. `center` has no effect, since centred queries
+        are not tried during training. With `within`, every call scores the same sample. Give `output` to keep
+        the results and the `history` on disk.
+
+    Other Parameters
+    ----------------
+    audio_seconds
+        One or several lengths of sound to read, as for `evaluate_many`. Each after the first adds its own
+        metrics.
+    control
+        The controls to score too, as for `evaluate_many`. Each adds metrics such as
+        `mveb/mean/control_one-frame`.
+    dimensions
+        Smaller sizes of the vectors to score too, as for `evaluate_many`. Each adds metrics such as
+        `mveb/mean/dimensions_64`.
+    precision
+        Lower precisions of the vectors to score too, as for `evaluate_many`. Each adds metrics such as
+        `mveb/mean/precision_int8`.
+    outputs
+        Further outputs of the model to score too, as for `evaluate_many`. Each adds its own metrics.
+
+    Attributes
+    ----------
+    tasks
+        The tasks, as a list of `Task` objects.
+    prefix
+        The start of the name of every metric.
+    splits
+        The split that each task was scored on, by the task's name. It is empty before the first call.
+
+    Raises
+    ------
+    UsageError
+        If a task, an option or a metric is unknown or invalid, or if a task is named `mean` or `step`.
+    StorageError
+        If the `output` folder holds a history that cannot be read.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from mveb_sdk import ALL_CONTEXT, Evaluator, ModelSpec, Sampling
+    >>> class Model(torch.nn.Module):
+    ...     spec = ModelSpec(
+    ...         name="me/head", modalities={"video"}, sampling=Sampling(num_frames=2), ignores=ALL_CONTEXT
+    ...     )
+    ...
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.head = torch.nn.Linear(3, 8)
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         colours = [torch.tensor(clip.frames).float().mean(dim=(0, 1, 2)) for clip in clips]
+    ...         return self.head(torch.stack(colours) / 255)
+    >>> model = Model()
+    >>> evaluator = Evaluator("starter.classification.v", workers=0)
+    >>> for step in (0, 100):
+    ...     metrics = evaluator(model, step=step)  # train the model between these calls
+    >>> metrics
+    {'mveb/starter.classification.v': 0..., 'mveb/mean': 0...}
+    >>> [row["step"] for row in evaluator.history]
+    [0, 100]
     """
 
     def __init__(
@@ -52,7 +134,7 @@ class Evaluator:
         metrics: str | Sequence[str] = (),
         input_cache_gb: float = 4.0,
         prefix: str = "mveb/",
-        **options: Unpack[Options],
+        **options: Unpack[EvaluatorOptions],
     ) -> None:
         for name in ("fingerprint", "step"):
             if options.get(name) is not None:
@@ -67,43 +149,112 @@ class Evaluator:
         self._history = History(self._settings, self._frames, [task.name for task in self.tasks])
         self._validates: dict[str, bool] = {}
         self.splits: dict[str, str] = {}
-        """The split that each task was scored on, once it has been."""
 
     def __call__(
         self,
-        model: Encoder,
+        model: Encoder | Module,
         *,
         step: int | None = None,
         fingerprint: str | None = None,
         distributed: bool | None = None,
     ) -> dict[str, float]:
-        """Evaluate the model, and return a flat dict of metrics: one for each task, and their mean.
+        """Evaluate the model, and return its metrics as a flat dict that any logger takes.
 
-        The mean covers the scores that are fractions and better when higher. The arguments and errors are
-        those of `run`.
+        Parameters
+        ----------
+        model
+            The live encoder, which may be wrapped in `DistributedDataParallel`. It runs on its own device and
+            in its own precision. Under FSDP, it must be or hold the outermost sharded module.
+        step
+            The training step, under which the scores are added to `history`. With `None`, they are not added.
+        fingerprint
+            Your name for the present state of the weights. The vectors are then cached, and reused by a later
+            call with the same name, so give a new name whenever the model changes. With `None`, no vectors
+            are kept.
+        distributed
+            Whether the ranks of `torch.distributed` share the work. Every rank must then make this call, and
+            all get the metrics. `None` takes the evaluator's option `distributed`, which is false by default.
+
+        Returns
+        -------
+        dict[str, float]
+            The scores, by the names in the notes below. Most scores are fractions from 0 to 1. A task whose
+            inputs the model cannot take is skipped, and has no score.
+
+        Raises
+        ------
+        TasksFailedError
+            If a task fails. It is raised once the others are done, and `evaluator.metrics(*error.runs)` gives
+            their scores. Dropout or updates of batch normalization that eval mode does not stop make a task
+            fail.
+        UsageError
+            If the model is no encoder or can run none of the tasks, or if an option does not apply to it.
+
+        Notes
+        -----
+        With the default `prefix`, the metrics have these names.
+
+        | Name | Value |
+        |---|---|
+        | `mveb/TASK` | The task's main score. |
+        | `mveb/mean` | The mean of the main scores that are fractions and better when higher. |
+        | `mveb/TASK/METRIC` | One of the further `metrics`, as in `mveb/TASK/R@1`. |
+        | `mveb/mean/METRIC` | Its mean over the tasks that have it, if it is such a fraction. |
+        | `mveb/TASK/low`, `mveb/TASK/high` | With `within`, the 95% interval of the full score. |
+        | `mveb/mean/low`, `mveb/mean/high` | With `within`, that of the mean. |
+
+        The means are left out if a task fails. They are also left out, with a warning, if the tasks or their
+        items are not those of the first call, since that would look like a change in the model. The names of
+        each further experiment end in its settings, as in `mveb/mean/dimensions_64`.
         """
         return self.metrics(*self._runs(model, step, fingerprint, distributed))
 
     def run(
         self,
-        model: Encoder,
+        model: Encoder | Module,
         *,
         step: int | None = None,
         fingerprint: str | None = None,
         distributed: bool | None = None,
     ) -> Run:
-        """Evaluate the model, and return the whole run, or the first if it is tried with several settings.
+        """Evaluate the model as a call of the evaluator does, but return the whole run.
 
-        With a `step`, the scores are added to `history`. With `distributed`, every rank must make this call:
-        they share the work, and all get the run. Raises `TasksFailedError` if a task fails.
+        Parameters
+        ----------
+        model
+            The live encoder, which may be wrapped in `DistributedDataParallel`.
+        step
+            The training step, under which the scores are added to `history`. With `None`, they are not added.
+        fingerprint
+            Your name for the present state of the weights, under which the vectors are cached. With `None`,
+            no vectors are kept.
+        distributed
+            Whether the ranks of `torch.distributed` share the work. Every rank must then make this call, and
+            all get the run. `None` takes the evaluator's option `distributed`.
+
+        Returns
+        -------
+        Run
+            The run, with each task's result and predictions. If the options give several runs, it is the
+            first.
+
+        Raises
+        ------
+        TasksFailedError
+            If a task fails. It is raised once the others are done.
+        UsageError
+            If the model is no encoder or can run none of the tasks, or if an option does not apply to it.
         """
         return self._runs(model, step, fingerprint, distributed)[0]
 
     @property
     def history(self) -> list[dict[str, float]]:
-        """The step and metrics of each call that gave a `step`, in order of step.
+        """The metrics of each call that gave a `step`, as one dict for each step, in order of step.
 
-        With the option `output`, they are also stored in that folder.
+        Each dict also has the key `step`. Only the model that was evaluated last is shown, and models are
+        told apart by their spec's name. With the option `output`, the history is stored in that folder, and a
+        new evaluator with the same tasks and settings goes on with it. If training goes back to an earlier
+        step with other weights, the later steps of the first attempt are left out.
         """
         return [
             {"step": step, **{self.prefix + name: score for name, score in scores.items()}}
@@ -113,14 +264,35 @@ class Evaluator:
     def metrics(self, run: Run, *others: Run) -> dict[str, float]:
         """Return a run's scores as the flat dict of metrics that calling the evaluator gives.
 
-        One evaluation gives several runs if the evaluator has options such as `control` or `dimensions`.
-        Pass the further runs as `others`. The names of their metrics end in a slash and the settings that
-        differ from `run`.
+        Parameters
+        ----------
+        run
+            A run of this evaluator, from its method `run` or from a `TasksFailedError`.
+        *others
+            The further runs of the same evaluation, which options such as `control` or `dimensions` give. The
+            names of their metrics end in a slash and the settings that differ from `run`.
+
+        Returns
+        -------
+        dict[str, float]
+            The scores, by names that start with `prefix`.
         """
         return {self.prefix + name: score for name, score in self._scores([run, *others]).items()}
 
     def higher_is_better(self, metric: str) -> bool | None:
-        """Say whether a higher `metric` is better, or return `None` if it is not this evaluator's."""
+        """Say whether a higher value of one of this evaluator's metrics is better.
+
+        Parameters
+        ----------
+        metric
+            The metric's whole name, such as `mveb/mean`.
+
+        Returns
+        -------
+        bool | None
+            True if higher is better, and false if lower is, as for a median rank. It is `None` if the name
+            does not start with this evaluator's prefix and then `mean` or one of its tasks.
+        """
         # The further metrics come first, since their names start with a task's.
         directions = {
             f"{task}/{word}": each.higher_is_better
@@ -134,7 +306,7 @@ class Evaluator:
         return None
 
     def _runs(
-        self, model: Encoder, step: int | None, fingerprint: str | None, distributed: bool | None
+        self, model: Encoder | Module, step: int | None, fingerprint: str | None, distributed: bool | None
     ) -> list[Run]:
         """Evaluate the model, record the scores, and return one run for each experiment.
 
@@ -147,7 +319,8 @@ class Evaluator:
                 "it on every rank with distributed=True, or raise the timeout and pass distributed=False."
             )
         settings = self._settings.replace(step=step, fingerprint=fingerprint, distributed=is_shared)
-        experiments = build_experiments([model], self._frames, settings)
+        # A module without a spec is a wrapper, such as DDP's, which `build_experiments` looks into.
+        experiments = build_experiments([cast("Encoder", model)], self._frames, settings)
         if step is not None:
             experiments = [
                 replace(experiment, evaluator=self._history.evaluator) for experiment in experiments

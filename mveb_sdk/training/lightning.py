@@ -49,11 +49,67 @@ def _is_a(name: str, callback: object) -> bool:
 
 
 class MvebLightningCallback(Callback):
-    """A Lightning callback that evaluates every `every_n_steps` optimiser steps, or else after each epoch.
+    """Run an `Evaluator` while Lightning trains a model, and log its metrics.
 
-    It logs to the trainer's loggers and to `callback_metrics`. A `ModelCheckpoint` or `EarlyStopping` that
-    uses one of its metrics gets the value for the current weights, which are evaluated if need be. `encoder`
-    makes an encoder of the LightningModule, if it is not one itself.
+    Import it from `mveb_sdk.training.lightning`. It needs `lightning` or `pytorch_lightning`, from 2.4 to
+    2.6.
+
+    The metrics go to the trainer's loggers and to its `callback_metrics`. A `ModelCheckpoint` or
+    `EarlyStopping` can monitor any of them, such as `mveb/mean`. It gets the value for the current weights,
+    which are evaluated if need be, even between the scheduled steps. Under `WeightAveraging`, the averaged
+    weights are scored. Under DDP or FSDP, all ranks share the work. A failed evaluation is logged and gives
+    no mean, and training goes on.
+
+    Parameters
+    ----------
+    evaluator
+        The evaluator to run. Its `history` gets the scores of each step.
+    every_n_steps
+        The number of optimiser steps between two evaluations. `None` evaluates after each training epoch.
+    encoder
+        A function that takes the `LightningModule` and returns its encoder, such as
+        `lambda module: module.model`. With `None`, the module itself must be an encoder, with a `spec`.
+
+    Raises
+    ------
+    UsageError
+        If `every_n_steps` is below 1. It is also raised when fitting starts, if the module has no `spec` and
+        no `encoder` was given, or if a callback's `mode` would keep the worst value of the metric that it
+        monitors.
+
+    Examples
+    --------
+    >>> import lightning
+    >>> import torch
+    >>> from lightning.pytorch.callbacks import ModelCheckpoint
+    >>> from mveb_sdk import Evaluator, ModelSpec, Sampling
+    >>> from mveb_sdk.training.lightning import MvebLightningCallback
+    >>> class Model(lightning.LightningModule):
+    ...     spec = ModelSpec(name="me/head", modalities={"video"}, sampling=Sampling(num_frames=2))
+    ...
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.head = torch.nn.Linear(3, 8)
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         colours = [torch.tensor(clip.frames).float().mean(dim=(0, 1, 2)) for clip in clips]
+    ...         return self.head(torch.stack(colours).to(self.device) / 255)
+    ...
+    ...     def training_step(self, batch):
+    ...         return self.head(batch).square().mean()
+    ...
+    ...     def configure_optimizers(self):
+    ...         return torch.optim.SGD(self.parameters(), lr=0.1)
+    >>> evaluator = Evaluator("starter.classification.v", workers=0)
+    >>> callbacks = [
+    ...     MvebLightningCallback(evaluator, every_n_steps=2),
+    ...     ModelCheckpoint("saved", monitor="mveb/mean", mode="max", every_n_train_steps=2),
+    ... ]
+    >>> quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    >>> trainer = lightning.Trainer(max_steps=4, accelerator="cpu", callbacks=callbacks, **quiet)
+    >>> trainer.fit(Model(), torch.utils.data.DataLoader(torch.rand(8, 3)))
+    >>> [row["step"] for row in evaluator.history]
+    [2, 4]
     """
 
     def __init__(

@@ -12,12 +12,69 @@ _EVAL = "eval_"
 
 
 class MvebTrainerCallback:
-    """A `Trainer` callback that evaluates every `every_n_steps` optimiser steps, or else after each epoch.
+    """Run an `Evaluator` while the Hugging Face `Trainer` trains a model, and log its metrics.
 
-    It logs through `trainer.log`. `encoder` makes an encoder of the model, if it is not one itself. If
-    `metric_for_best_model` is one of its metrics, they are also added to each of the Trainer's evaluations.
+    Import it from `mveb_sdk.training.trainer`, and pass it to `trainer.add_callback`. The metrics go through
+    `trainer.log`. Under DDP or FSDP, all ranks share the work. A failed evaluation is logged and gives no
+    mean, and training goes on.
 
-    It has a `TrainerCallback`'s methods without being one, since the core does not import transformers.
+    To keep the best checkpoint, set `metric_for_best_model` to one of the metrics, such as `mveb/mean`. The
+    metrics are then also added to each of the Trainer's evaluations, as `eval_mveb/mean` and so on. Those
+    evaluations are turned on if they are off, and each new best score saves a checkpoint unless saving is
+    off. If you set an `eval_strategy` and have no data set for it, give the Trainer `eval_dataset=[]`.
+
+    The class has the methods of a `TrainerCallback` without being one, since the SDK does not import
+    transformers.
+
+    Parameters
+    ----------
+    trainer
+        The `Trainer` that the callback will be added to.
+    evaluator
+        The evaluator to run. Its `history` gets the scores of each step.
+    every_n_steps
+        The number of optimiser steps between two evaluations. `None` evaluates after each epoch.
+    encoder
+        A function that takes `trainer.model` and returns its encoder, such as `lambda model: model.backbone`.
+        With `None`, the model itself must be an encoder, with a `spec`.
+
+    Raises
+    ------
+    UsageError
+        If `every_n_steps` is below 1, or if `greater_is_better` would keep the worst value of the chosen
+        metric. It is also raised when training begins, if the model has no `spec` and no `encoder` was given.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from transformers import PrinterCallback, Trainer, TrainingArguments
+    >>> from mveb_sdk import Evaluator, ModelSpec, Sampling
+    >>> from mveb_sdk.training.trainer import MvebTrainerCallback
+    >>> class Model(torch.nn.Module):
+    ...     spec = ModelSpec(name="me/head", modalities={"video"}, sampling=Sampling(num_frames=2))
+    ...
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.head = torch.nn.Linear(3, 8)
+    ...
+    ...     def encode_video(self, clips, context):
+    ...         colours = [torch.tensor(clip.frames).float().mean(dim=(0, 1, 2)) for clip in clips]
+    ...         return self.head(torch.stack(colours).to(self.head.weight.device) / 255)
+    ...
+    ...     def forward(self, colour):
+    ...         return {"loss": self.head(colour).square().mean()}
+    >>> arguments = TrainingArguments(
+    ...     "saved", max_steps=4, metric_for_best_model="mveb/mean", use_cpu=True, disable_tqdm=True
+    ... )
+    >>> trainer = Trainer(Model(), arguments, train_dataset=[{"colour": torch.rand(3)}] * 32)
+    >>> trainer.remove_callback(PrinterCallback)
+    >>> evaluator = Evaluator("starter.classification.v", workers=0)
+    >>> trainer.add_callback(MvebTrainerCallback(trainer, evaluator, every_n_steps=2))
+    >>> _ = trainer.train()
+    >>> [row["step"] for row in evaluator.history]
+    [2, 4]
+    >>> trainer.state.best_model_checkpoint
+    'saved...checkpoint-...'
     """
 
     def __init__(
@@ -42,17 +99,62 @@ class MvebTrainerCallback:
             self._join_evaluations()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Note the starting step. Raise `UsageError` if no encoder can be made of the model."""
+        """Check the model, and note the step at which training starts. The Trainer calls this method.
+
+        Parameters
+        ----------
+        args
+            The Trainer's `TrainingArguments`, which are not read.
+        state
+            The `TrainerState`, which gives the step.
+        control
+            The `TrainerControl`, which is not read.
+        **_
+            The Trainer's other arguments, which are ignored.
+
+        Raises
+        ------
+        UsageError
+            If the model has no `spec`, and no `encoder` was given.
+        """
         self._schedule.require_encoder(self._trainer.model)
         self._schedule.last_step, self._scored_step = state.global_step, None
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Evaluate every `every_n_steps` steps, unless the Trainer's next evaluation will include ours."""
+        """Evaluate if the step is a multiple of `every_n_steps`. The Trainer calls this method.
+
+        If the Trainer is about to run an evaluation that includes these metrics, the work is left to that.
+
+        Parameters
+        ----------
+        args
+            The Trainer's `TrainingArguments`, which are not read.
+        state
+            The `TrainerState`, which gives the step.
+        control
+            The `TrainerControl`, which says whether the Trainer is about to evaluate.
+        **_
+            The Trainer's other arguments, which are ignored.
+        """
         if self._schedule.is_due_after_batch(state.global_step):
             self._when_due(control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Evaluate, unless `every_n_steps` is set or the Trainer's next evaluation will include ours."""
+        """Evaluate, unless `every_n_steps` is set. The Trainer calls this method.
+
+        If the Trainer is about to run an evaluation that includes these metrics, the work is left to that.
+
+        Parameters
+        ----------
+        args
+            The Trainer's `TrainingArguments`, which are not read.
+        state
+            The `TrainerState`, which is not read.
+        control
+            The `TrainerControl`, which says whether the Trainer is about to evaluate.
+        **_
+            The Trainer's other arguments, which are ignored.
+        """
         if self._schedule.is_due_after_epoch:
             self._when_due(control)
 
