@@ -27,7 +27,19 @@ _Digests = Mapping[tuple[Path, int], str | None]
 
 
 def predictions_path(result_file: Path) -> Path:
-    """Return the path of the prediction file that belongs to a result file."""
+    """Return the path of the prediction file that belongs to a result file.
+
+    Parameters
+    ----------
+    result_file
+        The result file as a `Path`, such as the `path` of a `StoredResult` or one of a run's `files`.
+
+    Returns
+    -------
+    Path
+        The absolute path of the `.jsonl` file, under `predictions` in the same output folder. The file need
+        not exist, and mteb's results have none.
+    """
     return counterpart(result_file, "predictions", ".jsonl")
 
 
@@ -58,10 +70,34 @@ def predictions_text(result: TaskResult, result_text: str) -> str:
 
 
 def read_predictions(path: Path) -> list[list[Prediction]]:
-    """Read a prediction file, and return one list for each split and subset of the result.
+    """Read what a model predicted for each item of a task.
 
-    Raises `StorageError` if the file is unreadable, damaged or of a newer format, or if it belongs to another
-    run than its result file does.
+    Parameters
+    ----------
+    path
+        The prediction file as a `Path`, such as `predictions_path` returns.
+
+    Returns
+    -------
+    list[list[Prediction]]
+        One list for each split and subset of the result, with a prediction for each row, pair or query. Most
+        tasks have one such list.
+
+    Raises
+    ------
+    StorageError
+        If the file is missing, unreadable, damaged or of a newer format, or if it belongs to another run than
+        its result file does.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate
+    >>> from mveb_sdk.results.predictions import predictions_path, read_predictions
+    >>> run = evaluate("org/model", "starter.zero-shot.v", output="out", workers=0)
+    >>> (predictions,) = read_predictions(predictions_path(run.files["starter.zero-shot.v"]))
+    >>> len(predictions)
+    32
+    >>> mistakes = [each.id for each in predictions if each.predicted != each.expected]
     """
     try:
         with path.open("rb") as file:

@@ -31,10 +31,35 @@ def read_published(
     cache_dir: Path | None = None,
     refresh: bool = False,
 ) -> list[StoredRun]:
-    """Return the published runs in a folder or at a git URL, with their results on `tasks`.
+    """Read published results from a git repository or a folder, to rank your own runs among them.
 
-    The default is the catalogue's tasks. A repository is fetched into the cache once, and again with
-    `refresh`.
+    A repository is fetched into the cache once, which needs git. Only its results on the public video tasks
+    that the SDK knows are fetched.
+
+    Parameters
+    ----------
+    source
+        A git URL, or the path of a folder of results. The default is the public repository of mteb's results.
+    tasks
+        A list of the names of the tasks to read. `None` reads all the public video tasks that the SDK knows.
+    cache_dir
+        The cache folder. `None` takes the folder that `MVEB_CACHE_DIR` names, or else the SDK's folder in the
+        user's cache.
+    refresh
+        Whether to fetch the repository again, even if it is in the cache.
+
+    Returns
+    -------
+    list[StoredRun]
+        The runs that have a result on any of the tasks. Each has `published` set.
+
+    Raises
+    ------
+    UsageError
+        If the source is neither a folder nor a git URL, if it holds no results, or if git is needed and is
+        not installed.
+    StorageError
+        If the repository cannot be fetched within 15 minutes, or cannot be kept in the cache.
     """
     folder = Path(source).expanduser()
     is_bare_repository = (folder / "HEAD").is_file() and (folder / "objects").is_dir()

@@ -43,7 +43,27 @@ _LATER_V1_MTEB = dict.fromkeys(
 
 
 class ModelMeta(BaseModel):
-    """The part of `model_meta.json` that rankings use."""
+    """The facts about a model that rankings read from its `model_meta.json`.
+
+    Each is `None` where the file does not state it.
+
+    Attributes
+    ----------
+    name
+        The model's name, as `org/model`.
+    revision
+        The revision of its weights, as the file spells it.
+    n_parameters
+        The number of its parameters.
+    modalities
+        The modalities that it takes, such as `video` and `text`.
+    training_datasets
+        The tasks or data sets that it declares as training data. An empty list means none.
+    adapted_from
+        The name of the model that it was fine-tuned from.
+    experiment_kwargs
+        The settings of the run that differ from the model's defaults.
+    """
 
     name: str | None = None
     revision: str | None = None
@@ -56,22 +76,41 @@ class ModelMeta(BaseModel):
 
 @dataclass(frozen=True)
 class StoredResult:
-    """The result of one task, as read from a file that this SDK or mteb wrote."""
+    """The result of one task, as read from a file that this SDK or mteb wrote.
+
+    Attributes
+    ----------
+    task
+        The task's name.
+    path
+        The result file.
+    entries
+        The main score of each pair of split and subset, such as `("test", "default")`.
+    dataset_revision
+        The revision of the data that was scored, or `None` if the file does not say.
+    evaluation_time
+        The seconds that the task took, or `None` if the file does not say.
+    protocol
+        The protocol of the score: `own`, `v1`, `paper` or `unknown`. This SDK's files record it. For mteb's
+        files, it follows from the version of mteb.
+    record
+        The record of how the result was made. It is `None` for a file that mteb wrote.
+    date
+        When this SDK scored the task, in seconds since 1970, or 0 for mteb's files. It is not the file's
+        date, which copying changes.
+    worked_out
+        The SDK's own cache of what a report needs many times, such as the predictions.
+    """
 
     task: str
     path: Path
     entries: Mapping[tuple[str, str], float]
-    """The main score of each (split, subset)."""
     dataset_revision: str | None
     evaluation_time: float | None
     protocol: StoredProtocol
-    """The protocol of the score. Our files record it, and for mteb's it follows from `mteb_version`."""
     record: Record | None
-    """Our record of the run. `None` for a file that mteb wrote."""
     date: float = field(default=0, kw_only=True)
-    """When we wrote the result, or 0 for mteb's files. It is not the file's date, which copying changes."""
     worked_out: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    """A cache of what a report needs many times, such as the predictions and their units."""
 
     @property
     def score(self) -> float:
@@ -116,12 +155,30 @@ class StoredResult:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """The stored results of one model at one revision with one set of settings."""
+    """The stored results of one model at one revision with one set of settings.
+
+    Attributes
+    ----------
+    model
+        The model's name.
+    revision
+        The revision of its weights, or `None` if it has none.
+    experiment
+        The settings that differ from the model's defaults, such as `{"num_frames": 16}`. It is empty for a
+        default run.
+    meta
+        The facts about the model that were stored with the results.
+    folder
+        The folder of the result files. If the run was joined from several folders, it is the first.
+    results
+        The result of each task, by the task's name.
+    published
+        Whether the run comes from `read_published`, and so is not one of the user's own.
+    """
 
     model: str
     revision: str | None
     experiment: Mapping[str, Any]
-    """The settings that differ from the model's defaults; empty for a default run."""
     meta: ModelMeta
     folder: Path
     results: Mapping[str, StoredResult]
@@ -148,7 +205,21 @@ class StoredRun:
         return frozenset(record.weights for record in self.records if record.weights)
 
     def has_other_identity(self, other: "StoredRun") -> bool:
-        """Say whether the two runs' models have different identities. Only those by one rule are compared."""
+        """Say whether two runs are known to come from different models, such as from other weights.
+
+        An identity is the hash that the SDK computes of a model. Only identities that were computed by the
+        same version of the rule are compared.
+
+        Parameters
+        ----------
+        other
+            The run to compare with.
+
+        Returns
+        -------
+        bool
+            Whether the identities differ. It is false where they are unknown.
+        """
         identities = {
             (record.weights_rule, record.weights)
             for record in (*self.records, *other.records)
@@ -157,9 +228,19 @@ class StoredRun:
         return len(identities) > len({rule for rule, _ in identities})
 
     def settings_without(self, names: Collection[str]) -> dict[str, Any]:
-        """Return the experiment's settings except those in `names`.
+        """Return the experiment's settings, except the named ones.
 
         Runs of one model that agree in what is returned differ only in the named settings.
+
+        Parameters
+        ----------
+        names
+            The names of the settings to leave out, such as `["num_frames"]`.
+
+        Returns
+        -------
+        dict[str, Any]
+            The other settings, by name.
         """
         return {name: value for name, value in self.experiment.items() if name not in names}
 
@@ -192,10 +273,40 @@ _File = TypeVar("_File", ModelMeta, _TaskFile)
 
 
 def read_results(*folders: str | Path, tasks: Collection[str] | None = None) -> list[StoredRun]:
-    """Return every run at or below `folders`, with all its results or only those of `tasks`.
+    """Read every run that is stored in the folders or below them.
 
-    A file that is no result is reported to the log and left out. Raises `UsageError` if a folder is absent or
-    holds no results, and `StorageError` for a result of a newer format.
+    It reads the files of this SDK and those of mteb. Parts and copies of one run are joined, even from
+    different folders. A file that is damaged or is no result is left out, with a warning in the log.
+
+    Parameters
+    ----------
+    *folders
+        The folders to search, such as those that were given to `evaluate` as `output`.
+    tasks
+        A list of the names of the tasks to read. `None` reads all. A run that has none of these tasks is
+        still returned, with no results.
+
+    Returns
+    -------
+    list[StoredRun]
+        One run for each model, revision and experiment. Runs of one name that disagree in their scores or
+        their weights stay apart.
+
+    Raises
+    ------
+    UsageError
+        If a folder does not exist, or holds no results.
+    StorageError
+        If a result has a newer format than this release reads.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate
+    >>> from mveb_sdk.results.reading import read_results
+    >>> _ = evaluate("org/model", "starter.classification.v", output="out", workers=0)
+    >>> (run,) = read_results("out")
+    >>> run.model, run.results["starter.classification.v"].score
+    ('org/model', 0...)
     """
     run_folders: dict[Path, Path] = {}
     for folder in folders:

@@ -21,10 +21,26 @@ class TaskKey(NamedTuple):
     """A description of what a result measured. Results can be compared if their keys do not differ.
 
     A field is `None` where the file does not tell, and an unknown field never counts as a difference.
+
+    Attributes
+    ----------
+    subset
+        What decided the items that `limit`, `within` and `skip_bad` left, or `"all"` for the whole task.
+    data
+        The revision of the data.
+    version
+        The version of the task.
+    metric
+        The name of the main metric.
+    definition
+        A digest of the task's definition, such as its prompts.
+    scale
+        The main score's lowest and highest value, and whether higher is better.
+    follows_mteb
+        Whether the protocol is one that some release of mteb follows.
     """
 
     subset: Hashable = None
-    """The items that `--limit`, `--within` and `--skip-bad` left, or "all"."""
     data: str | None = None
     version: int | None = None
     metric: str | None = None
@@ -34,7 +50,20 @@ class TaskKey(NamedTuple):
 
     @classmethod
     def of(cls, record: Record | None, dataset_revision: str | None) -> Self:
-        """Return the key of a result. One that mteb wrote has no `record`."""
+        """Return the key of a result.
+
+        Parameters
+        ----------
+        record
+            The result's record, or `None` for a result that mteb wrote.
+        dataset_revision
+            The revision of its data, or `None` if that is unknown.
+
+        Returns
+        -------
+        TaskKey
+            The key. Without a record, only `subset` and `data` are known.
+        """
         if record is None:
             return cls("all", dataset_revision)
         drawn = (record.limit, record.sample and record.sample.share, record.seed)
@@ -49,7 +78,18 @@ class TaskKey(NamedTuple):
         )
 
     def difference(self, other: Self) -> str | None:
-        """Describe the first difference between the two keys in words, or return `None` if there is none."""
+        """Describe the first difference between two keys.
+
+        Parameters
+        ----------
+        other
+            The key to compare with.
+
+        Returns
+        -------
+        str | None
+            The difference in words, such as `different task versions`, or `None` if there is none.
+        """
         for name, words in _DIFFERENCES.items():
             value, other_value = getattr(self, name), getattr(other, name)
             if value != other_value and None not in (value, other_value):

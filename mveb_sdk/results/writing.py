@@ -222,9 +222,32 @@ def _replace_together(files: Mapping[Path, str]) -> None:
 def model_meta(
     spec: ModelSpec, experiment: Mapping[str, Any] | None = None, earlier: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Return the content of `model_meta.json`, which has the keys of mteb's `ModelMeta`.
+    """Return the content of a model's `model_meta.json`, which has the keys of mteb's `ModelMeta`.
 
-    What an `earlier` file says beyond the spec, such as a citation that mteb wrote, is kept.
+    `evaluate` writes this file beside the results. Call this function to see what a spec would put into it.
+
+    Parameters
+    ----------
+    spec
+        The model's spec.
+    experiment
+        The settings of the run that differ from the model's defaults, which are stored as
+        `experiment_kwargs`. `None` stands for a default run.
+    earlier
+        The content of an existing file, or `None` if there is none. What it says beyond the spec, such as a
+        citation that mteb wrote, is kept.
+
+    Returns
+    -------
+    dict[str, Any]
+        The values by key. The `license` is `None` unless the spec's is a URL or a name that mteb knows.
+
+    Examples
+    --------
+    >>> from mveb_sdk import ModelSpec, model_meta
+    >>> meta = model_meta(ModelSpec(name="me/mine", modalities={"video", "text"}, license="MIT"))
+    >>> meta["name"], meta["modalities"], meta["license"]
+    ('me/mine', ['text', 'video'], 'mit')
     """
     declared = {
         "name": spec.name,
