@@ -23,22 +23,41 @@ _RECORDED_SETTINGS = {"decoder", "dtype", "reduced_precision", "devices", "batch
 
 @dataclass(frozen=True)
 class TaskDifference:
-    """The scores of runs A and B on one task, slice or mean, and the difference between them."""
+    """The scores of runs A and B on one task, slice or mean, and the difference between them.
+
+    A slice is the part of a task whose items have one value in a column of the user's table.
+
+    Attributes
+    ----------
+    task
+        The task's name. For a mean, it is a title such as `Mean of 3 tasks`.
+    a
+        The score of run A, or `None` if it has none.
+    b
+        The score of run B, or `None` if it has none.
+    difference
+        The difference `b - a`, or `None` unless both runs scored the same items.
+    interval
+        The two ends of the confidence interval of `difference`, or `None` if it has none.
+    note
+        Why the difference or its interval is missing, or `None` if both are there.
+    scale
+        The range and direction of `a`.
+    scale_b
+        Those of `b`. They differ from `scale` only where the runs are not comparable.
+    value
+        For a slice, the value that its items have in the column. Otherwise it is `None`.
+    """
 
     task: str
     a: float | None
     b: float | None
     difference: float | None = None
-    """The difference `b - a`, or `None` unless both runs scored the same items."""
     interval: tuple[float, float] | None = None
-    """The confidence interval of `difference`."""
     note: str | None = None
-    """Why the difference or its interval is missing."""
     scale: Scale = field(default_factory=Scale)
     scale_b: Scale = field(default_factory=Scale)
-    """The scale of `b`. It differs from `scale` only where the runs are not comparable."""
     value: str | None = None
-    """For a slice, the value that its items have in the column. Otherwise `None`."""
 
     @property
     def better(self) -> str | None:
@@ -50,7 +69,17 @@ class TaskDifference:
 
 @dataclass(frozen=True)
 class SettingDifference:
-    """A setting that has different values in runs A and B."""
+    """A setting that has different values in runs A and B.
+
+    Attributes
+    ----------
+    name
+        The setting's name, such as `num_frames` or `torch version`.
+    a
+        Its value in run A, or `None` if that run does not set it.
+    b
+        Its value in run B, or `None` if that run does not set it.
+    """
 
     name: str
     a: Any
@@ -59,14 +88,32 @@ class SettingDifference:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The differences between runs A and B, in their scores and in their settings."""
+    """The differences between runs A and B, in their scores and in their settings.
+
+    Attributes
+    ----------
+    a
+        Run A.
+    b
+        Run B.
+    tasks
+        The difference on each task that either run has, with the shared tasks first.
+    settings
+        The settings that differ on the shared tasks.
+    overall
+        The difference in the mean over the comparable tasks that may be averaged, or `None` if there are
+        none.
+    slices
+        The difference on each task for each value of the column `by`. It is empty without that argument.
+    confidence
+        The confidence of the intervals, such as 0.95.
+    """
 
     a: StoredRun
     b: StoredRun
     tasks: Sequence[TaskDifference]
     settings: Sequence[SettingDifference]
     overall: TaskDifference | None = None
-    """The difference in the mean over the comparable tasks on the standard scale, if there are any."""
     slices: Sequence[TaskDifference] = ()
     confidence: float = CONFIDENCE
 
@@ -81,12 +128,55 @@ def compare(
     confidence: float = CONFIDENCE,
     needs_shared_task: bool = True,
 ) -> Comparison:
-    """Compare run `b` with run `a` on each task, with a paired confidence interval for each difference.
+    """Compare run `b` with run `a` on each task, with a confidence interval for each difference.
 
-    Each of `a` and `b` is a run, or a folder that holds one. With `steps`, each is a training run's folder,
-    and those two steps are compared. `by` names a column of the user's table, and adds a difference for each
-    of its values. `metric` takes the place of the main score, on the tasks that have it. Raise `UsageError`
-    if the runs share no task, unless `needs_shared_task` is off.
+    The intervals are paired: both runs are compared on the same items. They need the predictions, so mteb's
+    results get a difference without an interval.
+
+    Parameters
+    ----------
+    a
+        The run to compare against, such as the present model. Give a `Run`, a `StoredRun`, or a folder that
+        holds one run.
+    b
+        The run to judge, in any of the same forms.
+    by
+        The name of a column of the user's table, to add a difference for each of its values. `None` adds
+        none.
+    steps
+        The training steps of `a` and of `b`, which must then be folders that each hold a training run. They
+        may be the same folder. With `None`, each folder must hold only one run.
+    metric
+        A metric to compare in place of the main score, by name or by title, such as `R@1`. Tasks that lack it
+        are left out, with a warning. `None` compares the main scores.
+    confidence
+        The confidence of the intervals, between 0 and 1.
+    needs_shared_task
+        Whether it is an error if the runs share no task.
+
+    Returns
+    -------
+    Comparison
+        The differences `b - a` in the units of the scores, and the settings that differ.
+
+    Raises
+    ------
+    UsageError
+        If `a` or `b` is not exactly one run, if the runs share no task, or if the confidence is out of range.
+        It is also raised for a column, a step or a metric that the runs lack, and for `by` with an estimate
+        from `within`.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate_many
+    >>> from mveb_sdk.ranking.compare import compare
+    >>> one, three = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 3], workers=0)
+    >>> comparison = compare(one, three)
+    >>> comparison.settings
+    [SettingDifference(name='num_frames', a=1, b=3)]
+    >>> low, high = comparison.overall.interval
+    >>> low < 0 < high, comparison.overall.better
+    (True, None)
     """
     check_confidence(confidence)
     run_a, run_b = (_one_run(run, step) for run, step in zip((a, b), steps or (None, None), strict=True))

@@ -11,23 +11,48 @@ from mveb_sdk.tasks.catalogue import catalogue
 
 @dataclass(frozen=True)
 class Contamination:
-    """How far one run's declared training data overlaps a table's tasks."""
+    """How far one run's declared training data overlaps a table's tasks.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    zero_shot
+        The percentage of the tasks that the model was not trained on, from 0 to 100 and rounded down. Tasks
+        are matched by name, as in mteb. It is `None` if the model does not disclose its training data.
+    zero_shot_by_source
+        The same percentage, where a task also counts as trained on if its source data set was.
+    by_name
+        The tasks that the model declares, in this or another version.
+    by_source
+        For each source data set that was trained on, its tasks that matching by name misses.
+    may_be_too_high
+        The overlapping tasks on which the run has a score, unless it saw only their training split.
+    """
 
     ranked_run: RankedRun
     zero_shot: int | None
-    """The percentage of tasks not trained on, matched by name as in mteb. `None` if undisclosed."""
     zero_shot_by_source: int | None
-    """The same percentage, where a task also counts as trained on if its source data set was."""
     by_name: Sequence[str]
-    """The tasks that the model declares, in this or another version."""
     by_source: Mapping[str, Sequence[str]]
-    """For each source data set that was trained on, its tasks that matching by name misses."""
     may_be_too_high: Sequence[str] = ()
-    """The overlapping tasks on which the run has a score, unless it saw only their training split."""
 
 
 def contamination(table: ScoreTable) -> list[Contamination]:
-    """Return the overlap of each run's training data with the table's tasks, in the order of the runs."""
+    """Find the tasks of a table that each model declares that it was trained on.
+
+    It reads only what a model and its ancestors declare in `training_datasets`, and compares no clips.
+
+    Parameters
+    ----------
+    table
+        The runs and tasks, from `Results.table` or `score_table`.
+
+    Returns
+    -------
+    list[Contamination]
+        The overlap for each run, in the order of the table's `ranked_runs`.
+    """
     names = [task.name for task in table.tasks]
     return [_audit(ranked_run, names) for ranked_run in table.ranked_runs]
 

@@ -13,9 +13,23 @@ _BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}
 
 @dataclass(frozen=True)
 class RunCost:
-    """A run's speed, and the size of its vectors. `None` means that a figure is unknown.
+    """A run's speed, and the size of its vectors.
 
-    The times are those of the model alone, on `hardware`.
+    The times are those of the model alone, without decoding. `None` means that a figure is unknown.
+
+    Attributes
+    ----------
+    clips_a_second
+        How many clips the model encodes in a second. It comes from the tasks that read frames alone, if there
+        are any.
+    query_seconds
+        The seconds for one short text, alone in its batch.
+    bytes_a_clip
+        The bytes of one clip's vector, in the run's precision.
+    hardware
+        The processor or GPU on which the times were taken.
+    is_from_busy_machine
+        Whether the run has only times that other processes held up. Do not decide anything by such times.
     """
 
     clips_a_second: float | None
@@ -23,7 +37,6 @@ class RunCost:
     bytes_a_clip: int | None
     hardware: str | None
     is_from_busy_machine: bool = False
-    """Whether the run has only times that other processes held up. Show them as such, and decide nothing."""
 
 
 def cost_of(run: StoredRun) -> RunCost:

@@ -14,25 +14,51 @@ from mveb_sdk.results.record import Scale
 
 @dataclass(frozen=True)
 class StepPoint:
-    """The score at one training step."""
+    """The score at one training step.
+
+    Attributes
+    ----------
+    step
+        The training step.
+    score
+        The score at that step.
+    interval
+        The 95% interval of the score, or `None` if it has none.
+    is_within_noise
+        Whether this step cannot be told from the best one, or `None` without intervals. The two are compared
+        on the same clips, with a correction for the number of steps.
+    """
 
     step: int
     score: float
     interval: Interval | None
     is_within_noise: bool | None
-    """Whether this step cannot be told from the best one, or `None` without intervals.
-
-    The two are compared on the same clips, with a correction for the number of steps.
-    """
 
 
 @dataclass(frozen=True)
 class StepCurve:
-    """One training run's score at each step, on one task or as the mean over tasks."""
+    """One training run's score at each step, on one task or as the mean over tasks.
+
+    Attributes
+    ----------
+    label
+        The model's name, with whatever tells this training run from the others.
+    task
+        The task's name, or `None` for the mean.
+    metric
+        The name of the task's main metric, or words such as `mean of 3 tasks`.
+    scale
+        The range and direction of the scores.
+    points
+        The points, in order of step.
+    best
+        The point with the best score.
+    notes
+        Sentences that say which steps were left out, and why.
+    """
 
     label: str
     task: str | None
-    """The task's name, or `None` for the mean."""
     metric: str
     scale: Scale
     points: Sequence[StepPoint]
@@ -42,15 +68,51 @@ class StepCurve:
 
 @dataclass(frozen=True)
 class StepCurves:
-    """The curves of all training runs."""
+    """The curves of all training runs.
+
+    Attributes
+    ----------
+    curves
+        For each training run, the curve of its mean if it has one, and then that of each task.
+    """
 
     curves: Sequence[StepCurve]
 
 
 def step_curves(runs: Sequence[StoredRun], tasks: Collection[str] = ()) -> StepCurves:
-    """Return the curve of the mean and the curve of each task, for each training run of two steps or more.
+    """Return the curves of score against step for each training run of two steps or more.
 
-    If `tasks` is not empty, only those tasks count. Raise `UsageError` if there is no curve.
+    Each task gets a curve. So does the mean, if at least two tasks may be averaged.
+
+    Parameters
+    ----------
+    runs
+        The stored runs, as `read_results` returns them. Only those that have a `step` count.
+    tasks
+        A list of the names of the tasks that count. If it is empty, all do.
+
+    Returns
+    -------
+    StepCurves
+        The curves, which mark the steps that are within noise of the best.
+
+    Raises
+    ------
+    UsageError
+        If there is no curve.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Evaluator, load_model
+    >>> from mveb_sdk.ranking.curves import step_curves
+    >>> from mveb_sdk.results.reading import read_results
+    >>> model = load_model("org/model")
+    >>> evaluator = Evaluator("starter.zero-shot.v", output="out", workers=0)
+    >>> for step in (0, 100):
+    ...     metrics = evaluator(model, step=step)  # train the model between these calls
+    >>> (curve,) = step_curves(read_results("out")).curves
+    >>> [(point.step, point.is_within_noise) for point in curve.points]
+    [(0, True), (100, True)]
     """
     curves, seen = [], Counter[str]()
     for training in training_runs(runs):

@@ -19,23 +19,63 @@ FEWEST_MODELS = 3
 
 @dataclass(frozen=True)
 class DirectionCorrelation:
-    """How alike the retrieval directions, such as text to video, rank the models."""
+    """How alike the retrieval directions, such as text to video, rank the models.
+
+    Attributes
+    ----------
+    table
+        The models and retrieval tasks that were counted.
+    directions
+        The directions, in the letters `t` for text, `v` for video and `a` for audio. For example, `t2va` is
+        text to video with sound.
+    matrix
+        Spearman's correlation, over models, between their mean scores in two directions. Its shape is
+        (directions, directions). It has NaN for a direction in which all models tie.
+    """
 
     table: ScoreTable
     directions: Sequence[str]
     matrix: Scores
-    """Spearman's correlation, over models, between their mean scores in two directions."""
 
     def between(self, first: str, second: str) -> float | None:
-        """Return the correlation between two directions, or `None` if all models tie in either."""
+        """Return the correlation between two directions.
+
+        Parameters
+        ----------
+        first
+            One of `directions`, such as `t2v`.
+        second
+            Another of them.
+
+        Returns
+        -------
+        float | None
+            Spearman's correlation, from -1 to 1, or `None` if all models tie in either direction.
+        """
         return defined(self.matrix[self.directions.index(first), self.directions.index(second)])
 
 
 def direction_correlation(table: ScoreTable) -> DirectionCorrelation:
-    """Correlate the models' mean scores between each two retrieval directions.
+    """Correlate the models' mean scores between each two retrieval directions, such as text to video.
 
-    A model's mean is over the tasks that it has. Pass `table.dense()` to keep only the tasks that all have.
-    Raise `UsageError` if too few models or directions are left.
+    It counts the models and retrieval tasks that `ScoreTable.nearly_complete` keeps. A model's mean is over
+    the tasks that it has.
+
+    Parameters
+    ----------
+    table
+        The scores, from `Results.table` or `score_table`. Pass `table.dense()` to keep only the tasks that
+        all models have.
+
+    Returns
+    -------
+    DirectionCorrelation
+        The rank correlation of each pair of directions.
+
+    Raises
+    ------
+    UsageError
+        If fewer than three models or two directions are left.
     """
     table = table.with_tasks(lambda task: task.family == Retrieval.name and task.category in DIRECTIONS)
     table = table.averaged().nearly_complete()

@@ -18,7 +18,15 @@ _FRAME_SETTINGS = ("num_frames", "fps", "max_frames", "min_frames")
 
 @dataclass(frozen=True)
 class FramePoint:
-    """The score of each task, by name, at one number of frames."""
+    """A model's scores at one number of frames.
+
+    Attributes
+    ----------
+    frames
+        The number of frames that were taken from each clip.
+    scores
+        The score of each task, by the task's name.
+    """
 
     frames: int
     scores: Mapping[str, float]
@@ -31,23 +39,41 @@ class FramePoint:
 
 @dataclass(frozen=True)
 class FrameCurve:
-    """One model's scores at several numbers of frames."""
+    """One model's scores at several numbers of frames.
+
+    Attributes
+    ----------
+    label
+        The model's name, with whatever tells this curve from the others.
+    points
+        The points, fewest frames first. All are on the same tasks and data.
+    scale
+        The range and direction of the scores.
+    metric_label
+        The name and metric of the curve's one task, if that cannot be averaged with others. Otherwise it is
+        `None`.
+    """
 
     label: str
     points: Sequence[FramePoint]
-    """The points, fewest frames first. All are on the same tasks and data."""
     scale: Scale
     metric_label: str | None
-    """The name and metric of the curve's one task, if that has a scale of its own. Otherwise `None`."""
 
 
 @dataclass(frozen=True)
 class FrameCurves:
-    """The curves of all frame sweeps, and the models that cannot be swept."""
+    """The curves of all frame sweeps, and the models that cannot be swept.
+
+    Attributes
+    ----------
+    curves
+        The curves.
+    fixed
+        The models whose architecture takes only one number of frames, by name, each with that number.
+    """
 
     curves: Sequence[FrameCurve]
     fixed: Mapping[str, int]
-    """The models whose architecture takes only one number of frames, each with that number."""
 
 
 class _Sweep(NamedTuple):
@@ -61,10 +87,33 @@ class _Sweep(NamedTuple):
 
 
 def frame_curves(table: ScoreTable) -> FrameCurves:
-    """Return a curve for each set of runs that differ in their number of frames alone.
+    """Return a curve of score against frames for each set of runs that differ only in their frames.
 
-    A curve covers the tasks that were run at the same numbers. Raise `UsageError` if there is no curve, and
-    no model with a fixed number of frames either.
+    A curve covers the tasks that were run at the same numbers of frames, of which there must be at least two.
+
+    Parameters
+    ----------
+    table
+        The scores, from `Results.table` or `score_table`.
+
+    Returns
+    -------
+    FrameCurves
+        The curves, and the user's models that take a fixed number of frames.
+
+    Raises
+    ------
+    UsageError
+        If there is no curve, and no model with a fixed number of frames either.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Results, evaluate_many
+    >>> from mveb_sdk.ranking.frames import frame_curves
+    >>> runs = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 3], workers=0)
+    >>> (curve,) = frame_curves(Results(runs).table()).curves
+    >>> [(point.frames, point.mean) for point in curve.points]
+    [(1, 0...), (3, 0...)]
     """
     scores: dict[tuple[_Sweep, str, TaskKey], dict[int, float]] = {}
     for ranked_run in table.ranked_runs:

@@ -28,7 +28,17 @@ NO_PREDICTIONS = "there are no predictions"
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate, with the two ends of its confidence interval."""
+    """A value, with the two ends of its confidence interval. All three are in the units of the score.
+
+    Attributes
+    ----------
+    estimate
+        The value that was measured, such as a score or the lead of one score over another.
+    low
+        The lower end of the interval.
+    high
+        The upper end of the interval.
+    """
 
     estimate: float
     low: float
@@ -38,9 +48,34 @@ class Interval:
 def score_interval(result: StoredResult, *, confidence: float = CONFIDENCE) -> Interval | None:
     """Return the confidence interval of a result's score, which says how far other clips could move it.
 
-    For an estimate from a sample, it says where the full score lies instead.
-    Return `None` without predictions, as for mteb's results, or with only one clip. Raise `UsageError` for a
-    confidence that is out of range.
+    For an estimate that `within` made from a sample, it says where the full score lies instead.
+
+    Parameters
+    ----------
+    result
+        One of the `results` of a `StoredRun`. A `Run` has results of another class, so pass it through
+        `Results` first, as the example does.
+    confidence
+        The confidence of the interval, between 0 and 1.
+
+    Returns
+    -------
+    Interval | None
+        The score with its interval. It is `None` if there can be none, such as without predictions, as for
+        mteb's results, or with only one clip.
+
+    Raises
+    ------
+    UsageError
+        If the confidence is out of range.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Results, evaluate
+    >>> from mveb_sdk.ranking.item_intervals import score_interval
+    >>> run = Results(evaluate("org/model", "starter.zero-shot.v", workers=0)).run("org/model")
+    >>> score_interval(run.results["starter.zero-shot.v"])
+    Interval(estimate=0..., low=0..., high=0...)
     """
     check_confidence(confidence)
     return estimate_of(result).interval(confidence)
@@ -59,21 +94,54 @@ def _tail(confidence: float, comparisons: int = 1) -> float:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score, with the units that its intervals and comparisons come from."""
+    """A score, with what is needed to give its interval and to compare it with another score.
+
+    Both rest on the score's units. A unit is a clip, or several clips that are not independent because they
+    share a group, a file or their footage.
+
+    Attributes
+    ----------
+    score
+        The score.
+    scale
+        Its range and direction.
+    units
+        How far each unit moves the score, in a form that only these methods read. It is `None` if the score
+        has no interval, and for a median rank, whose interval is found in another way.
+    why_no_interval
+        Why the score has no interval, in words, or `None` if it has one.
+    pools
+        The hits and their grades, for a search in which only some clips were judged. Otherwise it is `None`.
+    """
 
     score: float
     scale: Scale
     units: Units | None
     why_no_interval: str | None = None
-    """Why `units` is `None`, in words."""
     pools: Pools | None = None
-    """The hits and their grades, for a search in which only some clips were judged."""
 
     @classmethod
     def of(
         cls, score: float, record: Record, entries: Sequence[Sequence[Prediction]], pools: Sequence[Pool] = ()
     ) -> "Estimate":
-        """Build the estimate of a score from its predictions, with one list for each split and subset."""
+        """Build the estimate of a score from its predictions.
+
+        Parameters
+        ----------
+        score
+            The task's main score.
+        record
+            The record of the result.
+        entries
+            The predictions, with one list for each split and subset.
+        pools
+            The top hits and the grades of each query, for a search with judged hits.
+
+        Returns
+        -------
+        Estimate
+            The estimate. If it can have no interval, its `why_no_interval` says why.
+        """
         metric = metric_of(record)
         if metric and metric.of_predictions is median_of_items and len(entries) == 1:
             return MedianEstimate.of_items(score, record, entries[0])
@@ -86,7 +154,18 @@ class Estimate:
 
     @classmethod
     def of_result(cls, result: TaskResult) -> "Estimate":
-        """Build the estimate of a result that is still in memory."""
+        """Build the estimate of a result that is still in memory.
+
+        Parameters
+        ----------
+        result
+            One of the `results` of a `Run`.
+
+        Returns
+        -------
+        Estimate
+            The estimate of its main score. It takes no account of a search's unjudged hits.
+        """
         return cls.of(
             result.main_score, result.record, [entry.scored.predictions for entry in result.entries]
         )
@@ -97,7 +176,18 @@ class Estimate:
         return self.units is not None
 
     def interval(self, confidence: float = CONFIDENCE) -> Interval | None:
-        """Return the score's confidence interval, or `None` if it can have none."""
+        """Return the confidence interval of the score.
+
+        Parameters
+        ----------
+        confidence
+            The confidence of the interval, between 0 and 1.
+
+        Returns
+        -------
+        Interval | None
+            The interval, which stays within the scale, or `None` if the score can have none.
+        """
         if not self.units:
             return None
         tail = _tail(confidence)
@@ -110,7 +200,18 @@ class Estimate:
         )
 
     def is_better_than(self, level: float) -> bool:
-        """Say whether the whole interval is on the good side of `level`. It is false without an interval."""
+        """Say whether the score is clearly better than a fixed level.
+
+        Parameters
+        ----------
+        level
+            The level, such as the task's baseline.
+
+        Returns
+        -------
+        bool
+            Whether the whole 95% interval is on the good side of it. It is false without an interval.
+        """
         distance = self.scale.sign * (self.score - level)
         units = self.units and (self.units if self.scale.higher_is_better else -self.units)
         return bool(units and units.stays_within(distance, _tail(CONFIDENCE)))
@@ -118,11 +219,23 @@ class Estimate:
     def lead_over(
         self, other: "Estimate", comparisons: int = 1, confidence: float = CONFIDENCE
     ) -> Interval | None:
-        """Return the interval of this score's lead over `other`, or `None` if either can have none.
+        """Return the interval of this score's lead over another, which is above 0 where this is the better.
 
-        The lead is above 0 where this is the better score. The interval is widened so that as many as
-        `comparisons` such intervals all hold at `confidence`. For a search, it also covers whatever the
-        unjudged hits may turn out to be.
+        For a search, the interval also covers whatever the unjudged hits may turn out to be.
+
+        Parameters
+        ----------
+        other
+            The score to compare with. The two are paired wherever they share a unit.
+        comparisons
+            How many such intervals must all hold together. A higher number widens the interval.
+        confidence
+            The confidence with which they must hold, between 0 and 1.
+
+        Returns
+        -------
+        Interval | None
+            The lead with its interval, or `None` if either score can have no interval.
         """
         if not (self.units and other.units):
             return None
@@ -134,15 +247,37 @@ class Estimate:
         return Interval(self.scale.sign * (self.score - other.score), least, -most)
 
     def beats(self, other: "Estimate", comparisons: int = 1) -> bool:
-        """Say whether the whole interval of `lead_over` is above 0. It is false without an interval."""
+        """Say whether this score is clearly better than another.
+
+        Parameters
+        ----------
+        other
+            The score to compare with.
+        comparisons
+            How many such comparisons must all hold together, as for `lead_over`.
+
+        Returns
+        -------
+        bool
+            Whether the whole 95% interval of `lead_over` is above 0. It is false without an interval.
+        """
         tail = _tail(CONFIDENCE, comparisons)
         leads = self._leads(other)
         return bool(leads) and all(units.stays_within(lead, tail) for lead, units in leads)
 
     def growth_to_beat(self, other: "Estimate") -> float:
-        """Return how many times as many units would show the lead over `other` four times in five.
+        """Estimate how much more data would show this score's lead over another, if that lead is real.
 
-        That takes the lead as real. It is infinite without a lead or an interval.
+        Parameters
+        ----------
+        other
+            The score to compare with.
+
+        Returns
+        -------
+        float
+            How many times as many units would show the lead four times in five. It is infinite without a lead
+            or without `units`.
         """
         lead, units = next(iter(self._leads(other)), (0, None))
         if not units or lead <= 0:

@@ -19,22 +19,43 @@ _TAILS = (0.025, 0.975)
 
 @dataclass(frozen=True)
 class LeaderboardRow:
-    """One run's rank and scores on a leaderboard."""
+    """One run's rank and scores on a leaderboard.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    rank
+        The rank by `borda`, from 1. Runs with equal points share a rank.
+    borda
+        The sum over tasks of one point for each run beaten, and half a point for each tie.
+    mean
+        The paper's mean score, over the tasks that may be averaged. It is `None` if there are none.
+    family_means
+        The mean score of each family of tasks, by the family's name.
+    scores
+        The score of each task, by the task's name.
+    rank_interval
+        The best and the worst rank that the data cannot rule out, at 95% confidence. It is `None` if there is
+        nothing to resample: a single public task, or a user's tasks without predictions.
+    mean_interval
+        The two ends of the 95% interval of `mean`. It is `None` in the same cases, and if the mean is of a
+        single public task or has no interval.
+    contamination
+        How far the model's declared training data overlaps the tasks.
+    warnings
+        The ways in which the run's results were made differently from most others, such as by another
+        protocol.
+    """
 
     ranked_run: RankedRun
     rank: int
     borda: float
-    """The sum over tasks of one point for each run beaten, and half a point for each tie."""
     mean: float | None
-    """The paper's mean, over the tasks that may be averaged. `None` if there are none."""
     family_means: Mapping[str, float]
     scores: Mapping[str, float]
     rank_interval: tuple[int, int] | None
     mean_interval: tuple[float, float] | None
-    """The 95% interval of the mean.
-
-    It is `None` with nothing to resample: a single public task, or a user's tasks without predictions.
-    """
     contamination: Contamination
     warnings: Sequence[str]
 
@@ -46,31 +67,74 @@ class LeaderboardRow:
 
 @dataclass(frozen=True)
 class Unranked:
-    """A run that is left out of a ranking, because it lacks a score on some task."""
+    """A run that is left out of a ranking, because it lacks a score on some task.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    lacks
+        For each task that it lacks, by name, the reason why it has no score.
+    """
 
     ranked_run: RankedRun
     lacks: Mapping[str, str]
-    """For each task that it lacks, by name, the reason why it has no score."""
 
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """A ranking of runs on a table's tasks, with the runs that could not be ranked."""
+    """A ranking of runs on a table's tasks, with the runs that could not be ranked.
+
+    Attributes
+    ----------
+    table
+        The tasks of this ranking, with both the ranked and the unranked runs.
+    rows
+        The runs that have every task, best first.
+    unranked
+        The runs that lack a task, starting with those that lack the fewest.
+    apart
+        Further rankings of the other tasks. On a user's data, the tasks with sound are ranked apart, and so
+        are those that only some runs have, and any public tasks.
+    estimates
+        The runs that `within` sampled. They are in no ranking, and not among the unranked.
+    """
 
     table: ScoreTable
     rows: Sequence[LeaderboardRow]
-    """The runs that have every task, best first."""
     unranked: Sequence[Unranked]
     apart: Sequence["Leaderboard"] = ()
-    """Further rankings on a user's data: on the tasks with sound, and on those that only some runs have."""
     estimates: Sequence[Placement] = ()
-    """The runs that `--within` sampled. They are in no ranking, and not among the unranked."""
 
 
 def leaderboard(table: ScoreTable, *, seed: int = SEED) -> Leaderboard:
-    """Rank the table's runs by Borda count. Tasks outside the main ranking are ranked in `apart`.
+    """Rank a table's runs by Borda count, with intervals for each rank and mean.
 
-    `seed` is for the resamples of public tasks.
+    On each task, a run gets a point for each run that it beats, and half a point for each tie. Only the runs
+    that have every task are ranked. On a user's data, the intervals say what other clips of the same kind
+    could change. On public tasks, they come from 10,000 resamples of the tasks.
+
+    Parameters
+    ----------
+    table
+        The scores to rank, from `Results.table` or `score_table`.
+    seed
+        The seed for the resamples of public tasks, and for the ranks of estimates.
+
+    Returns
+    -------
+    Leaderboard
+        The main ranking. The tasks outside it are ranked in its `apart`.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Results, evaluate_many
+    >>> from mveb_sdk.ranking.leaderboard import leaderboard
+    >>> runs = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 3], workers=0)
+    >>> for row in leaderboard(Results(runs).table()).rows:
+    ...     print(row.rank, row.ranked_run.label, row.rank_interval)
+    1 org/model [num_frames=...] (1, 2)
+    ... org/model [num_frames=...] (1, 2)
     """
     estimates = placements(table, seed)
     estimated = [each.ranked_run for each in estimates]

@@ -11,7 +11,23 @@ from mveb_sdk.ranking.score_table import RankedRun, ScoreTable
 
 @dataclass(frozen=True)
 class ParadigmCell:
-    """The models of one paradigm that take the same inputs: their number, their mean and the best."""
+    """The models of one paradigm that take the same inputs, with their mean score and the best of them.
+
+    Attributes
+    ----------
+    paradigm
+        The kind of model, or `undeclared`.
+    inputs
+        The inputs that they take, such as `t+v` for text and video, or `undeclared`.
+    models
+        The number of these models.
+    mean
+        The mean of their mean scores.
+    best
+        The run with the best mean score.
+    best_mean
+        The mean score of that run.
+    """
 
     paradigm: str
     inputs: str
@@ -23,18 +39,40 @@ class ParadigmCell:
 
 @dataclass(frozen=True)
 class Paradigms:
-    """The mean score of each combination of paradigm and inputs."""
+    """The mean score of each combination of paradigm and inputs.
+
+    Attributes
+    ----------
+    table
+        The runs and tasks that were counted.
+    cells
+        One cell for each combination, best mean first.
+    """
 
     table: ScoreTable
     cells: Sequence[ParadigmCell]
-    """One cell for each combination, best mean first."""
 
 
 def paradigms(table: ScoreTable) -> Paradigms:
-    """Group the models of the main ranking by paradigm and inputs, and average each group.
+    """Group the models of the main ranking by paradigm and inputs, and average each group's scores.
 
-    Each model counts once, and only if it has every task. Raise `UsageError` if none does, or if the tasks
-    have no mean.
+    A paradigm is the kind of model that a spec declares. Each model counts once, and only if it has every
+    task of the main ranking.
+
+    Parameters
+    ----------
+    table
+        The scores, from `Results.table` or `score_table`.
+
+    Returns
+    -------
+    Paradigms
+        The groups with their means.
+
+    Raises
+    ------
+    UsageError
+        If no model has every task, or if the tasks have no mean.
     """
     table = parts(table)[0].complete().one_run_per_model()
     if not table.ranked_runs:

@@ -15,26 +15,50 @@ BUSY_MACHINE = "busy machine"
 
 @dataclass(frozen=True)
 class ParetoPoint:
-    """One run's cost and mean score, and whether it is on the frontier."""
+    """One run's cost and mean score, and whether it is on the frontier.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    cost
+        The number of parameters, or the seconds for all tasks.
+    mean
+        The run's mean score.
+    group
+        The program and the hardware that timed the run, or `busy machine`. It is empty for parameters. Points
+        compete only within a group.
+    on_frontier
+        Whether no other point of its group is at least as good in both score and cost, and better in one. It
+        is `None` for a time from a busy machine, which puts no run on or off a frontier.
+    """
 
     ranked_run: RankedRun
     cost: float
-    """The number of parameters, or the seconds for all tasks."""
     mean: float
     group: str
-    """The harness and devices that timed the run, or empty for parameters. Points compete within a group."""
     on_frontier: bool | None
-    """`None` for a time from a busy machine, which puts no run on or off a frontier."""
 
 
 @dataclass(frozen=True)
 class Pareto:
-    """The mean score of each run against its cost, and the runs whose cost is unknown."""
+    """The mean score of each run against its cost, and the runs whose cost is unknown.
+
+    Attributes
+    ----------
+    table
+        The tasks of the main ranking, with the runs that have them all.
+    cost
+        What the cost is: `parameters` or `time`.
+    points
+        One point for each run with a known cost, cheapest first.
+    without_cost
+        The runs whose cost is unknown.
+    """
 
     table: ScoreTable
     cost: Cost
     points: Sequence[ParetoPoint]
-    """One point for each run with a known cost, cheapest first."""
     without_cost: Sequence[RankedRun]
 
     @property
@@ -44,10 +68,28 @@ class Pareto:
 
 
 def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
-    """Set each run's mean score against its parameters or time, and mark the runs on the frontier.
+    """Set each run's mean score against its cost, and mark the runs on the Pareto frontier.
 
-    Only runs with every task of the main ranking count. Raise `UsageError` if none of them records this cost,
-    or if the tasks have no mean.
+    A run is on the frontier unless another is at least as good in both score and cost, and better in one.
+    Only the runs with every task of the main ranking count.
+
+    Parameters
+    ----------
+    table
+        The scores, from `Results.table` or `score_table`.
+    cost
+        `parameters` for the size of the model, or `time` for its seconds on all tasks. Times are compared
+        only between runs that the same program timed on the same hardware.
+
+    Returns
+    -------
+    Pareto
+        A point for each run. Its `frontier` lists those on the frontier.
+
+    Raises
+    ------
+    UsageError
+        If no such run records this cost, or if the tasks have no mean.
     """
     table = parts(table)[0].complete()
     measured, without_cost = [], []

@@ -16,17 +16,31 @@ _Z_OF_95_PERCENT = 1.96
 
 @dataclass(frozen=True)
 class Placement:
-    """One estimated run beside a leaderboard."""
+    """A run whose scores `within` estimated from a sample, as it stands beside a leaderboard.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    tasks
+        The table's tasks for which it has an estimate.
+    mean
+        The estimate of its mean over those tasks, or `None` if none may be averaged.
+    mean_interval
+        The 95% interval in which the mean of its full scores lies, or `None` if there is none.
+    family_means
+        The same interval for each family of tasks, by the family's name.
+    rank_interval
+        The best and the worst rank that its full run could have, at 95% confidence. It is `None` unless the
+        run has every task of a public ranking.
+    """
 
     ranked_run: RankedRun
     tasks: Sequence[RankedTask]
-    """The table's tasks that it has."""
     mean: float | None
-    """The estimate of its mean over those tasks. `None` if none may be averaged."""
     mean_interval: Interval | None
     family_means: Mapping[str, Interval | None]
     rank_interval: tuple[int, int] | None
-    """The best and worst rank that its full run could have. It needs every task of a public ranking."""
 
 
 def placements(table: ScoreTable, seed: int) -> list[Placement]:

@@ -26,25 +26,51 @@ _OWN_GROUP = {"Any2AnyReranking": "reranking", "Any2AnyMultilingualRetrieval": "
 
 @dataclass(frozen=True)
 class RankedTask:
-    """One column of a score table: a task, and what a result must have to be ranked on it."""
+    """One column of a score table: a task, and what a result must have to be ranked on it.
+
+    Attributes
+    ----------
+    name
+        The task's name.
+    entries
+        The pairs of split and subset that make up its score.
+    family
+        The task's family, or `other` for a task that is known only from mteb's files.
+    category
+        The modalities that it reads and compares, in letters, or `None` if they are unknown. For example,
+        `t2va` is text to video with sound.
+    main_score
+        The name of the metric by which it is ranked.
+    scale
+        The range and direction of that metric.
+    without_audio
+        The name of the same task without audio, or `None` if there is none.
+    catalogued
+        The task itself if it is one of the public tasks that the SDK knows, and otherwise `None`.
+    known_issues
+        The known faults of the task, in words.
+    key
+        What a result must have measured to be ranked on this task. It is `None` for the public tasks and
+        mteb's, whose published results were not all made alike.
+    suite
+        The name of the user's folder, table or task file that the task came from, or `None`.
+    baseline
+        The most that a model scores without seeing the answer, or `None` if that is unknown, as for a public
+        task.
+    baseline_kind
+        How the baseline is reached, or `None` if there is none.
+    """
 
     name: str
     entries: frozenset[tuple[str, str]]
-    """The (split, subset) pairs that make up its score."""
     family: str = "other"
-    """The task's family, or `other` for a task that is known only from mteb's files."""
     category: str | None = None
     main_score: str = "main score"
     scale: Scale = field(default_factory=Scale)
     without_audio: str | None = None
-    """The name of the same task without audio, if there is one."""
     catalogued: Task | None = None
     known_issues: Sequence[str] = ()
     key: TaskKey | None = None
-    """What a result must have measured to be ranked on this task.
-
-    It is `None` for the catalogue's tasks and mteb's, whose published results were not all made alike.
-    """
     suite: str | None = None
     baseline: float | None = None
     baseline_kind: str | None = None
@@ -77,25 +103,55 @@ class RankedTask:
         )
 
     def difference(self, result: StoredResult) -> str | None:
-        """Return how `result` measured something else than this column does, in words, or `None`.
+        """Say how a result measured something else than this column does.
 
         Only a column of a user's data is checked, and not against a trial or an estimate.
+
+        Parameters
+        ----------
+        result
+            A result of a task with this name.
+
+        Returns
+        -------
+        str | None
+            The difference in words, or `None` if there is none.
         """
         if self.key is None or result.is_partial:
             return None
         return self.key.difference(result.key)
 
     def inputs_lacked_by(self, run: StoredRun) -> set[str]:
-        """Return the modalities that the task reads and the run's model does not take, as far as is known.
+        """Return the modalities that the task reads and a run's model does not take, as far as is known.
 
-        A ranking lacks `VECTORS` for any task but a search by text.
+        Parameters
+        ----------
+        run
+            The run to ask about.
+
+        Returns
+        -------
+        set[str]
+            The names of the modalities. A ranking that stands in for a model lacks `"vectors"` for any task
+            but a search by text.
         """
         if any(record.is_ranking for record in run.records) and not self.is_search_by_text:
             return {VECTORS}
         return self.inputs - set(run.meta.modalities or self.inputs) if run.records else set()
 
     def why_unranked(self, run: StoredRun) -> str | None:
-        """Return why `run` cannot be ranked on this task, in words, or `None` if it can."""
+        """Say why a run cannot be ranked on this task.
+
+        Parameters
+        ----------
+        run
+            The run to ask about.
+
+        Returns
+        -------
+        str | None
+            The reason in words, such as `the model takes no audio`, or `None` if it can be ranked.
+        """
         result = run.results.get(self.name)
         if result is None:
             lacking = self.inputs_lacked_by(run)
@@ -114,14 +170,36 @@ class RankedTask:
         return None if self.has_score(result) else "not comparable (another metric)"
 
     def has_score(self, result: StoredResult) -> bool:
-        """Return whether the result has every split and subset, and is on this task's scale."""
+        """Say whether a result gives a score for this column.
+
+        Parameters
+        ----------
+        result
+            A result of a task with this name.
+
+        Returns
+        -------
+        bool
+            Whether it has every split and subset, and is on this task's scale.
+        """
         is_on_scale = (
             not result.record or result.scale.range_and_direction() == self.scale.range_and_direction()
         )
         return is_on_scale and self.entries <= result.entries.keys()
 
     def score(self, run: StoredRun) -> float:
-        """Return the run's mean score over this task's splits and subsets. The run must have them all."""
+        """Return a run's score on this task.
+
+        Parameters
+        ----------
+        run
+            A run that has all of the task's splits and subsets.
+
+        Returns
+        -------
+        float
+            The mean of its main score over them.
+        """
         return fmean(run.results[self.name].entries[entry] for entry in self.entries)
 
 

@@ -31,26 +31,41 @@ from mveb_sdk.wording import abridged
 
 @dataclass(frozen=True, eq=False)
 class RankedRun:
-    """A stored run, with its label and the facts about its model that rankings show."""
+    """One row of a score table: a stored run, with its label and the facts about its model.
+
+    Attributes
+    ----------
+    run
+        The stored run, with its results.
+    label
+        The model's name, with whatever tells this run from the others, as in `me/mine [num_frames=16]`.
+    spec
+        The spec from an installed adapter that registers this model at this revision, or else `None`.
+    paradigm
+        The kind of model, or `None` if it is not declared.
+    inputs
+        The inputs that the model takes, as the paper writes them: `v` for video, `t+v` with text, and `a+t+v`
+        with sound too. It is `None` if they are unknown.
+    parameters
+        The number of the model's parameters, or `None` if it is unknown.
+    training_data
+        The tasks that the model and its ancestors declare as training data. It is `None` if the model itself
+        does not disclose its training data.
+    train_split_only
+        The part of `training_data` of which the model and its ancestors saw only the training split.
+    centred
+        The same run with centred queries, or `None` if that was not tried.
+    """
 
     run: StoredRun
     label: str
-    """The model's name, with whatever tells this run from the others."""
     spec: ModelSpec | None
-    """The spec from an installed adapter, if one registers this model at this revision."""
     paradigm: str | None
     inputs: str | None
-    """The inputs it takes, as the paper writes them: `v`, `t+v`, `a+t+v`."""
     parameters: int | None
     training_data: frozenset[str] | None
-    """The tasks that the model and its ancestors declare as training data.
-
-    It is `None` if the model itself does not disclose its training data.
-    """
     train_split_only: frozenset[str] = frozenset()
-    """The part of `training_data` of which the model and its ancestors saw only the training split."""
     centred: StoredRun | None = None
-    """The same run with centred queries, if that was tried."""
 
     @cached_property
     def cost(self) -> RunCost:
@@ -224,17 +239,31 @@ _WARNINGS = {
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """The scores of some runs on some tasks. Methods that narrow it leave this table as it is."""
+    """The scores of some runs on some tasks, which the leaderboard and the analyses start from.
+
+    Get one from `Results.table` or `score_table`. The methods that narrow it return a new table, and leave
+    this one as it is.
+
+    Attributes
+    ----------
+    name
+        The table's title, such as the name of its benchmark.
+    ranked_runs
+        The runs, which are the rows of `scores`. They are not sorted by rank.
+    tasks
+        The tasks, which are the columns of `scores`.
+    is_whole
+        Whether the tasks make one ranking whichever runs have them, as those of a benchmark do.
+    """
 
     name: str
     ranked_runs: Sequence[RankedRun]
     tasks: Sequence[RankedTask]
     is_whole: bool = False
-    """Whether the tasks make one ranking whichever runs have them, as a benchmark's do."""
 
     @cached_property
     def scores(self) -> Scores:
-        """The scores as runs by tasks, with NaN where there is no score that may be ranked."""
+        """The main scores as an array of shape (runs, tasks), with NaN where no score may be ranked."""
         cells = [
             [
                 np.nan if task.why_unranked(ranked_run.run) else task.score(ranked_run.run)
@@ -257,7 +286,8 @@ class ScoreTable:
     def averaged(self) -> ScoreTable:
         """Return the table with only the tasks that a mean may be taken over.
 
-        Those are the tasks on the standard scale. A table of one task keeps it, whatever its scale.
+        Those are the tasks on the standard scale, whose score is a fraction or a correlation and is better
+        when higher. A table of one task keeps it, whatever its scale.
         """
         return self if len(self.tasks) == 1 else self.with_tasks(lambda task: task.scale.is_standard)
 
@@ -267,7 +297,18 @@ class ScoreTable:
         return self.tasks[0].scale if len(self.tasks) == 1 else Scale()
 
     def means(self) -> list[float]:
-        """Return each run's mean over the `averaged` tasks. Raise `UsageError` if there are none."""
+        """Return each run's mean score over the tasks that `averaged` keeps.
+
+        Returns
+        -------
+        list[float]
+            The means, in the order of `ranked_runs`. A run that lacks a score has NaN.
+
+        Raises
+        ------
+        UsageError
+            If no task may be averaged.
+        """
         averaged = self.averaged()
         if not averaged.tasks:
             raise UsageError(
@@ -277,11 +318,33 @@ class ScoreTable:
         return [fmean(scores) for scores in averaged.scores]
 
     def with_tasks(self, keep: Callable[[RankedTask], bool]) -> ScoreTable:
-        """Return the table with only the tasks for which `keep` is true."""
+        """Return the table with only some of its tasks.
+
+        Parameters
+        ----------
+        keep
+            A function that says whether to keep a task, such as `lambda task: task.family == "retrieval"`.
+
+        Returns
+        -------
+        ScoreTable
+            A table with those tasks and all the runs.
+        """
         return replace(self, tasks=[task for task in self.tasks if keep(task)])
 
     def with_ranked_runs(self, keep: Iterable[bool]) -> ScoreTable:
-        """Return the table with only some of its runs. `keep` has one flag for each run, in order."""
+        """Return the table with only some of its runs.
+
+        Parameters
+        ----------
+        keep
+            One flag for each of `ranked_runs`, in order, which is true to keep that run.
+
+        Returns
+        -------
+        ScoreTable
+            A table with those runs and all the tasks.
+        """
         return replace(
             self, ranked_runs=[run for run, kept in zip(self.ranked_runs, keep, strict=True) if kept]
         )
@@ -335,7 +398,21 @@ class ScoreTable:
         return replace(self, tasks=[task for task, kept in zip(self.tasks, held, strict=True) if kept])
 
     def seconds(self, ranked_run: RankedRun) -> float | None:
-        """Return the run's encoding time for those of the table's tasks that it has, or `None` if unknown."""
+        """Return the time that a run's model took to encode the inputs of the table's tasks.
+
+        Only the tasks that the run has count, and inputs that several tasks share count once. For mteb's
+        results, it is the sum of the tasks' evaluation times.
+
+        Parameters
+        ----------
+        ranked_run
+            One of the table's runs.
+
+        Returns
+        -------
+        float | None
+            The seconds, or `None` if a result records no time.
+        """
         return encoding_seconds(filter(None, (ranked_run.run.results.get(task.name) for task in self.tasks)))
 
     @cached_property
@@ -395,11 +472,45 @@ def score_table(
     tasks: Sequence[str] = (),
     all_steps: bool = False,
 ) -> ScoreTable:
-    """Build the table of `runs` on the tasks of `benchmark` and on `tasks`, in which `*` matches any text.
+    """Build the table of some runs' scores on some tasks.
 
-    With neither, it has every task that the user's runs have. A training run enters with its best step on
-    these tasks, unless `all_steps` is set. Controls and similar experiments stay out, unless there is nothing
-    else. Raise `UsageError` for an unknown name, or if no run has any of the tasks.
+    With neither `benchmark` nor `tasks`, it has every task that the user's own runs have. Controls and other
+    experiments that are never ranked stay out, unless there is nothing else.
+
+    Parameters
+    ----------
+    runs
+        The stored runs, as `read_results` and `read_published` return them. For the runs that `evaluate`
+        returns, call `Results(runs).table()`.
+    benchmark
+        The name of a benchmark whose tasks the table gets, or `None` for no benchmark.
+    tasks
+        A list of the names of further tasks. A `*` in a name matches any text, among the tasks that have
+        results.
+    all_steps
+        Whether each step of a training run gets a row. By default only its best step on these tasks does.
+
+    Returns
+    -------
+    ScoreTable
+        The table. A published run is left out if it has none of the tasks.
+
+    Raises
+    ------
+    UsageError
+        If a name is unknown, or if no run has any of the tasks.
+
+    Examples
+    --------
+    >>> from mveb_sdk import evaluate_many
+    >>> from mveb_sdk.ranking.score_table import score_table
+    >>> from mveb_sdk.results.reading import read_results
+    >>> _ = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 3], output="out", workers=0)
+    >>> table = score_table(read_results("out"))
+    >>> [each.label for each in table.ranked_runs]
+    ['org/model [num_frames=1]', 'org/model [num_frames=3]']
+    >>> table.scores.shape
+    (2, 1)
     """
     centred = with_skip_bad_joined([run for run in runs if run.is_centred])
     runs = with_skip_bad_joined([run for run in runs if not run.is_side_run] or runs)

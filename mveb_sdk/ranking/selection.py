@@ -19,7 +19,21 @@ THRESHOLD = 0.85
 
 @dataclass(frozen=True)
 class ModelOnSubset:
-    """One model's mean score and encoding time, on a subset of tasks and on the whole pool."""
+    """One model's mean score and encoding time, on a subset of tasks and on the whole pool.
+
+    Attributes
+    ----------
+    ranked_run
+        The model's run, with its label and the facts about the model.
+    subset_mean
+        Its mean score on the subset.
+    pool_mean
+        Its mean score on the pool's tasks that all the compared models have.
+    subset_seconds
+        Its seconds for the subset, or `None` if they are unknown.
+    pool_seconds
+        Its seconds for all the pool's tasks that it has, or `None` if they are unknown.
+    """
 
     ranked_run: RankedRun
     subset_mean: float
@@ -30,51 +44,107 @@ class ModelOnSubset:
 
 @dataclass(frozen=True)
 class Agreement:
-    """How well the models' means on a subset of tasks agree with their means on the pool."""
+    """How well the models' means on a subset of tasks agree with their means on the pool.
+
+    Attributes
+    ----------
+    table
+        The models that were compared, on the pool's tasks that they all have.
+    subset
+        The names of the subset's tasks that were counted.
+    models
+        Each model's means and times, from the best mean on the pool to the worst.
+    pearson
+        Pearson's correlation between the models' means on the subset and on the pool, or `None` if all models
+        tie on either.
+    spearman
+        Spearman's rank correlation between the same means, or `None` in the same case.
+    time_saved
+        The fraction of the pool's time that the subset saves, over the models that record their times. It is
+        `None` if none does.
+    """
 
     table: ScoreTable
-    """The models that were compared, on the pool's tasks that they all have."""
     subset: Sequence[str]
     models: Sequence[ModelOnSubset]
     pearson: float | None
     spearman: float | None
-    """Like `pearson`, a correlation between the models' means on the subset and on the pool."""
     time_saved: float | None
-    """The fraction of the pool's time that the subset saves, over the models that record their times."""
 
 
 @dataclass(frozen=True)
 class TaskDecision:
-    """Whether one task was kept in the selection, and why."""
+    """Whether one task was kept in the selection, and why.
+
+    Attributes
+    ----------
+    task
+        The task.
+    kept
+        Whether it was kept.
+    reason
+        The reason in words, such as `repeats a kept task`.
+    nearest
+        Of the tasks kept before it, the name of the one that ranks the models most alike. It is `None` if
+        there is none, or if all models tie on this task.
+    correlation
+        Spearman's correlation with `nearest`, over models, or `None` without such a task.
+    seconds
+        The task's evaluation time, as the median over models, or `None` if no run has a good timing.
+    """
 
     task: RankedTask
     kept: bool
     reason: str
     nearest: str | None
-    """Of the tasks kept before it, the one that ranks the models most alike."""
     correlation: float | None
-    """Spearman's correlation with `nearest`, over models."""
     seconds: float | None
-    """The task's evaluation time, as the median over models."""
 
 
 @dataclass(frozen=True)
 class TaskSelection:
-    """The tasks that were kept and dropped, and how well the kept ones stand for the pool."""
+    """The tasks that were kept and dropped, and how well the kept ones stand for the pool.
+
+    Attributes
+    ----------
+    threshold
+        The correlation above which a task counted as repeating another.
+    decisions
+        The decision on each task, in the order in which they were made.
+    not_judged
+        The names of the tasks that some of the compared models lack, or that cannot be averaged with others.
+    agreement
+        How well the means on the kept tasks agree with those on the pool.
+    """
 
     threshold: float
     decisions: Sequence[TaskDecision]
-    """The decision on each task, in the order in which they were made."""
     not_judged: Sequence[str]
-    """Tasks that some of the compared models lack, or that have a scale of their own."""
     agreement: Agreement
 
 
 def subset_agreement(pool: ScoreTable, subset: Collection[str]) -> Agreement:
-    """Measure how well the tasks in `subset` rank the models as the whole pool does, and the time saved.
+    """Measure how well a subset of tasks ranks the models as the whole pool does, and the time saved.
 
-    Raise `UsageError` if the pool lacks one of those tasks, if none can be averaged with the pool, or if too
-    few models have them.
+    It compares the models that have the whole subset and nearly all of the pool, with one run for each model.
+
+    Parameters
+    ----------
+    pool
+        The scores on all tasks, from `Results.table` or `score_table`.
+    subset
+        A list of the names of some of the pool's tasks.
+
+    Returns
+    -------
+    Agreement
+        The correlations between the models' means on the subset and on the pool, and the times.
+
+    Raises
+    ------
+    UsageError
+        If the pool lacks one of those tasks, if none can be averaged with the pool, or if fewer than three
+        models have them.
     """
     if outside := sorted(set(subset) - {task.name for task in pool.tasks}):
         raise UsageError(f"The pool {pool.name!r} lacks {abridged(outside)}. Name a pool that has them.")
@@ -108,12 +178,30 @@ def subset_agreement(pool: ScoreTable, subset: Collection[str]) -> Agreement:
 
 
 def select_tasks(pool: ScoreTable, threshold: float = THRESHOLD) -> TaskSelection:
-    """Choose a subset of the pool, by dropping each task that repeats a kept one and covers nothing new.
+    """Choose a subset of a pool of tasks, by dropping each that repeats a kept one and covers nothing new.
 
-    A task repeats another if their rank correlation over models is above `threshold`. A task on which all
-    models tie is dropped too. Tasks that cover more new families, domains and languages are taken first, then
-    faster ones, and tasks that retrieve text come last. Raise `UsageError` for a threshold out of range, too
-    few models, or if no task is kept.
+    Tasks that cover more new families, domains and languages are taken first, and then faster ones. Tasks
+    that retrieve text come last. A task on which all models tie is dropped too.
+
+    Parameters
+    ----------
+    pool
+        The scores on all tasks, from `Results.table` or `score_table`. Only the models and tasks that
+        `ScoreTable.dense` keeps are judged.
+    threshold
+        A task repeats another if their rank correlation over models is above this value. It must be above 0
+        and at most 1.
+
+    Returns
+    -------
+    TaskSelection
+        The decision on each task, and how well the kept ones stand for the pool.
+
+    Raises
+    ------
+    UsageError
+        If the threshold is out of range, if fewer than three models have nearly the same tasks, or if no task
+        is kept.
     """
     if not 0 < threshold <= 1:
         raise UsageError(f"The threshold is a correlation above 0 and at most 1, not {threshold}.")

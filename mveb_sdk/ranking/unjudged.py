@@ -46,17 +46,39 @@ class Pools:
 
 @dataclass(frozen=True)
 class JudgingProgress:
-    """How far the judging of several models' hits has come."""
+    """How far the judging of several models' hits has come.
+
+    Attributes
+    ----------
+    hits
+        The number of top hits that any of the models has, summed over the queries.
+    judged_hits
+        How many of those have a grade.
+    queries
+        The number of queries.
+    judged_queries
+        The number of queries whose hits are all judged.
+    """
 
     hits: int
     judged_hits: int
     queries: int
     judged_queries: int
-    """The number of queries whose hits are all judged."""
 
     @classmethod
     def of(cls, results: Sequence[Pools]) -> "JudgingProgress":
-        """Count the top hits that any of these results has. They must be of the same queries."""
+        """Count the top hits that any of several results has, and those that are judged.
+
+        Parameters
+        ----------
+        results
+            The `pools` of each result's `Estimate`. They must be of the same queries.
+
+        Returns
+        -------
+        JudgingProgress
+            The counts.
+        """
         by_query = list(zip(*(result.queries for result in results), strict=True))
         hits = sum(len({hit for pool in pools for hit in pool["top"]}) for pools in by_query)
         unjudged = [len(_unjudged(pools)) for pools in by_query]

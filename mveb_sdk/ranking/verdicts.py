@@ -27,13 +27,23 @@ class ScoredRun:
     """One run's score on one task of a use, such as searching a folder by text.
 
     The tasks of a use differ only in the media that they read.
+
+    Attributes
+    ----------
+    ranked_run
+        The run, with its label and the facts about its model.
+    task
+        The task.
+    estimate
+        The score, as `estimate.score`, with what is needed for its interval and for comparisons.
+    is_centred
+        Whether the score is that with centred queries, which counts where it is clearly the better.
     """
 
     ranked_run: RankedRun
     task: RankedTask
     estimate: Estimate
     is_centred: bool = False
-    """Whether the score is that with centred queries, which counts where it is clearly the better."""
 
     @property
     def run(self) -> StoredRun:
@@ -53,17 +63,32 @@ class ScoredRun:
 
 @dataclass(frozen=True)
 class Verdict:
-    """How the runs compare on one use of a user's data, such as searching it by text."""
+    """How the runs compare on one use of a user's data, such as searching it by text.
+
+    `best` has the best score, and `is_clear` says whether its lead is more than noise.
+
+    Attributes
+    ----------
+    suite
+        The name of the folder, table or task file that the tasks came from.
+    title
+        The use in words, such as `Search by text (text to video)`.
+    clips
+        The number of clips that the scores rest on, or `None` if it is unknown.
+    scored_runs
+        Each run's score on each of the use's tasks, best first.
+    absent
+        For each of the table's other runs, the reason why it takes no part.
+    unable
+        For each absent run whose model cannot serve this use, the modalities that it lacks.
+    """
 
     suite: str
     title: str
     clips: int | None
     scored_runs: Sequence[ScoredRun]
-    """Each run's score on each of the use's tasks, best first."""
     absent: dict[RankedRun, str]
-    """For each of the table's other runs, the reason why it takes no part."""
     unable: dict[RankedRun, set[str]] = field(default_factory=dict)
-    """For each absent run whose model cannot serve this use, the modalities that it lacks."""
 
     @property
     def best(self) -> ScoredRun:
@@ -139,9 +164,18 @@ class Verdict:
         return JudgingProgress.of(pools) if len({len(each.queries) for each in pools}) == 1 else None
 
     def entry_of(self, ranked_run: RankedRun) -> ScoredRun | None:
-        """Return the run's score in this verdict, or `None` if it has none.
+        """Return a run's score in this verdict.
 
-        If the run read the clips in several ways, this is its best score.
+        Parameters
+        ----------
+        ranked_run
+            One of the runs of the table that the verdict was made from.
+
+        Returns
+        -------
+        ScoredRun | None
+            Its score, or `None` if it has none. If the run read the clips in several ways, this is its best
+            score.
         """
         return next((each for each in self.scored_runs if each.ranked_run is ranked_run), None)
 
@@ -205,9 +239,28 @@ def fastest_of(ranked_runs: Collection[RankedRun]) -> RankedRun | None:
 
 
 def verdicts(table: ScoreTable) -> list[Verdict]:
-    """Return a verdict for each use of each folder or task file. Public tasks get none.
+    """Say which run is best for each use of a user's data, and whether its lead is more than noise.
 
     A use, such as search by text, is a set of tasks that differ only in the media that they read.
+
+    Parameters
+    ----------
+    table
+        The scores to judge, from `Results.table` or `score_table`.
+
+    Returns
+    -------
+    list[Verdict]
+        A verdict for each use of each folder or task file. Public tasks get none.
+
+    Examples
+    --------
+    >>> from mveb_sdk import Results, evaluate_many
+    >>> from mveb_sdk.ranking.verdicts import verdicts
+    >>> runs = evaluate_many(["org/model"], "starter.zero-shot.v", frames=[1, 3], workers=0)
+    >>> (verdict,) = verdicts(Results(runs).table())
+    >>> verdict.best.ranked_run.label, verdict.clips, verdict.is_clear
+    ('org/model [num_frames=...]', 32, False)
     """
     families = list(group_titles(table.tasks))
     users_tasks = sorted(
