@@ -76,6 +76,7 @@ nav:
       - docs/reference/kit.md
       - docs/reference/testing.md
       - docs/reference/families.md
+      - docs/reference/ranking.md
   - Adapters:
       - adapters/audio-visual/README.md
       - adapters/binding/README.md

@@ -57,11 +57,13 @@ HOMES = {
 RUN_OPTIONS = """output checkpoint trust_remote_code protocol display_aspect decoder dtype limit skip_bad
     device devices batch_size workers decode_timeout cache cache_dir cache_limit_gb"""
 PYTHON_OPTIONS = f"{RUN_OPTIONS} seed progress fingerprint distributed"
+# The releases refused these for an evaluator too, when it was built or called.
+LIVE_OPTIONS = re.sub(r"\b(checkpoint|devices?|dtype|fingerprint)\b", "", PYTHON_OPTIONS)
 # The number of arguments that the manual passes by position, and the keywords that it shows.
 CALLS = {
     "evaluate": (2, f"{PYTHON_OPTIONS} frames"),
     "evaluate_many": (2, f"{PYTHON_OPTIONS} frames"),
-    "Evaluator": (1, f"{PYTHON_OPTIONS} prefix input_cache_gb"),
+    "Evaluator": (1, f"{LIVE_OPTIONS} prefix input_cache_gb"),
     "Evaluator.__call__": (2, "fingerprint"),
     "Evaluator.run": (2, "fingerprint"),
     "folder_tasks": (1, "columns template metadata answers sound name"),

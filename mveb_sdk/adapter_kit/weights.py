@@ -27,6 +27,7 @@ from mveb_sdk.adapter_kit.saved_weights import (
 )
 from mveb_sdk.data.hub.client import snapshot
 from mveb_sdk.encoders import LoadOptions, ModelSpec
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import ModelError
 from mveb_sdk.lookup import get_model
 from mveb_sdk.models.model_files import cached_file, find_file
@@ -101,9 +102,9 @@ def require_all_weights(checkpoint: str, missing: Iterable[str], left_over: Iter
 def load_pretrained(
     model_class: Any,
     options: LoadOptions,
-    unused: Sequence[str] = (),
-    spare: Sequence[str] = (),
-    passed_by: Sequence[str] = (),
+    unused: str | Sequence[str] = (),
+    spare: str | Sequence[str] = (),
+    passed_by: str | Sequence[str] = (),
     **kwargs: Any,
 ) -> Any:
     """Load a transformers model with `from_pretrained`, and check that the checkpoint's weights fit it.
@@ -119,13 +120,13 @@ def load_pretrained(
     options
         The options that name the checkpoint, and give the device and the dtype.
     unused
-        A list or tuple of the key prefixes of weights that your encoder never uses, such as
+        One or more key prefixes of weights that your encoder never uses, such as
         `chat.OUTPUT_LAYER`. They may be missing, left over or of another shape, and cause no warning.
     spare
-        A list or tuple of the key prefixes of weights that the checkpoint may hold although the model has no
+        One or more key prefixes of weights that the checkpoint may hold although the model has no
         place for them. Use it if you load fewer layers than were saved.
     passed_by
-        A list or tuple of the key prefixes of layers that the model has, but that your vectors do not pass
+        One or more key prefixes of layers that the model has, but that your vectors do not pass
         through, such as a pooler. They may be missing or of another shape. A warning names those that the
         checkpoint holds, unless they are a task's head.
     **kwargs
@@ -147,7 +148,12 @@ def load_pretrained(
     import torch
 
     file = lone_weights_file(options.checkpoint, options.weight_set)
+    if file and "config" not in kwargs:
+        raise ModelError(
+            f"{file} holds only weights. Pass their `config`, or load them with `Checkpoint.model`."
+        )
     tensors = read_tensors(file, options) if file else {}
+    unused, spare, passed_by = (tuple(one_or_several(prefixes)) for prefixes in (unused, spare, passed_by))
     optional = (*unused, *passed_by)
 
     def load(**renaming: Any) -> tuple[Any, Any]:

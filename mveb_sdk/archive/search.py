@@ -181,7 +181,7 @@ def search(
     root = folder_root(data)
     if not (asked.texts or asked.like or asked.judged):
         raise UsageError("Say what to search for: --query, --queries, --like or --judged.")
-    settings = Settings(**options, skip_bad=True)  # type: ignore[arg-type, misc]
+    settings = Settings(**options, skip_bad=True)  # type: ignore[arg-type]
     given_models = list(one_or_several(models))
     experiments = build_experiments(given_models, [], settings)
     if not experiments:

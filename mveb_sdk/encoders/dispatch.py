@@ -235,5 +235,5 @@ def _check_batch(encoder: Encoder, items: Sequence[Parts]) -> None:
     kinds = {item.modalities for item in items}
     if len(kinds) != 1 or () in kinds:
         raise UsageError("Give one or more items that all have the same modalities, such as Parts(text=...).")
-    if lacking := set(*kinds) - set(spec.modalities):
+    if lacking := set(items[0].modalities) - set(spec.modalities):
         raise UsageError(f"{spec.name} takes no {' or '.join(sorted(lacking))}.")

@@ -23,7 +23,13 @@ def first_bytes(file: Path, count: int = 512) -> bytes:
 
 
 def weights_format(file: Path) -> Literal["safetensors", "torch"] | None:
-    """Return the format that a file starts in, or `None` if neither safetensors nor `torch.save` wrote it."""
+    """Return the format that a file starts in, or `None` if neither safetensors nor `torch.save` wrote it.
+
+    Parameters
+    ----------
+    file
+        The file. Only its first bytes count, and not its name. A missing or unreadable file gives `None`.
+    """
     start = first_bytes(file)
     # A header's length in eight bytes, and then the header, which is JSON.
     if start[4:9] == b"\0\0\0\0{":

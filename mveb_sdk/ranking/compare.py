@@ -221,10 +221,12 @@ def compare(
 def _one_run(source: FinishedRun | StoredRun | str | Path, step: int | None) -> StoredRun:
     """Return the one run that `source` is or holds. Raise `UsageError` if there are more, or none.
 
-    `step` picks a step from a training run's folder. It is ignored unless `source` is a folder.
+    `step` picks a step from a training run's folder.
     """
     if isinstance(source, str | Path):
         return _run_in(source) if step is None else run_at_step(source, step)
+    if step is not None:
+        raise UsageError("`steps` picks runs from folders. Give the output folder, or leave `steps` out.")
     runs = _without_centred(stored_runs(source))
     if len(runs) != 1:
         raise UsageError(f"Compare one run with another. This gives {len(runs)} runs with results.")

@@ -77,6 +77,8 @@ def score_interval(result: StoredResult, *, confidence: float = CONFIDENCE) -> I
     >>> score_interval(run.results["starter.zero-shot.v"])
     Interval(estimate=0..., low=0..., high=0...)
     """
+    if not isinstance(result, StoredResult):
+        raise UsageError("Give a stored result. For that of a `Run`, take `Results(run).run(name).results`.")
     check_confidence(confidence)
     return estimate_of(result).interval(confidence)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from mveb_sdk.encoders.spec import checked
 from mveb_sdk.errors import UsageError
 from mveb_sdk.ranking.boards import parts
 from mveb_sdk.ranking.costs import encoding_time
@@ -91,6 +92,7 @@ def pareto(table: ScoreTable, cost: Cost = "parameters") -> Pareto:
     UsageError
         If no such run records this cost, or if the tasks have no mean.
     """
+    cost = checked("cost", cost, Cost)
     table = parts(table)[0].complete()
     measured, without_cost = [], []
     busy = timed_on_busy_machine(table) if cost == "time" else []

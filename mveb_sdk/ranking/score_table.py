@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mveb_sdk.encoders import ModelSpec
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.plugins.registry import official_adapters, registry
 from mveb_sdk.ranking.costs import RunCost, cost_of, encoding_seconds
@@ -512,12 +513,14 @@ def score_table(
     >>> table.scores.shape
     (2, 1)
     """
+    if not all(isinstance(run, StoredRun) for run in one_or_several(runs)):
+        raise UsageError("Give a list of stored runs. For those of `evaluate`, call `Results(runs).table()`.")
     centred = with_skip_bad_joined([run for run in runs if run.is_centred])
     runs = with_skip_bad_joined([run for run in runs if not run.is_side_run] or runs)
     users_runs = [run for run in runs if not run.published]
     tasks_with_results = {task for run in runs for task in run.results}
     title, names = _titled(
-        benchmark, [name for task in tasks for name in _matching(task, tasks_with_results)]
+        benchmark, [name for task in one_or_several(tasks) for name in _matching(task, tasks_with_results)]
     )
     names = names or sorted({task for run in users_runs or runs for task in run.results})
     present = [run for run in runs if not run.results.keys().isdisjoint(names)]

@@ -11,7 +11,7 @@ from typing import Any
 from mveb_sdk.data.item import Item
 from mveb_sdk.errors import StorageError
 from mveb_sdk.families.problem import Pool, Prediction
-from mveb_sdk.files import parsed_object
+from mveb_sdk.files import local_path, parsed_object
 from mveb_sdk.media.source import Source, Span
 from mveb_sdk.results.layout import counterpart
 from mveb_sdk.results.record import CLIP_LISTS, TaskResult
@@ -26,13 +26,13 @@ Format 2 stores every column and has no `tables`. Format 1 also lacks spans, gro
 _Digests = Mapping[tuple[Path, int], str | None]
 
 
-def predictions_path(result_file: Path) -> Path:
+def predictions_path(result_file: str | Path) -> Path:
     """Return the path of the prediction file that belongs to a result file.
 
     Parameters
     ----------
     result_file
-        The result file as a `Path`, such as the `path` of a `StoredResult` or one of a run's `files`.
+        The result file, such as the `path` of a `StoredResult` or one of a run's `files`.
 
     Returns
     -------
@@ -40,7 +40,7 @@ def predictions_path(result_file: Path) -> Path:
         The absolute path of the `.jsonl` file, under `predictions` in the same output folder. The file need
         not exist, and mteb's results have none.
     """
-    return counterpart(result_file, "predictions", ".jsonl")
+    return counterpart(local_path(result_file), "predictions", ".jsonl")
 
 
 def _result_digest(result_text: str | bytes) -> str:
@@ -69,13 +69,13 @@ def predictions_text(result: TaskResult, result_text: str) -> str:
     return "\n".join([encode(header), *map(encode, rows), ""])
 
 
-def read_predictions(path: Path) -> list[list[Prediction]]:
+def read_predictions(path: str | Path) -> list[list[Prediction]]:
     """Read what a model predicted for each item of a task.
 
     Parameters
     ----------
     path
-        The prediction file as a `Path`, such as `predictions_path` returns.
+        The prediction file, such as `predictions_path` returns.
 
     Returns
     -------
@@ -99,6 +99,7 @@ def read_predictions(path: Path) -> list[list[Prediction]]:
     32
     >>> mistakes = [each.id for each in predictions if each.predicted != each.expected]
     """
+    path = local_path(path)
     try:
         with path.open("rb") as file:
             header = json.loads(file.readline())

@@ -58,7 +58,7 @@ class _Scoring(_Encoding, total=False):
 class _Sweeping(_Scoring, total=False):
     """The options that give several runs for one model."""
 
-    audio_seconds: float | Sequence[float]
+    audio_seconds: float | Sequence[float] | None
     outputs: str | Sequence[str]
     control: ControlName | Sequence[ControlName]
     dimensions: int | Sequence[int]
@@ -76,7 +76,7 @@ class EvaluateOptions(_Scoring, _Loading, total=False):
     """
 
     checkpoint: str | Path | None
-    audio_seconds: float
+    audio_seconds: float | None
     devices: Sequence[str]
     step: int | None
 
@@ -97,8 +97,8 @@ class SearchOptions(_Encoding, _Loading, total=False):
     """The type of the options of `search`, which lists them."""
 
     checkpoint: str | Path | None
-    dimensions: int
-    precision: Precision
+    dimensions: int | None
+    precision: Precision | None
 
 
 class ExportOptions(SearchOptions, total=False):
@@ -106,8 +106,8 @@ class ExportOptions(SearchOptions, total=False):
 
     protocol: ProtocolName
     skip_bad: bool
-    outputs: str
-    audio_seconds: float
+    outputs: str | None
+    audio_seconds: float | None
 
 
 def refuse_other_options(names: Iterable[str], kind: type, function: str) -> None:

@@ -8,11 +8,12 @@ from statistics import fmean
 from typing import Unpack, cast
 
 import torch.distributed as dist
+from pydantic import NonNegativeFloat, PositiveInt
 from torch.nn import Module
 
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.encoders.spec import one_or_several
+from mveb_sdk.encoders.spec import checked, one_or_several
 from mveb_sdk.errors import DataError, UsageError
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric
@@ -139,12 +140,15 @@ class Evaluator:
         for name in ("fingerprint", "step"):
             if options.get(name) is not None:
                 raise UsageError(f"Weights change between calls, so give the {name} with each call.")
-        self.tasks, self.prefix = resolve_tasks(tasks), prefix
+        self.tasks, self.prefix = resolve_tasks(tasks), checked("prefix", prefix, str)
         if taken := {task.name for task in self.tasks} & {_MEAN, "step"}:
             raise UsageError(f"A task named {min(taken)!r} would pass for the {min(taken)}. Rename it.")
-        self._further = _further_metrics(self.tasks, one_or_several(metrics))
-        self._frames = [] if frames is None else [frames]
+        self._further = _further_metrics(
+            self.tasks, checked("metrics", list(one_or_several(metrics)), list[str])
+        )
+        self._frames = [] if frames is None else [checked("frames", frames, PositiveInt)]
         self._settings = Settings(**options, is_in_training=True)  # type: ignore[arg-type]
+        input_cache_gb = checked("input_cache_gb", input_cache_gb, NonNegativeFloat)
         self._kept = KeptBetweenRuns(InputCache(limit_bytes=input_cache_gb * 1e9), data={})
         self._history = History(self._settings, self._frames, [task.name for task in self.tasks])
         self._validates: dict[str, bool] = {}

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from mveb_sdk.testing.conformance import PURPOSES
+from mveb_sdk.testing.conformance import PURPOSES, check_model
 from support.environments import ROOT
 from support.manual import blocks, page
 from support.reference_pages import public_names
@@ -28,9 +28,9 @@ def test_the_tutorial_goes_from_an_empty_folder_to_a_wheel(workshop, tmp_path):
         assert {"mveb_adapter_colours/encoder.py", "mveb_adapter_colours/py.typed"} < set(wheel.namelist())
 
 
-def test_the_python_page_names_every_check():
+def test_the_reference_names_every_check():
     names = [rule.name for rules in PURPOSES.values() for rule in rules]
-    assert [name for name in names if f"`{name}`" not in page("python.md")] == []
+    assert [name for name in names if f"`{name}`" not in check_model.__doc__] == []
 
 
 def test_our_own_adapters_use_only_what_a_stranger_is_offered():

@@ -8,6 +8,11 @@ import pytest
 
 import mveb_sdk
 from mveb_sdk import MvebError, Parts, Sampling, UsageError, evaluate, folder_tasks
+from mveb_sdk.ranking.compare import compare
+from mveb_sdk.ranking.item_intervals import score_interval
+from mveb_sdk.ranking.pareto import pareto
+from mveb_sdk.ranking.score_table import score_table
+from mveb_sdk.results.predictions import predictions_path, read_predictions
 from support.colours import Perfect, write_classes
 from support.environments import ROOT
 from support.reference_pages import options_of, parameters_of
@@ -102,3 +107,17 @@ def test_a_wrong_option_is_named_with_its_remedy(options, words):
 def test_embed_refuses_what_is_no_batch_for_the_encoder(items):
     with pytest.raises(UsageError):
         mveb_sdk.embed(Perfect(), items)
+
+
+def test_the_steps_of_results_refuse_what_they_would_misread(clips):
+    run = evaluate(Perfect(), folder_tasks("clips")[:1], output="out", workers=0)
+    (result,), (file,) = run.results.values(), run.files.values()
+    for call, words in [
+        (lambda: pareto(mveb_sdk.Results(run).table(), "params"), "`cost` cannot be"),
+        (lambda: compare(run, run, steps=(0, 1)), "`steps` picks runs from folders"),
+        (lambda: score_interval(result), "Give a stored result"),
+        (lambda: score_table([run]), "Give a list of stored runs"),
+    ]:
+        with pytest.raises(UsageError, match=words):
+            call()
+    assert len(read_predictions(str(predictions_path(str(file))))[0]) == 9

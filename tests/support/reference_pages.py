@@ -63,7 +63,7 @@ def parameters_of(value):
     """The names that a function takes, or the fields or parameters of a class."""
     if inspect.isclass(value) and _fields(value):
         return _fields(value)
-    return [parameter.name for parameter in _signature(value)]
+    return [parameter.name for parameter in _signature(value) if not parameter.name.startswith("_")]
 
 
 def options_of(value):
