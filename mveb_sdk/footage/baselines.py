@@ -20,9 +20,12 @@ from pydantic import TypeAdapter
 from mveb_sdk.data.item import Item
 from mveb_sdk.encoders.dispatch import unit
 from mveb_sdk.errors import StorageError
+from mveb_sdk.families.classification import ClassificationProblem
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import Metric, numbered
 from mveb_sdk.families.problem import SEED, Problem
+from mveb_sdk.families.scoring.ranking import RankingProblem
+from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.files import baseline_cache, write_atomically
 from mveb_sdk.media.hashing import stamp_of
 from mveb_sdk.tasks.task import Baseline, Task
@@ -30,6 +33,7 @@ from mveb_sdk.tasks.task import Baseline, Task
 logger = logging.getLogger(__name__)
 
 _FORMAT = 2
+_FIXED = "fixed answer"
 _DIMENSIONS = 32
 _SPREAD_IN_A_UNIT = 0.1
 _ENOUGH_ITEMS = 6000
@@ -47,6 +51,8 @@ def baseline_of(
     `about` identifies the problems in the cache. The baseline is empty if they cannot score random vectors.
     """
     by_kind = _remembered(task, problems, about, cache_dir)
+    if by_kind and all(map(_no_guess_beats_a_fixed_class, problems)):
+        by_kind = _without_luck(by_kind)
     family = get_family(task.family)
 
     def best_kind(name: str) -> str:
@@ -57,6 +63,32 @@ def baseline_of(
         name: by_kind[best_kind(name)][name] for kind_levels in by_kind.values() for name in kind_levels
     }
     return Baseline(levels, best_kind(task.main_score) if task.main_score in levels else None)
+
+
+def _no_guess_beats_a_fixed_class(problem: Problem) -> bool:
+    """Say whether the answers are classes, and no blind model does better on average than naming one.
+
+    A blind model can do better only where a probe learns from a unit on which it is also tested.
+    """
+    if isinstance(problem, ClassificationProblem):
+        if problem.train is not None:
+            return set(map(_unit_of, problem.test)).isdisjoint(map(_unit_of, problem.train))
+        # Cross-validation keeps each group in one fold, so only a repeated item can be on both sides.
+        ungrouped = [item for item in problem.test if item.group is None]
+        return len(set(ungrouped)) == len(ungrouped)
+    if isinstance(problem, RankingProblem):
+        return problem.documents_are_classes
+    return isinstance(problem, ArgmaxProblem)
+
+
+def _without_luck(by_kind: Mapping[str, Levels]) -> dict[str, Levels]:
+    """Drop each drawn score of a metric for which the fixed answer has an exact one."""
+    exact = by_kind[_FIXED]
+    drawn = {
+        kind: {name: level for name, level in levels.items() if name not in exact}
+        for kind, levels in by_kind.items()
+    }
+    return drawn | {_FIXED: exact}
 
 
 def _remembered(
@@ -94,7 +126,7 @@ def baselines(problem: Problem, main_score: str) -> dict[str, Levels]:
     return {
         "random": random,
         "unit": _random_scores(problem, main_score, _unit_of) if has_units else random,
-        "fixed answer": _mean([problem.fixed_answer_scores(main_score)]),
+        _FIXED: _mean([problem.fixed_answer_scores(main_score)]),
     }
 
 
