@@ -36,26 +36,57 @@ class PairGain:
 
 @dataclass(frozen=True)
 class GroupGain:
-    """The mean gain from sound within one group, such as one model or one task."""
+    """The mean gain from sound within one group, such as one model or one task.
+
+    Attributes
+    ----------
+    name
+        The grounding, paradigm, model or task that the group stands for.
+    gain
+        The mean of the group's gains, of which there is one for each model and pair of tasks. It is a
+        fraction, as scores are, and is above 0 where sound helps.
+    by_grounding
+        The same mean for the tasks of each grounding, by the grounding's name.
+    models
+        The number of models in the group.
+    pairs
+        The number of pairs of tasks in the group.
+    model_labelled_pairs
+        The number of those pairs whose grounding is a language model's judgement, and not the paper's.
+    """
 
     name: str
     gain: float
-    """The mean over the group's gains, of which there is one for each model and pair of tasks."""
     by_grounding: dict[str, float]
-    """The same mean, for the tasks of each grounding."""
     models: int
     pairs: int
     model_labelled_pairs: int
-    """The number of pairs whose grounding is a language model's judgement, not the paper's."""
 
 
 @dataclass(frozen=True)
 class AudioGain:
-    """The gains from sound, grouped in four ways. Each list has the largest gain first."""
+    """The gains from sound, grouped in four ways. Each list has the largest gain first.
+
+    Attributes
+    ----------
+    table
+        The scores of the runs that have a gain.
+    paired
+        The scores on the tasks with sound that some model also ran without it. Of several such tasks, those
+        with a scale of their own give no gain.
+    by_grounding
+        A group for each grounding, which says what a task's labels rest on. `"AV-grounded"` is sight and
+        sound, and `"V-grounded"` is sight alone. Your own tasks are `"not labelled"`.
+    by_paradigm
+        A group for each paradigm that the models' specs declare, and `"undeclared"` for the other models.
+    by_model
+        A group for each model, named by its run's label.
+    by_task
+        A group for each pair of tasks, named by the task with sound.
+    """
 
     table: ScoreTable
     paired: ScoreTable
-    """The tasks with audio that some model also ran without it. Only its `averaged` tasks give gains."""
     by_grounding: Sequence[GroupGain]
     by_paradigm: Sequence[GroupGain]
     by_model: Sequence[GroupGain]
@@ -63,10 +94,48 @@ class AudioGain:
 
 
 def audio_gain(table: ScoreTable) -> AudioGain:
-    """Measure what each model gains from sound, on the tasks that it ran both with and without audio.
+    """Measure what sound adds to each model's scores.
 
-    Raise `UsageError` if no model has such a pair, or if the pairs' scores cannot be averaged.
+    A gain is a model's score on a task with video and sound, minus its score on the same task with video
+    alone. The sign is turned where lower is better. Each model counts once, with the run that has most
+    scores.
+
+    Parameters
+    ----------
+    table
+        The scores, from `Results.table` or `score_table`. It must hold both tasks of a pair, which most
+        benchmarks do not. So choose no benchmark, or `"mveb-plus"`.
+
+    Returns
+    -------
+    AudioGain
+        The mean gains by grounding, by paradigm, by model and by task.
+
+    Raises
+    ------
+    UsageError
+        If `table` is no `ScoreTable`, if no model has both tasks of a pair, or if there are several pairs and
+        all have scales of their own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate
+    >>> from mveb_sdk.ranking.audio_gain import audio_gain
+    >>> class Senses:
+    ...     sampling = Sampling(num_frames=2)
+    ...     spec = ModelSpec(name="me/senses", modalities={"video", "audio"}, sampling=sampling)
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    ...     def encode_audio(self, sounds, context):
+    ...         return np.stack([np.abs(np.fft.rfft(sound.samples, 4)) + 1 for sound in sounds])
+    >>> run = evaluate(Senses(), ["starter.classification.v", "starter.classification.va"], workers=0)
+    >>> (model,) = audio_gain(Results(run).table()).by_model
+    >>> model.name, model.pairs
+    ('me/senses', 1)
     """
+    if not isinstance(table, ScoreTable):
+        raise UsageError(f"Give the table that `Results.table` returns, not {table!r:.80}.")
     table = table.one_run_per_model()
     by_name = {task.name: task for task in table.tasks}
     pairs = [(task, by_name[task.without_audio]) for task in table.tasks if task.without_audio in by_name]
@@ -89,7 +158,7 @@ def audio_gain(table: ScoreTable) -> AudioGain:
     if not gains:
         raise UsageError(
             "No model has both a task with audio and the same task without. Evaluate a model that takes "
-            "audio on both, and name no benchmark that holds only one of them."
+            "audio on both. A benchmark may hold only one of them."
         )
     paired = table.with_tasks(lambda task: any(gain.task is task for gain in gains))
     averaged = {task.name for task in paired.averaged().tasks}

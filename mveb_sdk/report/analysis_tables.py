@@ -18,6 +18,10 @@ from mveb_sdk.results.record import Scale
 from mveb_sdk.wording import abridged, counted, duration, listed
 
 _BAR_WIDTH = 30
+LETTERS_NOTE = (
+    'In a name such as t2va or VA2T, t is text, v is video, a is sound, i is an image, and 2 means "to". '
+    "So t2va searches with a text for a video with its sound."
+)
 
 
 def audio_tables(gain: AudioGain) -> list[Listing]:
@@ -75,7 +79,8 @@ def direction_table(result: DirectionCorrelation) -> Listing:
     lacking = [ranked_run.label for ranked_run in result.table.ranked_runs if ranked_run not in complete]
     if lacking:
         note += f" A few of them are missing from the means of {abridged(lacking)}."
-    return Listing("directions", "Retrieval directions", columns, rows, [note, *mixing_notes(result.table)])
+    notes = [LETTERS_NOTE, note, *mixing_notes(result.table)]
+    return Listing("directions", "Retrieval directions", columns, rows, notes)
 
 
 def pareto_table(result: Pareto) -> Listing:
@@ -268,11 +273,13 @@ class Analysis(NamedTuple):
     compute: Callable[[ScoreTable], Any]
     """The function that runs it. Its result can be plotted. It raises `UsageError` on unsuitable results."""
     tables: Callable[[Any], Sequence[Listing]]
+    pairs_tasks: bool = False
+    """Whether it compares each task with its partner without sound, which a benchmark may lack."""
 
 
 ANALYSES = {
     "frames": Analysis("Score against frames", frame_curves, lambda result: [frame_table(result)]),
-    "audio": Analysis("What sound adds", audio_gain, audio_tables),
+    "audio": Analysis("What sound adds", audio_gain, audio_tables, pairs_tasks=True),
     "directions": Analysis(
         "Retrieval directions", direction_correlation, lambda result: [direction_table(result)]
     ),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from string import ascii_uppercase
 from textwrap import fill
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -25,14 +25,34 @@ _LINE_INCHES = 0.16
 _ROOM_FOR_NAMES = 8
 
 
-def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Point]]) -> None:
+class Letters:
+    """The letters that stand for runs in crowded plots. Plots that share it give a run the same letter."""
+
+    def __init__(self) -> None:
+        self._indices: dict[str, int] = {}
+
+    def of(self, label: str) -> str:
+        """Return the letters of the run with this label, which are the next free ones if it has none yet."""
+        return _letters(self._indices.setdefault(label, len(self._indices)))
+
+
+class NamedPoint(NamedTuple):
+    """A run's point in a plot. `label` is the run's whole label, and `name` is what the plot shows of it."""
+
+    label: str
+    name: str
+    place: Point
+
+
+def name_points(figure: Figure, axes: Axes, points: Sequence[NamedPoint], letters: Letters) -> None:
     """Write each point's name beside it. A point without room gets a letter, which a key below explains.
 
     This freezes the figure's layout, so call it last.
     """
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    taken = [Bbox([spot - 4, spot + 4]) for spot in axes.transData.transform([place for _, place in points])]
+    spots = axes.transData.transform([point.place for point in points])
+    taken = [Bbox([spot - 4, spot + 4]) for spot in spots]
 
     drawn = (line for line in axes.lines if line.get_linestyle() != "None")
     lines = [line.get_transform().transform_path(line.get_path()) for line in drawn]
@@ -59,14 +79,15 @@ def name_points(figure: Figure, axes: Axes, points: Sequence[tuple[str, Point]])
             label.remove()
         return False
 
-    key: list[str] = []
-    for name, place in points:
+    key: dict[str, str] = {}
+    for label, name, place in points:
         if len(points) > _ROOM_FOR_NAMES or not (write(name, place, avoided=lines) or write(name, place)):
-            letters = _letters(len(key))
-            key.append(f"{letters}: {name}")
-            any(write(letters, place, reach) for reach in range(1, _FARTHEST_REACH))
+            letter = letters.of(label)
+            key[letter] = f"{letter}: {name}"
+            any(write(letter, place, reach) for reach in range(1, _FARTHEST_REACH))
     if key:
-        _key_below(figure, axes, key)
+        in_order = sorted(key, key=lambda letter: (len(letter), letter))
+        _key_below(figure, axes, [key[letter] for letter in in_order])
 
 
 def _letters(index: int) -> str:
@@ -129,7 +150,7 @@ class Chart:
 
 
 def draw_chart(
-    figure: Figure, chart: Chart, colour: Callable[[int], str], short: Callable[[str], str]
+    figure: Figure, chart: Chart, colour: Callable[[int], str], short: Callable[[str], str], letters: Letters
 ) -> None:
     """Draw the chart on `figure`. `colour` gives the colour for an index, and `short` shortens a label."""
     axes = figure.add_subplot()
@@ -150,7 +171,8 @@ def draw_chart(
     if chart.kind == "points":
         axes.margins(0.15)
         axes.set_xlim(left=0)
-        name_points(figure, axes, [(short(series.label), series.points[0]) for series in chart.series])
+        points = [NamedPoint(series.label, short(series.label), series.points[0]) for series in chart.series]
+        name_points(figure, axes, points, letters)
         return
     for index, (name, score) in enumerate(chart.levels):
         handles.append(axes.axhline(score, color="grey", linewidth=0.9, linestyle=("--", ":")[index % 2]))

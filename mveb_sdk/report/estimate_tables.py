@@ -3,7 +3,7 @@
 from mveb_sdk.ranking.item_intervals import Interval
 from mveb_sdk.ranking.leaderboard import Leaderboard
 from mveb_sdk.ranking.ranked_task import group_titles
-from mveb_sdk.report.leaderboard_tables import MODEL, identity
+from mveb_sdk.report.leaderboard_tables import MODEL, identity, size_columns
 from mveb_sdk.report.listing import Heading, Listing, plain
 from mveb_sdk.results.record import Scale
 
@@ -13,6 +13,7 @@ def estimates_table(board: Leaderboard) -> Listing:
     rows = [
         {
             **identity(each.ranked_run),
+            "parameters": each.ranked_run.parameters,
             "tasks": len(each.tasks),
             "mean": each.mean,
             "mean_interval": _ends(each.mean_interval),
@@ -27,6 +28,7 @@ def estimates_table(board: Leaderboard) -> Listing:
     columns = [
         *([Heading("rank_interval", "Rank 95%", plain)] if has_ranks else []),
         MODEL,
+        *size_columns(rows),
         Heading("tasks", "Tasks", plain),
         Heading("mean", "Mean", percent),
         Heading("mean_interval", "Mean 95%", percent),

@@ -21,6 +21,7 @@ from mveb_sdk.wording import abridged, duration
 _LAYER = re.compile(r"(.*?)layer[-_ ]?(\d+)(.*)", re.IGNORECASE)
 _MOST_TASK_COLUMNS = 6
 _MODEL = Heading("label", "Model")
+NO_EXPERIMENT = "No experiment stands beside a main run. Try `evaluate --control shuffled`."
 
 
 class View(NamedTuple):

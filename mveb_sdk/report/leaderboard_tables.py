@@ -69,6 +69,12 @@ def model_heading(table: ScoreTable) -> Heading:
     )
 
 
+def size_columns(rows: Sequence[Cells]) -> list[Heading]:
+    """Return the column "Size", or no column if no row knows its model's `parameters`."""
+    is_known = any(row["parameters"] for row in rows)
+    return [Heading("parameters", "Size", size, detail=True)] if is_known else []
+
+
 def item_interval(result: StoredResult) -> tuple[float, float] | None:
     """Return the ends of the score's 95% interval over items, or `None` if it can have none."""
     interval = score_interval(result)
@@ -180,8 +186,7 @@ def ranking_table(board: Leaderboard) -> Listing:
     elif rows and len(table.tasks) > 1:
         few = " With so few tasks they are rough." if len(table.tasks) < _FEW_TASKS else ""
         notes.append(f"Intervals are over {TASK_RESAMPLES:,} resamples of the tasks.{few}")
-    if any(row.ranked_run.parameters for row in board.rows):
-        columns.append(Heading("parameters", "Size", size, detail=True))
+    columns += size_columns(rows)
     if any(task.catalogued for task in table.tasks):
         columns.append(Heading("zero_shot_percent", "Unseen %", plain, absent="NA", detail=True))
         columns.append(Heading("zero_shot_percent_by_source", "By source", plain, absent="NA", detail=True))
@@ -251,13 +256,14 @@ def unranked_table(board: Leaderboard) -> Listing:
         rows.append(
             {
                 **identity(ranked_run),
+                "parameters": ranked_run.parameters,
                 "tasks": held_count,
                 "summary": summary,
                 "lacks": list(reasons),
                 "why": reasons,
             }
         )
-    columns = [MODEL, Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
+    columns = [MODEL, *size_columns(rows), Heading("tasks", "Has", plain), Heading("summary", "Lacks")]
     title = "Not in every ranking" if board.apart else "Not ranked"
     lacking = "the task" if task_count == 1 else f"some of the {task_count} tasks"
     return Listing("unranked", f"{title}, for lack of {lacking}", columns, rows)

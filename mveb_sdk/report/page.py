@@ -1,39 +1,33 @@
 """The report: one HTML file that needs no network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
 from mveb_sdk.files import write_atomically
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.pages import inlined, page_templates
 from mveb_sdk.ranking.boards import boards, parts
-from mveb_sdk.ranking.curves import StepCurves, step_curves
 from mveb_sdk.ranking.leaderboard import Leaderboard, leaderboard, ranked_order
 from mveb_sdk.ranking.metric_choice import Rescored, with_metric
-from mveb_sdk.ranking.paradigms import paradigms
-from mveb_sdk.ranking.pareto import Cost, pareto
 from mveb_sdk.ranking.ranked_task import RankedTask, group_titles, metric_title, ranked_tasks, task_titles
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, score_table
-from mveb_sdk.ranking.slices import slices
-from mveb_sdk.ranking.verdicts import verdicts
-from mveb_sdk.report import analysis_tables, leaderboard_tables, verdict_text
-from mveb_sdk.report.curves import curve_table, curve_title
+from mveb_sdk.ranking.verdicts import Verdict, verdicts
+from mveb_sdk.report import analysis_tables, leaderboard_tables, panels, verdict_text
+from mveb_sdk.report.arguments import Arguments
+from mveb_sdk.report.charts import Letters
 from mveb_sdk.report.estimate_tables import estimates_table
-from mveb_sdk.report.experiments import experiment_views
 from mveb_sdk.report.leaderboard_tables import task_scores_table
 from mveb_sdk.report.listing import Cells, Listing
-from mveb_sdk.report.mistakes import MistakeFinder, TaskMistakes
+from mveb_sdk.report.mistakes import Disagreement, MistakeFinder, TaskMistakes
 from mveb_sdk.report.overview import overview
-from mveb_sdk.report.plots import inline_svg
-from mveb_sdk.report.slice_tables import slice_table, weakest
 from mveb_sdk.results.in_memory import FinishedRun, stored_runs
 from mveb_sdk.results.layout import without_paths
 from mveb_sdk.results.reading import StoredResult, StoredRun
@@ -145,7 +139,10 @@ def run_details(table: ScoreTable, order: Sequence[StoredRun], finder: MistakeFi
             for row in task_scores_table(replace(table, ranked_runs=[ranked_run], tasks=in_order)).rows:
                 result = ranked_run.run.results[row["task"]]
                 mistakes = finder.find(result) if result.record else None
-                results.append(ResultDetails(tasks[result.task], row, result, mistakes))
+                task = tasks[result.task]
+                # Releases differ in how they find a baseline, and a page must give a task only one.
+                shown = row if row["note"] else {**row, "chance": task.baseline}
+                results.append(ResultDetails(task, shown, result, mistakes))
             details += [RunDetails(ranked_run, results)] if results else []
     return details
 
@@ -195,15 +192,6 @@ def tracks(runs: Sequence[RunDetails]) -> dict[tuple[str, str], tuple[float, flo
 
 
 @dataclass(frozen=True)
-class _Panel:
-    """A card on the page: a title, tables, and perhaps a plot."""
-
-    title: str
-    svg: str | None
-    tables: Sequence[Listing]
-
-
-@dataclass(frozen=True)
 class _Section:
     """The page's section for one benchmark or one folder."""
 
@@ -212,30 +200,95 @@ class _Section:
     estimates: Listing
     unranked: Listing
     heat_maps: Sequence[HeatMap]
-    panels: Sequence[_Panel]
+    frontiers: panels.Panels
     audit: Listing | None
 
 
 def write_report(
-    runs: FinishedRun | Iterable[FinishedRun | StoredRun],
+    runs: FinishedRun | StoredRun | Iterable[FinishedRun | StoredRun],
     output: str | Path,
     *,
     benchmark: str | None = None,
-    tasks: Sequence[str] = (),
+    tasks: str | Sequence[str] = (),
     mistakes: int = MISTAKES,
     show_outside: bool = False,
     by: str | None = None,
     title: str = "Video embedding results",
 ) -> Path:
-    """Write the report to `output` as one HTML file, and return its absolute path.
+    """Write the report of some runs: one HTML file with advice, leaderboards, plots and the worst mistakes.
 
-    It covers `benchmark` and `tasks` or, with neither, all tasks that the runs hold. `mistakes` is how many
-    mistakes it shows for each task. `show_outside` also shows frames of files outside the data folder. `by`
-    names the column of the user's table in which to look for weak spots.
+    The page needs no network, and says why any panel cannot be made. `Results.report` writes the same page.
+
+    What sound adds is worked out from pairs of tasks, with and without sound. So that panel also uses the
+    public tasks outside `benchmark` and `tasks`, and the partner of each chosen task.
+
+    Parameters
+    ----------
+    runs
+        A `Run`, a run that `read_results` or `read_published` returned, or a list of them.
+    output
+        The file to write or replace. Missing folders are created.
+    benchmark
+        The benchmark whose tasks are ranked, such as `"mveb-text-video"`.
+    tasks
+        A task's name, or a list of names, in which `*` matches any text. They are added to the benchmark's
+        tasks. With neither, the page has a leaderboard for each folder and each complete benchmark, and one
+        for your other results.
+    mistakes
+        How many of the worst mistakes to show for each task, with frames and captions. With 0, the page shows
+        no frame or caption.
+    show_outside
+        Whether to show frames of files that lie outside the data folder.
+    by
+        A column of your table of clips, such as `"camera"`, among whose values the page looks for each
+        model's weak spots. By default it takes the columns that `evaluate` was given as `by`.
+    title
+        The page's heading.
+
+    Returns
+    -------
+    Path
+        The absolute path of the file.
+
+    Raises
+    ------
+    UsageError
+        If an argument has the wrong type, if `output` is a folder, if no run has any of the chosen tasks, or
+        if no result has the column `by`.
+    StorageError
+        If the file cannot be written.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec, Sampling, evaluate
+    >>> from mveb_sdk.report.page import write_report
+    >>> class Colour:
+    ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    >>> run = evaluate(Colour(), "starter.classification.v", workers=0)
+    >>> path = write_report(run, "report.html", mistakes=0, title="Colours")
+    >>> "<h1>Colours</h1>" in path.read_text(encoding="utf-8")
+    True
     """
+    checked = Arguments(
+        output=output,  # type: ignore[arg-type]
+        benchmark=benchmark,
+        tasks=one_or_several(tasks),
+        mistakes=mistakes,
+        show_outside=show_outside,
+        by=by,
+        title=title,
+    )
+    path = checked.output.expanduser().absolute()
+    if path.is_dir():
+        raise UsageError(f"{output} is a folder. Name the report's file, such as report.html.")
     runs = stored_runs(runs)
-    if benchmark or tasks:
-        everything = score_table(runs, benchmark, tasks)
+    if not runs:
+        raise UsageError("These runs hold no result.")
+    if benchmark or checked.tasks:
+        everything = score_table(runs, benchmark, checked.tasks)
         tables = [everything.held() if _is_rescored(runs) else everything]
     else:
         tables = boards(runs)
@@ -250,50 +303,35 @@ def write_report(
         metric_title=metric_title,
         result_metric_title=leaderboard_tables.result_metric_title,
     )
-    sections = [_section(table) for table in tables]
+    letters = Letters()
+    sections = [_section(table, letters) for table in tables]
     users_data = everything.with_tasks(lambda task: task.is_users_data)
     all_verdicts = verdicts(users_data)
     order = [ranked_run.run for section in sections for ranked_run in ranked_order(section.table)]
     with Workers(1) as workers:
-        finder = MistakeFinder(mistakes, workers, show_outside)
+        finder = MistakeFinder(checked.mistakes, workers, checked.show_outside)
         details = run_details(everything, order, finder)
-        disputes = [
-            (verdict, dispute)
-            for verdict in all_verdicts
-            if verdict.rivals
-            and (dispute := finder.disagreement(verdict.best.result, verdict.rivals[0].result))
-        ]
+        disputes, missing_disputes = _disputes(all_verdicts, finder)
     html = environment.get_template("report.html").render(
         title=title,
         **inlined([assets / "report.css"], assets / "report.js"),
         sections=sections,
         overview=overview(users_data, all_verdicts),
         uses=verdict_text.contested(all_verdicts),
-        weak_spots=_weak_spots(tables, by) if mistakes or by else [],
-        curves=_curves(runs, everything),
-        analyses=[*_experiments(tables, runs), *_analyses(everything, tables)],
+        weak_spots=panels.weak_spots(tables, by, shows_values=bool(checked.mistakes or by)),
+        curves=panels.training_curves(runs, everything),
+        analyses=panels.analyses(runs, everything, tables, letters),
         run_details=details,
         links=PageLinks(details),
         tracks=tracks(details),
         disputes=disputes,
+        missing_disputes=missing_disputes,
+        letters_note=analysis_tables.LETTERS_NOTE,
         words=verdict_text,
         everything=everything,
     )
-    path = Path(output).expanduser().absolute()
     write_atomically(path, html.encode(errors="replace"))
     return path
-
-
-def _possible(*builders: Callable[[], _Panel]) -> list[_Panel]:
-    """Call each builder and return the panels, leaving out those whose builder raises `UsageError`.
-
-    That error means that these results cannot support the analysis.
-    """
-    panels = []
-    for build in builders:
-        with suppress(UsageError):
-            panels.append(build())
-    return panels
 
 
 def _is_rescored(runs: Sequence[StoredRun]) -> bool:
@@ -301,82 +339,40 @@ def _is_rescored(runs: Sequence[StoredRun]) -> bool:
     return any(isinstance(result, Rescored) for run in runs for result in run.results.values())
 
 
-def _section(scores: ScoreTable) -> _Section:
+def _section(scores: ScoreTable, letters: Letters) -> _Section:
     """Build one table's section: its rankings, heat maps, cost plots and overlap with training data."""
     groups = list(group_titles(scores.tasks))
     scores = replace(
         scores, tasks=sorted(scores.tasks, key=lambda task: (groups.index(task.group), task.name))
     )
     board = leaderboard(scores)
-
-    def frontier(cost: Cost) -> _Panel:
-        """Return the panel of score against `cost`. Raise `UsageError` unless two runs differ in it."""
-        result = pareto(scores, cost)
-        if len({point.cost for point in result.points}) < 2:
-            raise UsageError("One cost makes no frontier.")
-        return _Panel(
-            f"{scores.name}: score against {cost}", inline_svg(result), [analysis_tables.pareto_table(result)]
-        )
-
     return _Section(
         scores,
         [(part, leaderboard_tables.ranking_table(part)) for part in (board, *board.apart)],
         estimates_table(board),
         leaderboard_tables.unranked_table(board),
         heat_maps(scores),
-        _possible(partial(frontier, "parameters"), partial(frontier, "time")),
+        panels.frontiers(scores, letters),
         leaderboard_tables.contamination_table(scores)
         if any(task.catalogued for task in scores.tasks)
         else None,
     )
 
 
-def _curves(runs: Sequence[StoredRun], everything: ScoreTable) -> list[_Panel]:
-    """Return a panel for each training curve, or an empty list if the runs hold no training run."""
-    with suppress(UsageError):
-        all_curves = step_curves(runs, [task.name for task in everything.tasks])
-        by_title = {curve_title(curve): StepCurves([curve]) for curve in all_curves.curves}
-        return [
-            _Panel(title, inline_svg(single), [curve_table(single)]) for title, single in by_title.items()
-        ]
-    return []
-
-
-def _weak_spots(tables: Sequence[ScoreTable], by: str | None) -> list[_Panel]:
-    """Return a panel of each model's weakest slices, for each table that has slices of a user's data."""
-    panels = []
-    for table in tables:
-        on_users_data = table.with_tasks(lambda task: task.is_users_data)
-        if on_users_data.tasks and (weak_slices := weakest(slices(on_users_data, by))):
-            title = f"{table.name}: where each model is weakest"
-            panels.append(_Panel(title, None, [slice_table(table, weak_slices, title)]))
-    return panels
-
-
-def _experiments(tables: Sequence[ScoreTable], runs: Sequence[StoredRun]) -> list[_Panel]:
-    """Return a panel for each view of the experiments beside the tables' main runs."""
-    views = (view for table in tables for view in experiment_views(table, runs))
-    return [
-        _Panel(listing.title, inline_svg(chart) if chart else None, [listing]) for listing, chart in views
-    ]
-
-
-def _analyses(everything: ScoreTable, tables: Sequence[ScoreTable]) -> list[_Panel]:
-    """Return a panel for each analysis that these results can support."""
-
-    def panel(analysis: analysis_tables.Analysis) -> _Panel:
-        result = analysis.compute(everything)
-        return _Panel(analysis.title, inline_svg(result), analysis.tables(result))
-
-    def by_paradigm() -> _Panel:
-        """Return the panel of scores by paradigm. Raise `UsageError` if there is nothing to compare."""
-        results = [
-            paradigms(scores)
-            for scores in tables
-            if parts(scores)[0].complete().ranked_runs and scores.averaged().tasks
-        ]
-        if all(len(result.cells) < 2 for result in results):
-            raise UsageError("One paradigm makes no comparison.")
-        return _Panel("Scores by paradigm and inputs", None, [analysis_tables.paradigm_table(results)])
-
-    return _possible(*(partial(panel, each) for each in analysis_tables.ANALYSES.values()), by_paradigm)
+def _disputes(
+    all_verdicts: Sequence[Verdict], finder: MistakeFinder
+) -> tuple[list[tuple[Verdict, Disagreement]], dict[str, str]]:
+    """Return the uses whose two best models disagree, and by title why the other contested uses show none."""
+    disputes, missing = [], {}
+    for verdict in all_verdicts:
+        if not verdict.rivals:
+            continue
+        found = finder.disagreement(verdict.best.result, verdict.rivals[0].result)
+        title = f"{verdict.suite}: {verdict.title}"
+        if found is None:
+            missing[title] = "It takes both models' predictions on the same items, scored out of 100."
+        elif found.only_first_right or found.only_second_right:
+            disputes.append((verdict, found))
+        else:
+            missing[title] = "The two best models are right on the same items."
+    return disputes, missing

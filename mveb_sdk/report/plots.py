@@ -24,7 +24,7 @@ from mveb_sdk.ranking.frames import FrameCurves
 from mveb_sdk.ranking.pareto import Pareto
 from mveb_sdk.ranking.ranked_task import metric_title
 from mveb_sdk.ranking.score_table import ScoreTable
-from mveb_sdk.report.charts import Chart, draw_chart, name_points, thin_ticks
+from mveb_sdk.report.charts import Chart, Letters, NamedPoint, draw_chart, name_points, thin_ticks
 from mveb_sdk.report.curves import draw_curves
 from mveb_sdk.report.listing import size
 from mveb_sdk.results.record import Scale
@@ -54,10 +54,14 @@ _STYLE: dict[str, Any] = {
 }
 
 
-def inline_svg(result: Plotted) -> str:
-    """Draw the result and return it as an `<svg>` element. Each Pareto point has its run as a tooltip."""
+def inline_svg(result: Plotted, letters: Letters | None = None) -> str:
+    """Draw the result and return it as an `<svg>` element. Each Pareto point has its run as a tooltip.
+
+    The plots of one page must share their `letters`.
+    """
+    letters = letters or Letters()
     no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    text = _rendered(result, format="svg", transparent=True, metadata=no_metadata).decode()
+    text = _rendered(result, letters, format="svg", transparent=True, metadata=no_metadata).decode()
     for index, point in enumerate(result.points if isinstance(result, Pareto) else ()):
         group = f'<g id="point-{index}">'
         text = text.replace(group, f"<g><title>{html.escape(point.ranked_run.label)}</title>")
@@ -69,10 +73,10 @@ def save_plot(result: Plotted, path: Path) -> None:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in ("png", "svg", "pdf"):
         raise UsageError(f"Cannot tell the plot's format from {path}. End its name in .png, .svg or .pdf.")
-    write_atomically(path, _rendered(result, format=kind, dpi=200))
+    write_atomically(path, _rendered(result, Letters(), format=kind, dpi=200))
 
 
-def _rendered(result: Plotted, **options: Any) -> bytes:
+def _rendered(result: Plotted, letters: Letters, **options: Any) -> bytes:
     """Draw the plot for this type of result, and return the image's bytes. `options` go to `savefig`."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         if options["format"] == "svg":
@@ -84,13 +88,13 @@ def _rendered(result: Plotted, **options: Any) -> bytes:
             case DirectionCorrelation():
                 _draw_directions(figure.add_subplot(), result)
             case Chart():
-                draw_chart(figure, result, _colour, _short)
+                draw_chart(figure, result, _colour, _short, letters)
             case FrameCurves():
                 _draw_frames(figure, result)
             case StepCurves():
                 draw_curves(figure, result, _colour(0), _colour(1))
             case Pareto():
-                _draw_pareto(figure, figure.add_subplot(), result)
+                _draw_pareto(figure, figure.add_subplot(), result, letters)
         thin_ticks(figure)
         content = io.BytesIO()
         figure.savefig(content, **options)
@@ -123,7 +127,7 @@ def _legend_below(figure: Figure, handles: list[Any], labels: list[str], columns
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, handletextpad=0.4)
 
 
-def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
+def _draw_pareto(figure: Figure, axes: Axes, result: Pareto, letters: Letters) -> None:
     """Draw each run's mean score against its cost, with a line along each group's frontier."""
     scale = result.table.mean_scale
     groups = list(dict.fromkeys(point.group for point in result.points))
@@ -139,7 +143,8 @@ def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
         alpha = 1 if point.on_frontier else 0.4
         axes.plot(*place, "o", color=colour, alpha=alpha, markersize=6, mew=0, gid=f"point-{index}")
         group = f" ({_short(point.group)})" if len(groups) > 1 else ""
-        points.append((not point.on_frontier, _short(point.ranked_run.label) + group, place))
+        label = point.ranked_run.label
+        points.append((not point.on_frontier, NamedPoint(label, _short(label) + group, place)))
     axes.margins(0.09, 0.12)
     _mark_costs(axes, result)
     axes.set(
@@ -148,7 +153,7 @@ def _draw_pareto(figure: Figure, axes: Axes, result: Pareto) -> None:
     )
     axes.grid(linewidth=0.5)
     # The frontier's points are named first, while there is most room.
-    name_points(figure, axes, [point[1:] for point in sorted(points, key=lambda point: point[0])])
+    name_points(figure, axes, [point for _, point in sorted(points, key=lambda pair: pair[0])], letters)
 
 
 def _mark_costs(axes: Axes, result: Pareto) -> None:

@@ -8,9 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import NonNegativeInt
-
-from mveb_sdk.encoders.spec import Schema, one_or_several
+from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.ranking.compare import compare
 from mveb_sdk.ranking.gate import gate
@@ -20,6 +18,7 @@ from mveb_sdk.ranking.run_names import run_named
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
 from mveb_sdk.ranking.slices import slices
 from mveb_sdk.ranking.verdicts import verdicts
+from mveb_sdk.report.arguments import Arguments
 from mveb_sdk.report.by_task import metric_columns
 from mveb_sdk.report.comparison import described
 from mveb_sdk.report.estimate_tables import estimates_table
@@ -37,27 +36,64 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Arguments(Schema):
-    """Every argument that `Results` validates, so that the error for a wrong one can name it."""
-
-    folders: tuple[Path, ...] = ()
-    published: str | Path | None = None
-    benchmark: str | None = None
-    tasks: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    metric: str | None = None
-    metrics: tuple[str, ...] = ()
-    by: str | None = None
-    path: Path | None = None
-    mistakes: NonNegativeInt = 0
-    title: str = ""
-
-
 class Results:
-    """The results of one or more runs, as DataFrames, as advice and as an HTML report.
+    """Compare the results of one or more runs, as DataFrames, as advice and as an HTML report.
 
-    Scores are fractions, as in the result files. `benchmark` and `tasks` choose what is ranked, and `metric`
-    ranks by another metric than the main one. Runs that hold no result raise `UsageError`.
+    Give it the runs that `evaluate` or `evaluate_many` returned, or call `Results.load` for results on disk.
+    No model is loaded. Printing it shows the `overview`.
+
+    In the DataFrames, scores are fractions, as in the result files: 0.5 is what the report shows as 50.0. A
+    value that is missing is `None` or NaN, and pandas' `isna` finds both. A training run appears with its
+    best step. Experiments beside a main run, such as controls and smaller vectors, appear only in `compare`
+    and in the report.
+
+    Parameters
+    ----------
+    runs
+        A `Run`, a run that `read_results` returned, or a list of them.
+    benchmark
+        The benchmark whose tasks are shown and ranked, such as `"mveb-text-video"`.
+    tasks
+        A task's name, or a list of names, in which `*` matches any text. They are added to the benchmark's
+        tasks. With neither, the tables have every task of your own runs.
+    metric
+        A metric to use in place of each task's main score, by its name or its title, such as
+        `"hit_rate_at_1"` or `"R@1"`. Tasks that lack it are left out.
+
+    Attributes
+    ----------
+    runs
+        All runs, experiments included, as a list of `StoredRun`.
+
+    Raises
+    ------
+    UsageError
+        If an argument has the wrong type, if the runs hold no result, or if no result has `metric`. The names
+        in `benchmark` and `tasks` are checked by the methods that use them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate_many
+    >>> class Colour:
+    ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+    ...     def encode_video(self, clips, context):
+    ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+    >>> class Blind:
+    ...     spec = Colour.spec.replace(name="me/blind")
+    ...     def encode_video(self, clips, context):
+    ...         return np.random.default_rng(0).normal(size=(len(clips), 3))
+    >>> runs = evaluate_many([Colour(), Blind()], "starter.classification.v", workers=0)
+    >>> results = Results(runs)
+    >>> results
+    <Results: 2 runs of me/colour, me/blind on 1 task>
+    >>> results.leaderboard()[["rank", "model"]]
+       rank      model
+    0     1  me/colour
+    1     2   me/blind
+    >>> scores = results.scores().set_index("model")
+    >>> bool(scores.score["me/colour"] > scores.baseline["me/colour"])
+    True
     """
 
     def __init__(
@@ -85,25 +121,98 @@ class Results:
         tasks: str | Sequence[str] = (),
         metric: str | None = None,
     ) -> Results:
-        """Read results from output folders, ours or mteb's, and published results at a path or a git URL.
+        """Read the results that are stored in folders, and any published results.
 
-        `exclude` leaves out the models that match a name or a pattern.
+        Parameters
+        ----------
+        *folders
+            The folders that `evaluate` wrote as its `output`, or that mteb wrote. Give each as an argument of
+            its own, not in a list.
+        published
+            The path or git URL of published results to rank beside yours. The public ones are at
+            `mveb_sdk.results.published.PUBLIC_RESULTS`. A URL is fetched once, which needs git.
+        exclude
+            The full name of a model to leave out, or a list of names, in which `*` matches any text.
+        benchmark
+            The benchmark whose tasks are shown and ranked, such as `"mveb-text-video"`.
+        tasks
+            A task's name, or a list of names, in which `*` matches any text. They are added to the
+            benchmark's tasks. With neither, the tables have every task of your own runs.
+        metric
+            A metric to use in place of each task's main score, by its name or its title, such as
+            `"hit_rate_at_1"` or `"R@1"`. Tasks that lack it are left out.
+
+        Returns
+        -------
+        Results
+            The results of all runs that were found.
+
+        Raises
+        ------
+        UsageError
+            If neither a folder nor `published` is given, if a folder is missing or holds no result, if a name
+            in `exclude` matches no model, or if no result has `metric`.
+        StorageError
+            If a result has a newer format than this release reads.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate
+        >>> class Colour:
+        ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+        ...     def encode_video(self, clips, context):
+        ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+        >>> run = evaluate(Colour(), "starter.classification.v", output="out", workers=0)
+        >>> Results.load("out")
+        <Results: 1 run of me/colour on 1 task>
         """
         runs = read_runs(folders, published, exclude)
         return cls(runs, benchmark=benchmark, tasks=tasks, metric=metric)
 
     def run(self, name: str) -> StoredRun:
-        """Return the run with this model and settings, such as `xclip-base-patch32:precision=int8`.
+        """Find one run by its name.
 
-        Raise `UsageError` if the name fits no run, or several.
+        Parameters
+        ----------
+        name
+            A label from the column `model` of any table, or a model's name with an optional `@revision` and
+            `:setting=value`, such as `"xclip-base-patch32:precision=int8"`. The organisation may be left out.
+            Of several runs that fit, the one with no further settings is taken.
+
+        Returns
+        -------
+        StoredRun
+            The run. Its `results` has the stored result of each task, by the task's name.
+
+        Raises
+        ------
+        UsageError
+            If the name fits no run, or several.
         """
-        return run_named(self.runs, name)
+        return run_named(self.runs, Arguments(name=name).name)
 
     def table(self, all_steps: bool = False) -> ScoreTable:
-        """Return the main runs' scores on the chosen tasks. The other methods are views of this table.
+        """Return the scores on the chosen tasks, in the form that the functions of `mveb_sdk.ranking` take.
 
-        A training run appears with its best step only, unless `all_steps` is set.
+        For a DataFrame, call `scores` or `by_task`.
+
+        Parameters
+        ----------
+        all_steps
+            Whether every step of a training run gets a row, and not only its best.
+
+        Returns
+        -------
+        ScoreTable
+            The runs as `ranked_runs`, the `tasks`, and `scores` as an array of runs by tasks.
+
+        Raises
+        ------
+        UsageError
+            If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
         """
+        all_steps = Arguments(all_steps=all_steps).all_steps
         table = score_table(self.runs, self._choice.benchmark, self._choice.tasks, all_steps)
         is_rescored = any(
             isinstance(result, Rescored) for run in self.runs for result in run.results.values()
@@ -111,12 +220,41 @@ class Results:
         return table.held() if self._choice.metric or is_rescored else table
 
     def scores(self, by: str | None = None) -> DataFrame:
-        """Return a row for each model and task, with the score, its interval and the baseline.
+        """Return each run's score on each task, with its 95% interval.
 
-        The interval of an estimate from `within` says where the full score lies.
+        The interval says how far the score could move on other clips from the same source. For an estimate
+        from `within`, it says where the full score lies. It is missing where there are no predictions, as in
+        published results.
 
-        With `by`, return a row for each value of that column of the user's table too. Such a row has no
-        baseline, and says whether the slice is weak.
+        Parameters
+        ----------
+        by
+            A column of your table of clips, such as `"camera"`. Each task is then scored on each slice: the
+            items that share one value of that column.
+
+        Returns
+        -------
+        DataFrame
+            A row for each run and task, or with `by` for each run, task and slice. The index counts from 0.
+
+            - `model`: the run's label, which is the model's name and whatever tells this run from the others.
+            - `task`: the task's name.
+            - `<by>` (only with `by`): the slice's value. The column has the name that you gave, or is called
+              `value` if another column here has that name.
+            - `metric`: the name of the metric. Without `by`, it adds "lower is better" where that is so.
+            - `score`: the score.
+            - `low`, `high`: the ends of the interval.
+            - `baseline` (only without `by`): the most that a model scores without seeing the answer. Public
+              tasks have none.
+            - `note` (only without `by`): why the result cannot be ranked. It is missing if it can.
+            - `items` (only with `by`): the number of items in the slice.
+            - `is_weak` (only with `by`): whether the run does clearly worse on the slice than on the whole
+              task.
+
+        Raises
+        ------
+        UsageError
+            If no run has any of the chosen tasks, or if no result has the column `by`.
         """
         table = self.table()
         if Arguments(by=by).by is None:
@@ -129,10 +267,41 @@ class Results:
         return frame if by in frame else frame.rename(columns={"value": by})
 
     def by_task(self, metrics: str | Sequence[str] = ()) -> DataFrame:
-        """Return the table for a paper, with a row for each model.
+        """Return the table for a paper: models by tasks, with intervals.
 
-        Its columns have three levels: the task, each of `metrics` that the task has, and `score`, `low` or
-        `high`. Without `metrics`, each task has its main score.
+        Parameters
+        ----------
+        metrics
+            A metric's name or title, or a list of them, such as `["R@1", "R@5"]`. Each task gets those that
+            it has. By default each task has its main score.
+
+        Returns
+        -------
+        DataFrame
+            A row for each run, best first. The index is called `model`, and holds the runs' labels. The
+            columns have three levels: `task` (its name), `metric` (its title), and an unnamed level with
+            these values:
+
+            - `score`: the score, or NaN if the run has none that may be ranked.
+            - `low`, `high`: the ends of its 95% interval, or NaN if there is none.
+
+        Raises
+        ------
+        UsageError
+            If no run has any of the chosen tasks, or if no task has one of `metrics`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate
+        >>> class Colour:
+        ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+        ...     def encode_video(self, clips, context):
+        ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+        >>> run = evaluate(Colour(), "starter.classification.v", workers=0)
+        >>> table = Results(run).by_task()
+        >>> float(table.loc["me/colour", ("starter.classification.v", "Balanced accuracy", "score")])
+        0...
         """
         import pandas
 
@@ -148,15 +317,63 @@ class Results:
         return frame.rename_axis(columns=["task", "metric", None])
 
     def card(self, model: str | None = None, metrics: str | Sequence[str] = ()) -> str:
-        """Return a model card with `model-index` metadata and a table. `model` chooses among several."""
+        """Return a model card for the Hugging Face Hub, with one run's scores.
+
+        Parameters
+        ----------
+        model
+            The run that the card is about, named as for `run`. It is needed only if there are several runs of
+            your own.
+        metrics
+            A metric's name or title, or a list of them. By default each task has its main score.
+
+        Returns
+        -------
+        str
+            Markdown to save as `README.md`. It has the run's scores as `model-index` metadata, and a table of
+            all runs. Its scores are out of 100.
+
+        Raises
+        ------
+        UsageError
+            If `model` is needed and missing, or fits no run or several. Also if the run has no score that may
+            be ranked, or if no task has one of `metrics`.
+        """
         from mveb_sdk.report.card import model_card
 
-        return model_card(self.table(), model, Arguments(metrics=one_or_several(metrics)).metrics)
+        arguments = Arguments(model=model, metrics=one_or_several(metrics))
+        return model_card(self.table(), arguments.model, arguments.metrics)
 
     def leaderboard(self) -> DataFrame:
-        """Return a row for each model in the main ranking, and then in each further ranking.
+        """Rank the runs by Borda points: on each task, one point for each run beaten and half a point for a
+        tie.
 
-        The further rankings are on the tasks with sound, and on those that only some models have.
+        A ranking has only the runs with a score on all of its tasks. On your own data, the main ranking is
+        followed by further ones: on the tasks with sound, and on those that only some runs have.
+
+        The intervals say how far a mean or a rank could move. On your own data that is with other clips, and
+        on public tasks with other tasks. They are missing for a single public task, and for your own data
+        without predictions.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ranking and run, best first within each ranking. The index counts from 0.
+
+            - `ranking`: the name of the ranking.
+            - `rank`: the place, from 1. Runs with equal points share one.
+            - `model`: the run's label, which is the model's name and whatever tells this run from the others.
+            - `borda`: the Borda points.
+            - `mean`: the mean score over the ranking's tasks. Among several tasks, it leaves out those with a
+              scale of their own, such as an error in seconds.
+            - `mean_low`, `mean_high`: the ends of the mean's 95% interval.
+            - `rank_low`, `rank_high`: the best and the worst rank that the data cannot rule out, at 95%
+              confidence.
+
+        Raises
+        ------
+        UsageError
+            If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
         """
         board = leaderboard(self.table())
         rows = [
@@ -167,17 +384,64 @@ class Results:
         return _frame(rows, "ranking", "rank", "model", "borda", "mean", "mean_interval", "rank_interval")
 
     def estimates(self) -> DataFrame:
-        """Return a row for each run that `within` sampled, with the 95% interval of its full mean.
+        """Return the estimated mean of each run that was evaluated with `within`, and where it would rank.
 
-        Beside ranked runs of the same public tasks, it also gets the range of ranks where it would land.
+        Such a run scored only a sample of the clips, so `leaderboard` leaves it out.
+
+        Returns
+        -------
+        DataFrame
+            A row for each such run, and no row if there is none. The index counts from 0.
+
+            - `model`: the run's label, which is the model's name and whatever tells this run from the others.
+            - `tasks`: the number of tasks with an estimate.
+            - `mean`: the estimate of the mean score over those tasks.
+            - `mean_low`, `mean_high`: the ends of the 95% interval in which the full run's mean lies.
+            - `rank_low`, `rank_high`: the best and the worst rank that the full run could get. They are
+              missing unless it has an estimate for every task of a public ranking.
+
+        Raises
+        ------
+        UsageError
+            If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
         """
         rows = estimates_table(leaderboard(self.table())).rows
         return _frame(rows, "model", "tasks", "mean", "mean_interval", "rank_interval")
 
     def verdicts(self) -> DataFrame:
-        """Return a row for each use of the user's data, with its best model and that model's lead.
+        """Say which model is best for each use of your own data, and whether its lead is more than noise.
 
-        A use, such as search by text, is a set of tasks that differ only in the media that they read.
+        A use, such as search by text, is a set of tasks that differ only in the media that they read. Public
+        tasks get no verdict.
+
+        Returns
+        -------
+        DataFrame
+            A row for each use. The index counts from 0.
+
+            - `suite`: the name of the folder or task file that the tasks come from.
+            - `use`: the title of the use, such as "Classification".
+            - `model`: the label of the run with the best score.
+            - `score`: that score.
+            - `baseline`: the most that a model scores without seeing the answer.
+            - `is_clear`: whether that run clearly beats every rival. It is false if there is no rival.
+            - `is_at_chance`: whether no run is clearly better than the baseline.
+            - `runner_up`: the name of the best rival, if there is one.
+            - `lead`: by how much the best score is better than the runner-up's.
+            - `lead_low`, `lead_high`: the ends of the lead's 95% interval.
+            - `within_noise`: a list of the names of the runs whose score the best does not clearly beat.
+            - `more_clips`: about how many more clips, or queries of a judged search, would settle a lead of
+              this size. It is missing if the lead is settled, or too small ever to be.
+            - `unjudged`: how many hits of a judged search remain to be judged. It is 0 for other tasks, and
+              once there is a clear winner.
+            - `verdict`: all of this in a few sentences.
+            - `is_centered`: whether the best score is that with centred queries, which counts where it is
+              clearly the better one.
+
+        Raises
+        ------
+        UsageError
+            If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
         """
         rows = [{**row, "baseline": row["chance"]} for row in verdict_table(verdicts(self.table())).rows]
         lead_keys = (
@@ -203,23 +467,101 @@ class Results:
         )
 
     def costs(self) -> DataFrame:
-        """Return a row for each model, with its parameters, vector bytes, speed and the hardware used."""
+        """Return what each run costs in size, storage and time.
+
+        Times are those of the model alone, without decoding. A figure that the results do not record is
+        missing.
+
+        Returns
+        -------
+        DataFrame
+            A row for each run, in the order of `leaderboard`. The index counts from 0.
+
+            - `model`: the run's label, which is the model's name and whatever tells this run from the others.
+            - `parameters`: the model's number of parameters.
+            - `bytes_a_clip`: the bytes that one clip's vector takes.
+            - `clips_a_second`: how many clips the model encodes in a second.
+            - `query_seconds`: the seconds for one short text, alone in its batch.
+            - `encoding_seconds`: the seconds for encoding each input of the chosen tasks once. In mteb's
+              results, it is the time of the whole tasks.
+            - `hardware`: the processor or GPU on which the model was timed.
+            - `is_from_busy_machine`: whether other processes held the run up. If so, do not compare its
+              times.
+
+        Raises
+        ------
+        UsageError
+            If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
+        """
         times = ("clips_a_second", "query_seconds", "encoding_seconds", "hardware", "is_from_busy_machine")
         return _frame(cost_table(self.table()).rows, "model", "parameters", "bytes_a_clip", *times)
 
     def compare(
         self,
-        a: str | FinishedRun,
-        b: str | FinishedRun,
+        a: str | FinishedRun | StoredRun,
+        b: str | FinishedRun | StoredRun,
         *,
         by: str | None = None,
         margin: float | None = None,
     ) -> DataFrame:
-        """Return a row for each task, with the scores of runs `a` and `b` and the difference `b - a`.
+        """Compare run `b` with run `a` on each task, and say whether the difference is more than noise.
 
-        With `by`, there is also a row for each value of that column. `margin` is the points that `b` may
-        lose. With it, the column `gate` says whether each row passed, failed or is undecided, and `not
-        gated` for a task that only `b` has.
+        It covers every task that either run has, whatever `benchmark` and `tasks` were chosen.
+
+        Parameters
+        ----------
+        a
+            The run to compare against, such as the model in use. Give a name as for `run`, or the run itself.
+        b
+            The other run, such as the model that may replace it.
+        by
+            A column of your table of clips, such as `"camera"`. The runs are then also compared on each
+            slice: the items that share one value of that column.
+        margin
+            The points that `b` may lose on any task or slice. Unlike the scores, it is out of 100: give 2 to
+            allow a difference of -0.02. It adds the column `gate`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each task, and after those a row for each task and slice. The index counts from 0.
+
+            - `task`: the task's name.
+            - `<by>` (only with `by`): the slice's value, which is missing in the row of a whole task. The
+              column has the name that you gave, or is called `value` if another column here has that name.
+            - `a`, `b`: the two scores.
+            - `difference`: `b - a`. It is missing unless both runs scored the same items.
+            - `low`, `high`: the ends of the difference's 95% interval, paired by clip.
+            - `better`: `"a"` or `"b"`. It is missing if the interval is missing or includes 0.
+            - `note`: why the difference or its interval is missing.
+            - `gate` (only with `margin`): `"passed"` if the whole interval shows a loss of less than the
+              margin. `"failed"` if it shows a greater loss, or if `b` has no comparable result. `"not gated"`
+              for a task that only `b` has, and otherwise `"undecided"`.
+
+        Raises
+        ------
+        UsageError
+            If a name fits no run or several, or if no result has the column `by`. Without `margin`, also if
+            the runs share no task. With it, also if it is negative, if `a` and `b` are the same run, or if
+            one was evaluated with `limit` or `within` or left out bad files.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate_many
+        >>> class Colour:
+        ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+        ...     def encode_video(self, clips, context):
+        ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+        >>> class Blind:
+        ...     spec = Colour.spec.replace(name="me/blind")
+        ...     def encode_video(self, clips, context):
+        ...         return np.random.default_rng(0).normal(size=(len(clips), 3))
+        >>> runs = evaluate_many([Colour(), Blind()], "starter.classification.v", workers=0)
+        >>> table = Results(runs).compare("blind", "colour", margin=2)
+        >>> table[["task", "difference", "gate"]]
+                               task  difference    gate
+        0  starter.classification.v       0...  passed
         """
         first, second = (self.run(each) if isinstance(each, str) else each for each in (a, b))
         comparison = compare(
@@ -245,15 +587,55 @@ class Results:
         by: str | None = None,
         title: str = "Video embedding results",
     ) -> Path:
-        """Write the HTML report and return its absolute path.
+        """Write the report: one HTML file with advice, leaderboards, plots and the worst mistakes.
 
-        `path` must end in .html or .htm, or be an existing folder, which gets report.html. `mistakes` is how
-        many mistakes it shows for each task. `show_outside` also shows frames of files outside the data
-        folder. `by` names the column of the user's table in which to look for weak spots.
+        The page needs no network. It covers the chosen `benchmark` and `tasks`, or with neither it has a
+        leaderboard for each folder and each complete benchmark. It says why any panel cannot be made.
+
+        Parameters
+        ----------
+        path
+            The file to write or replace, which must end in `.html` or `.htm`. An existing folder gets
+            `report.html`.
+        mistakes
+            How many of the worst mistakes to show for each task, with frames and captions. With 0, the page
+            shows no frame or caption.
+        show_outside
+            Whether to show frames of files that lie outside the data folder.
+        by
+            A column of your table of clips, such as `"camera"`, among whose values the page looks for each
+            model's weak spots. By default it takes the columns that `evaluate` was given as `by`.
+        title
+            The page's heading.
+
+        Returns
+        -------
+        Path
+            The absolute path of the file.
+
+        Raises
+        ------
+        UsageError
+            If `path` has another ending, if no run has any of the chosen tasks, or if no result has the
+            column `by`.
+        StorageError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mveb_sdk import ModelSpec, Results, Sampling, evaluate
+        >>> class Colour:
+        ...     spec = ModelSpec(name="me/colour", modalities={"video"}, sampling=Sampling(num_frames=2))
+        ...     def encode_video(self, clips, context):
+        ...         return np.stack([clip.frames.mean(axis=(0, 1, 2)) for clip in clips])
+        >>> run = evaluate(Colour(), "starter.classification.v", workers=0)
+        >>> Results(run).report("colour.html", mistakes=0).name
+        'colour.html'
         """
         from mveb_sdk.report.page import write_report
 
-        file = Arguments(path=path, mistakes=mistakes, title=title).path or Path()  # type: ignore[arg-type]
+        file = Arguments(path=path).path  # type: ignore[arg-type]
         file = file / "report.html" if file.expanduser().is_dir() else file
         if file.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"The report is one HTML file, so end {file} in .html.")
@@ -264,13 +646,20 @@ class Results:
 
     @cached_property
     def overview(self) -> Overview:
-        """The summary of scores, costs and advice that printing these results shows."""
+        """The summary that printing these results shows: scores, costs and advice for up to six runs.
+
+        Its `lines(width)` returns it as lines of text, and its `notes` are the sentences below the table.
+        """
         table = self.table()
         return overview(table, verdicts(table))
 
     @property
     def advice(self) -> str | None:
-        """The advice on which model to choose, or `None` without several models on the user's data."""
+        """A few sentences on which model to choose for your own data, or on what it would take to decide.
+
+        It is `None` unless there are several runs to choose from. Public tasks give no advice: see
+        `leaderboard`.
+        """
         return self.overview.advice
 
     def __str__(self) -> str:

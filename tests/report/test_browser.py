@@ -2,7 +2,9 @@
 
 import re
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mveb_sdk import Results, evaluate_many, folder_tasks
@@ -12,13 +14,24 @@ from mveb_sdk.results.reading import read_results
 from support.browser import DESKTOP, PHONE
 from support.colours import Perfect, write_classes
 from support.platforms import words_of
+from support.scored import write_scores
 from support.toy import Toy
 
 
 @pytest.fixture(scope="module")
-def published(shared, tmp_path_factory):
-    output = tmp_path_factory.mktemp("report") / "published.html"
-    return write_report(read_published(shared / "published-results"), output)
+def published_runs(shared):
+    return read_published(shared / "published-results")
+
+
+@pytest.fixture(scope="module")
+def published(published_runs, tmp_path_factory):
+    return write_report(published_runs, tmp_path_factory.mktemp("report") / "published.html")
+
+
+@pytest.fixture(scope="module")
+def one_benchmark(published_runs, tmp_path_factory):
+    """The page of the guide to running MVEB."""
+    return Results(published_runs, benchmark="mveb-text-video").report(tmp_path_factory.mktemp("guide"))
 
 
 def test_the_three_leaderboards_sort(visit, published):
@@ -213,7 +226,7 @@ def test_panels_name_their_folder_and_disagreements_the_model_that_is_right(visi
 
 
 @SCREENS
-def test_the_audit_links_its_table_and_gives_a_command_that_runs(
+def test_the_audit_names_the_table_that_its_command_reads_and_offers_no_copy(
     visit, cli, toy_trace, tmp_path, monkeypatch, screen
 ):
     monkeypatch.chdir(tmp_path)
@@ -221,10 +234,151 @@ def test_the_audit_links_its_table_and_gives_a_command_that_runs(
     shutil.copy("my clips/red/0.mp4", "my clips/red/again.mp4")
     cli("audit", "my clips", "--workers", 0)
     page = visit(tmp_path / "audit/audit.html", viewport=screen)
-    assert (
-        "again.mp4" in (tmp_path / "audit" / page.get_by_role("link").first.get_attribute("href")).read_text()
-    )
+    assert page.get_by_role("link").count() == 0
+    named = Path("audit", page.locator("p code").first.inner_text())
+    assert "again.mp4" in named.read_text()
     page.locator("pre").click()
     words = words_of(page.evaluate("getSelection().toString()").replace("MODEL", "toy/hashes"))
+    assert named.samefile(words[words.index("--exclude-clips") + 1])
     assert cli(*words[1:], "--workers", 0, "--only", "*zero-shot.v")[0] == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"]
+
+
+@SCREENS
+def test_the_page_of_one_benchmark_says_what_sound_adds(visit, published, one_benchmark, screen):
+    whole, one = (
+        visit(path, viewport=screen).locator("article", has_text="What sound adds")
+        for path in (published, one_benchmark)
+    )
+    assert one.locator(".finding").inner_text() == whole.locator(".finding").inner_text()
+    assert ["rest of this page" in panel.inner_text() for panel in (whole, one)] == [False, True]
+
+
+@SCREENS
+def test_a_panel_that_cannot_be_made_says_why(visit, three_models, screen):
+    page = visit(three_models, viewport=screen)
+    reasons = dict(line.split(". ", 1) for line in page.locator(".missing p:visible").all_inner_texts())
+    expected = {
+        "clips: score against parameters": "a record of its parameters",
+        "clips: score against time": "time",
+        "clips: where each model is weakest": "Name it with --by",
+        "Training": "no training run",
+        "Experiments": "Try evaluate --control shuffled",
+        "Score against frames": "two frame counts",
+        "What sound adds": "the same task without",
+        "Retrieval directions": "needs 3 models",
+        "Scores by paradigm and inputs": "differ in paradigm",
+    }
+    assert list(reasons) == list(expected)
+    assert [title for title, words in expected.items() if words not in reasons[title]] == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"]
+
+
+TOP = "element => Math.round(element.getBoundingClientRect().top)"
+
+
+@SCREENS
+def test_a_score_lands_on_its_model_and_back_returns_to_the_score(visit, three_models, screen):
+    page = visit(three_models, viewport=screen)
+    page.get_by_role("navigation").get_by_role("link", name="Use by use").click()
+    link = page.locator(".chosen tr", has_text="a-poor-model").get_by_role("link", name="30.0").first
+    link.focus()
+    before = link.evaluate(TOP)
+    page.keyboard.press("Enter")
+
+    name = page.locator(":target").get_by_text("lab/a-poor-model")
+    assert page.get_by_role("navigation").bounding_box()["height"] < name.evaluate(TOP) < screen["height"]
+
+    page.locator(".verdict details").evaluate("above => above.open = true")
+    page.go_back()
+    page.wait_for_function("link => link === document.activeElement", arg=link.element_handle(), timeout=5000)
+    assert link.evaluate(TOP) == pytest.approx(before, abs=1)
+
+
+NEVER_IN_VIEW = """scrollers => scrollers.flatMap(scroller => {
+  const [back, forth] = scroller.previousElementSibling.children;
+  const titles = [...scroller.querySelectorAll("thead th.number")];
+  return [forth, back].flatMap(button => {
+    const unseen = new Set(titles);
+    for (let taps = 0; taps < 40; taps++) {
+      const box = scroller.getBoundingClientRect(), pinned = scroller.querySelector("th.model");
+      for (const title of titles) {
+        const { left, right } = title.getBoundingClientRect();
+        const edge = title.cellIndex < pinned.cellIndex ? box.left : pinned.getBoundingClientRect().right;
+        if (left >= edge - 1 && right <= box.right + 1) unseen.delete(title);
+      }
+      button.dispatchEvent(new Event("click"));
+    }
+    return [...unseen].map(title => title.textContent);
+  });
+})"""
+
+
+@SCREENS
+def test_the_buttons_bring_every_column_wholly_into_view(visit, one_benchmark, screen):
+    page = visit(one_benchmark, viewport=screen)
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    assert page.locator(".scroll").evaluate_all(NEVER_IN_VIEW) == []
+
+
+@SCREENS
+def test_a_models_size_is_in_view_beside_its_name_ranked_or_not(visit, one_benchmark, screen):
+    page = visit(one_benchmark, viewport=screen)
+    page.get_by_text("models not ranked").click()
+    for kind, model, size in [
+        ("ranking", "Qwen3-VL-Embedding-8B", "8.1B"),
+        ("plain", "vitl-fpc64-256", "326M"),
+    ]:
+        scroller = page.locator(f".leaderboard .scroll:visible:has(table.{kind})")
+        cell = scroller.locator("tr", has_text=model).get_by_role("cell", name=size).bounding_box()
+        assert cell["x"] + cell["width"] <= scroller.evaluate("each => each.getBoundingClientRect().right")
+
+
+@SCREENS
+def test_a_letter_stands_for_one_model_on_the_whole_page(visit, published, screen):
+    texts = visit(published, viewport=screen).locator(".plot text").all_text_contents()
+    keys = [tuple(text.split(": ")) for text in texts if re.match("[A-Z]+: ", text)]
+    letters, models = map(set, zip(*keys, strict=True))
+    assert len(keys) > len(set(keys)) == len(letters) == len(models)
+
+
+@SCREENS
+def test_names_such_as_t2va_are_explained_where_they_stand(visit, published, screen):
+    page = visit(published, viewport=screen)
+    directions = page.locator("article", has=page.get_by_role("heading", name="Retrieval directions"))
+    for part in (directions, page.locator("#board-1 > details"), page.locator("footer")):
+        assert 't is text, v is video, a is sound, i is an image, and 2 means "to"' in part.inner_text()
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """Two models that give the same answers, on six classes of one size."""
+    clips = tmp_path_factory.mktemp("twins") / "clips"
+    for number in range(30):
+        write_classes(clips, f"class {number % 6}/{number}.mp4", ["red"], each=1, seed=number)
+    tasks = [task for task in folder_tasks(clips) if task.family in ("classification", "zero_shot")]
+    runs = evaluate_many([Toy(), Toy(name="toy/twin")], tasks, workers=0)
+    return Results(runs).report(clips.parent, mistakes=0)
+
+
+@SCREENS
+def test_six_balanced_classes_have_one_baseline(visit, twins, screen):
+    page = visit(twins, viewport=screen)
+    assert page.locator(".chosen tfoot .number").all_inner_texts() == ["17", "17"]
+    assert set(re.findall(r"[Bb]aseline\s*(\d+)", page.locator("main").inner_text())) == {"17"}
+
+
+@SCREENS
+def test_a_task_has_one_baseline_though_its_results_record_two(visit, tmp_path, screen):
+    for model, level in [("lab/a", 0.19), ("lab/b", 0.17)]:
+        write_scores(tmp_path, model, "clips.one", np.arange(10) < 5, chance={"accuracy": level})
+    page = visit(Results.load(tmp_path).report(tmp_path), viewport=screen)
+    first, second = re.findall(r"baseline (\d+)", page.locator("#runs").text_content())
+    assert first == second == page.locator(".chosen tfoot .number").inner_text()
+
+
+@SCREENS
+def test_models_that_agree_get_a_reason_and_no_empty_disagreement(visit, twins, screen):
+    page = visit(twins, viewport=screen)
+    assert page.locator(".dispute").count() == 0
+    assert "are right on the same items" in page.locator("#disputes .missing").inner_text()

@@ -17,6 +17,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.report import mistakes
 from mveb_sdk.report.mistakes import MistakeFinder
+from mveb_sdk.report.page import write_report
 from mveb_sdk.results.predictions import predictions_path, read_predictions
 from mveb_sdk.results.reading import read_results
 from mveb_sdk.results.writing import write_result
@@ -191,6 +192,16 @@ def test_sound_and_training_overlap_are_stated_and_flagged(tmp_path, cli):
     assert "With sound, scores average 5.0 points better. It hurts 1 of 2 models: seen." in page
     assert "may be too high: seen (Kinetics-400)." in page
     assert re.findall(r'(\w+)</a>\s*<span class="flag"[^>]*>trained on', page) == ["seen"]
+
+
+@pytest.mark.parametrize("chosen", ["shared.v", "shared.va"])
+def test_sound_is_worked_out_from_a_chosen_tasks_partner_and_from_no_other_private_task(tmp_path, chosen):
+    for name, aloud in [("shared", 0.6), ("secret", 0.9)]:
+        store(tmp_path, "m", {f"{name}.v": 0.5}, record={})
+        store(tmp_path, "m", {f"{name}.va": aloud}, record={"without_audio": f"{name}.v"})
+    page = write_report(read_results(tmp_path), tmp_path / "page.html", tasks=chosen).read_text("utf-8")
+    assert "With sound, m averages 10.0 points better." in page
+    assert "secret" not in page
 
 
 @pytest.mark.parametrize("protocol", ["own", "v1"])

@@ -1,6 +1,7 @@
 """`Results`, the one screen that ends a run, and the costs in it."""
 
 import gc
+import inspect
 import json
 import re
 import time
@@ -10,7 +11,9 @@ import numpy as np
 import pytest
 
 from mveb_sdk import ModelEntry, MvebError, Results, evaluate, evaluate_many, folder_tasks, hookimpl
+from mveb_sdk.ranking.audio_gain import audio_gain
 from mveb_sdk.ranking.compare import compare
+from mveb_sdk.report.page import write_report
 from mveb_sdk.results.record import Cost
 from support.colours import Perfect, write_classes
 from support.folders import write_table
@@ -84,6 +87,38 @@ def test_runs_in_memory_give_what_their_files_give(clips):
     assert not folder.exists()
 
 
+def documented_columns(method, given=()):
+    """The columns that a method's docstring lists for a call with the optional arguments `given`."""
+    columns = []
+    for names, condition, argument in re.findall(
+        r"^ +- (`.*?`)(?: \(only (with|without) `(\w+)`\))?:", inspect.getdoc(method), re.MULTILINE
+    ):
+        if not condition or (condition == "with") == (argument in given):
+            columns += re.findall("`(.*?)`", names.replace("<by>", "camera"))
+    return columns
+
+
+def test_the_documented_columns_are_the_real_ones(clips):
+    tasks = [task for task in folder_tasks(clips) if task.family == "zero_shot"]
+    results = Results(evaluate_many([Perfect(), Toy()], tasks, workers=0))
+    calls = {name: [{}] for name in ("leaderboard", "estimates", "verdicts", "costs")}
+    calls["scores"] = [{}, {"by": "camera"}]
+    pair = {"a": "colour", "b": "hashes"}
+    calls["compare"] = [pair, pair | {"by": "camera"}, pair | {"margin": 2}]
+    for name, all_arguments in calls.items():
+        for arguments in all_arguments:
+            method = getattr(results, name)
+            assert list(method(**arguments)) == documented_columns(method, arguments), (name, arguments)
+
+    table = results.by_task()
+    assert (table.index.name, table.columns.names) == ("model", ["task", "metric", None])
+    assert list(table.columns.unique(2)) == documented_columns(Results.by_task)
+
+    methods = inspect.getmembers(Results, inspect.isfunction)
+    with_frames = {name for name, method in methods if method.__annotations__.get("return") == "DataFrame"}
+    assert with_frames == {*calls, "by_task"}
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -102,6 +137,20 @@ def test_runs_in_memory_give_what_their_files_give(clips):
         lambda results: results.report("page.pdf"),
         lambda results: results.report(mistakes=-1),
         lambda results: results.report(3),
+        lambda results: results.report(None),
+        lambda results: results.report(by=3),
+        lambda results: results.report(show_outside="perhaps"),
+        lambda results: results.run(3),
+        lambda results: results.table(all_steps="perhaps"),
+        lambda results: results.card(model=3),
+        lambda results: audio_gain(results),
+        lambda _: write_report([], "page.html"),
+        lambda results: write_report(results, "page.html"),
+        lambda results: write_report(results.runs, 3),
+        lambda results: write_report(results.runs, "out"),
+        lambda results: write_report(results.runs, "page.html", tasks=3),
+        lambda results: write_report(results.runs, "page.html", benchmark=3),
+        lambda results: write_report(results.runs, "page.html", mistakes=-1),
     ],
 )
 def test_a_wrong_argument_gets_our_own_error(tmp_path, monkeypatch, call):

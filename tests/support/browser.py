@@ -9,7 +9,7 @@ QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
-PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1300, "height": 800}
 UNHURRIED = "void Object.defineProperty(Event.prototype, 'timeStamp', {value: Infinity})"
 """A script after which the judging page takes no press for the second half of a double tap."""
 FIREFOX_OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0}

@@ -84,12 +84,12 @@ def command(
         case AnalysisName.contamination:
             tables = [contamination_table(table("MVEB"))]
         case AnalysisName.experiments:
-            from mveb_sdk.report.experiments import experiment_views
+            from mveb_sdk.report.experiments import NO_EXPERIMENT, experiment_views
 
             runs = shared.read_runs(folders, published, refresh, exclude)
             shown = experiment_views(score_table(runs, benchmark, task or ()), runs)
             if not shown:
-                raise UsageError("No experiment stands beside a main run. Try `evaluate --control shuffled`.")
+                raise UsageError(NO_EXPERIMENT)
             tables, result = [view.listing for view in shown], shown[0].chart
         case AnalysisName.paradigms if benchmark or task:
             tables = [views.paradigm_table([paradigms(table("MVEB"))])]

@@ -42,10 +42,29 @@ function reveal(id) {
   return target;
 }
 
-// A click only unfolds the target. The browser does the scrolling, so that Back returns to the right place.
+// Back needs help: once a link has unfolded something, a browser may jump to the earlier address's target,
+// and none returns the focus. So the history keeps the link that was followed, and where it stood.
+const landmarks = [...document.querySelectorAll("a[href^='#'], main > section")];
+const sections = landmarks.filter((each) => each.tagName === "SECTION");
+
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
-  if (link) reveal(link.hash.slice(1));
+  if (!link) return;
+  // The navigation bar does not move with the page, so the section in view marks the place instead.
+  const inView = sections.findLast((section) => section.getBoundingClientRect().top < innerHeight / 2);
+  const anchor = link.closest("main") ? link : (inView ?? sections[0]);
+  const { top } = anchor.getBoundingClientRect();
+  history.replaceState({ link: landmarks.indexOf(link), anchor: landmarks.indexOf(anchor), top }, "");
+  reveal(link.hash.slice(1));
+});
+
+addEventListener("popstate", ({ state }) => {
+  if (!state) return;
+  // The browser scrolls after this event, so wait for it.
+  requestAnimationFrame(() => {
+    scrollBy(0, landmarks[state.anchor].getBoundingClientRect().top - state.top);
+    landmarks[state.link].focus({ preventScroll: true });
+  });
 });
 if (location.hash) reveal(location.hash.slice(1))?.scrollIntoView();
 
@@ -72,14 +91,24 @@ function hideCutNumbers(scroller) {
   }
 }
 
+// Return how far to scroll, forwards (way 1) or back (way -1), so that no column is skipped.
+// The first column that is not wholly in view moves to the near edge. One wider than the view takes several steps.
+function columnStep(scroller, way) {
+  const { left, right } = view(scroller);
+  const boxes = [...scroller.querySelectorAll("thead th:not(.model)")].map((cell) => cell.getBoundingClientRect());
+  const distance = way > 0
+    ? boxes.find((box) => box.right > right + 1)?.left - left
+    : right - boxes.findLast((box) => box.left < left - 1)?.right;
+  return way * (distance >= 2 ? Math.floor(distance) : Math.max(60, right - left));
+}
+
 // Add buttons that scroll a wide table sideways, and return a function that updates their state.
 function addScrollButtons(scroller) {
   const bar = Object.assign(document.createElement("p"), { className: "more-columns" });
   const [back, forth] = [["← Earlier columns", -1], ["More columns →", 1]].map(([textContent, way]) => {
     const button = Object.assign(document.createElement("button"), { type: "button", textContent });
     button.addEventListener("click", () => {
-      const { left, right } = view(scroller);
-      scroller.scrollLeft += way * Math.max(60, 0.7 * (right - left));
+      scroller.scrollLeft += columnStep(scroller, way);
     });
     return button;
   });
