@@ -57,7 +57,7 @@ def check_kept_frames(name: str, count: int, pixels_each: int = 0, keeps_all: bo
     if keeps_all and _is_for_a_model.get() and size > MAX_UNSAMPLED_BYTES:
         raise MediaError(
             f"{name}: the model's sampling keeps every frame, and {count:,} frames would take "
-            f"{size >> 20:,} MiB, over the limit of {MAX_UNSAMPLED_BYTES >> 20} MiB. Pass --frames or --fps, "
+            f"{size >> 20:,} MiB, over the limit of {MAX_UNSAMPLED_BYTES >> 20} MiB. Pass --frames, "
             "or give its ModelSpec a sampling such as Sampling(num_frames=8)."
         )
     if count > MAX_KEPT_FRAMES:

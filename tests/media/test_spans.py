@@ -162,9 +162,9 @@ def test_an_impossible_span(start, end):
             read("clip.mp4", start=start, end=end)
 
 
-@pytest.mark.parametrize(("start", "end"), [(1, 2), (0.01, 0.02)])
-def test_a_span_without_a_frame(tmp_path, start, end):
-    with pytest.raises(MediaError, match=r"no frame starts in this span; the video has 24 frames in 1 s"):
+@pytest.mark.parametrize(("start", "end", "remedy"), [(1, 2, "Correct its"), (0.01, 0.02, "One frame lasts")])
+def test_a_span_without_a_frame(tmp_path, start, end, remedy):
+    with pytest.raises(MediaError, match=f"in this span; the video has 24 frames in 1 s. {remedy}"):
         read_video(write_clip(tmp_path / "clip.mp4"), start=start, end=end)
 
 

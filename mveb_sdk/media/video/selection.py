@@ -104,9 +104,15 @@ def choose(name: str, sampling: Sampling, timeline: Timeline, span: Span | None 
         in_file = timeline.frames_in(span)
         clip_timeline = timeline.cut(in_file) if in_file else timeline
     if not len(in_file):
+        length = timeline.end - timeline.starts[0]
+        remedy = (
+            "One frame lasts through it, so make it longer. For moments, raise the task's `window_seconds`."
+            if span and span.start < length
+            else "Correct its start and end, which are in seconds."
+        )
         raise MediaError(
             f"{name}: no frame starts in this span; the video has {len(timeline.starts):,} frames in "
-            f"{timeline.end - timeline.starts[0]:g} s. Correct its start and end, which are in seconds."
+            f"{length:g} s. {remedy}"
         )
     limits.check_kept_frames(name, sample_size(sampling, len(in_file), clip_timeline.end))
     indices = sample_indices(sampling, len(in_file), clip_timeline.end)
