@@ -26,9 +26,10 @@ from mveb_sdk.errors import DataError, UsageError
 from mveb_sdk.footage.tasks.folder import folder_root, folder_tasks
 from mveb_sdk.runner.evaluate import refuse_early, run_tasks
 from mveb_sdk.runner.experiments import Experiment, build_experiments, models_of, with_further_experiments
+from mveb_sdk.runner.options import EvaluateOptions
 from mveb_sdk.runner.pipeline import Pipeline, check_devices
 from mveb_sdk.runner.run import Run, describe_failures
-from mveb_sdk.runner.settings import Options, Settings
+from mveb_sdk.runner.settings import Settings
 from mveb_sdk.tasks.defining import as_asked
 from mveb_sdk.tasks.task import Task
 from mveb_sdk.wording import some
@@ -47,7 +48,7 @@ def audit(
     reading: Mapping[str, Any] | None = None,
     most_shown: int = 50,
     show_outside: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[EvaluateOptions],
 ) -> Audit:
     """Audit a folder, write the page and the tables to `destination`, and return what was found.
 
