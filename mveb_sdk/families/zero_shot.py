@@ -1,5 +1,6 @@
 """Zero-shot classification: each clip is matched with one text for each class."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -48,6 +49,11 @@ class ArgmaxProblem(RowProblem):
         if not any(0 <= label < len(self.class_texts) for label in self.labels):
             raise DataError("No item is labelled with one of the classes. Check the labels.")
         return {"query": self.items, "document": [Item(text=text) for text in self.class_texts]}
+
+    def fixed_answer_scores(self, main_score: str) -> Mapping[str, float]:
+        """Return the accuracy of always answering the commonest class."""
+        sizes = Counter(label for label in self.labels if 0 <= label < len(self.class_texts))
+        return {"accuracy": max(sizes.values()) / len(self.labels)}
 
     def score(self, vectors: Mapping[str, Matrix], similarity: Similarity, main_score: str) -> Scored:
         """Predict the nearest class for each clip, and return the accuracy with the predictions."""

@@ -1,15 +1,12 @@
 import csv
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from mveb_sdk import evaluate, folder_tasks
 from mveb_sdk.report.page import write_report
 from mveb_sdk.results.reading import read_results
-from support import unavailable
-from support.browser import QUIET
+from support.browser import chromium
 from support.clips import moving_frames, write_clip
 from support.scored import write_scores
 from support.toy import Toy
@@ -48,12 +45,8 @@ def three_models(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        unavailable("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with chromium() as launched:
         yield launched
-        launched.close()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from mveb_sdk.families.classification import ClassificationProblem
+from mveb_sdk.families.zero_shot import ArgmaxProblem
 from mveb_sdk.footage.baselines import baseline_of
 from support import problems
 
@@ -38,3 +39,10 @@ def test_lucky_draws_do_not_raise_it(request, groups):
 
 def test_a_probe_that_learns_from_the_units_that_test_it_does_raise_it(request):
     assert baseline(request, "abcdefghijkl", "abcdefghijkl") == (1, "unit")
+
+
+def test_the_papers_zero_shot_has_the_exact_one_too():
+    problem = ArgmaxProblem(items=problems.clips(12), labels=LABELS, class_texts="uvwxyz")
+    task = SimpleNamespace(name="six texts", family="zero_shot", main_score="accuracy")
+    levels, kind = baseline_of(task, [problem], ["six texts"], None)
+    assert (round(levels["accuracy"], 3), kind) == (0.167, "fixed answer")

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
 
 from support import unavailable
 
@@ -13,6 +16,16 @@ PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1300, "height": 800}
 UNHURRIED = "void Object.defineProperty(Event.prototype, 'timeStamp', {value: Infinity})"
 """A script after which the judging page takes no press for the second half of a double tap."""
 FIREFOX_OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0}
+
+
+@contextmanager
+def chromium():
+    if not (program := shutil.which("chromium")):
+        unavailable("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield launched
+        launched.close()
 
 
 def firefox_command(profile, preferences):
