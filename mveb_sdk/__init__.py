@@ -15,6 +15,7 @@ from mveb_sdk.encoders import (
     Candidate,
     Clip,
     Context,
+    DType,
     Encoder,
     Image,
     ImageEncoder,
@@ -24,6 +25,7 @@ from mveb_sdk.encoders import (
     Modality,
     ModelEntry,
     ModelSpec,
+    Outputs,
     Parts,
     Preprocessor,
     Sampling,
@@ -33,7 +35,15 @@ from mveb_sdk.encoders import (
     VideoEncoder,
     Waveform,
 )
-from mveb_sdk.errors import DamagedMediaWarning, DataError, MediaError, ModelError, MvebError, UsageError
+from mveb_sdk.errors import (
+    DamagedMediaWarning,
+    DataError,
+    MediaError,
+    ModelError,
+    MvebError,
+    StorageError,
+    UsageError,
+)
 from mveb_sdk.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
@@ -131,6 +141,7 @@ __all__ = [
     "Candidate",
     "Clip",
     "Context",
+    "DType",
     "DamagedMediaWarning",
     "DataError",
     "Decoder",
@@ -161,6 +172,7 @@ __all__ = [
     "ModelSpec",
     "MvebError",
     "Offer",
+    "Outputs",
     "Parts",
     "Prediction",
     "Preprocessor",
@@ -174,6 +186,7 @@ __all__ = [
     "SearchOptions",
     "Similarity",
     "Source",
+    "StorageError",
     "TableOptions",
     "Task",
     "TaskTables",

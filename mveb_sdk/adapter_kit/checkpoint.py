@@ -33,7 +33,8 @@ class Checkpoint:
     ----------
     spec
         The spec that your loader was given. If a user names another checkpoint than the model's own, its
-        `adapted_from` already names your model.
+        `adapted_from` already names your model, whose name must then be a repository on the Hub. If your
+        model only borrows another repository's weights, pass `spec.replace(adapted_from="org/repo@commit")`.
     options
         The options that your loader was given.
     base

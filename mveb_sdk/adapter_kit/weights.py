@@ -30,7 +30,10 @@ from mveb_sdk.encoders import LoadOptions, ModelSpec
 from mveb_sdk.encoders.spec import one_or_several
 from mveb_sdk.errors import ModelError
 from mveb_sdk.lookup import get_model
+from mveb_sdk.models.checkpoints import find_checkpoint
 from mveb_sdk.models.model_files import cached_file, find_file
+from mveb_sdk.models.recognition import HUB_ID
+from mveb_sdk.plugins.registry import registry
 from mveb_sdk.wording import some
 
 __all__ = [
@@ -386,6 +389,10 @@ def named_model(spec: ModelSpec, options: LoadOptions, lacking: str) -> LoadOpti
             f"name the model that they came from: --model NAME --checkpoint {options.checkpoint}"
         )
     logger.warning("%s has no %s, so that of %s is used.", spec.name, lacking, spec.adapted_from)
+    if HUB_ID.fullmatch(spec.adapted_from) and spec.adapted_from not in registry().models():
+        # Its files are enough, so no adapter needs to know it.
+        found = find_checkpoint(spec.adapted_from, "")
+        return replace(options, checkpoint=found.location, revision=found.hub_revision, weight_set=None)
     base = get_model(spec.adapted_from)
     return replace(options, checkpoint=base.checkpoint, revision=base.hub_revision, weight_set=None)
 

@@ -37,7 +37,7 @@ class Hit:
     Attributes
     ----------
     query
-        The query's text, or the name of the example file.
+        The query's text, or "like" and the name of the example file.
     model
         The model's name.
     rank

@@ -118,7 +118,7 @@ def search(
     like
         Example files. Each is a query for clips that are like it.
     top
-        How many hits each model gives for each query. `evaluate` scores the first ten.
+        How many hits each model gives for each query. The default is the ten that `evaluate` scores.
     window
         A length in seconds, by default 10. A clip over three times as long is searched in windows of at most
         this length. With 0, every clip is searched whole.

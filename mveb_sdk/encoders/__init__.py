@@ -11,6 +11,7 @@ from mveb_sdk.encoders.protocols import (
     LoadedEncoder,
     LoadOptions,
     ModelEntry,
+    Outputs,
     Preprocessor,
     TextEncoder,
     Vectors,
@@ -34,6 +35,6 @@ from mveb_sdk.encoders.spec import (
 __all__ = [
     "ALL_CONTEXT", "MODALITIES", "AudioEncoder", "Candidate", "Clip", "Context", "ContextField", "DType",
     "Encoder", "Fusion", "Image", "ImageEncoder", "JointEncoder", "Kernels", "LoadOptions", "LoadedEncoder",
-    "Modality", "ModelEntry", "ModelSpec", "Paradigm", "Parts", "Preprocessor", "ProtocolName", "Role",
-    "Sampling", "Similarity", "TextEncoder", "Vectors", "VideoEncoder", "Waveform",
+    "Modality", "ModelEntry", "ModelSpec", "Outputs", "Paradigm", "Parts", "Preprocessor", "ProtocolName",
+    "Role", "Sampling", "Similarity", "TextEncoder", "Vectors", "VideoEncoder", "Waveform",
 ]  # fmt: skip

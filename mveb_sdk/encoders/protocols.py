@@ -249,7 +249,8 @@ class LoadOptions:
     Parameters
     ----------
     checkpoint
-        The Hub id, folder or file to load. It is the spec's name, unless the user gave another checkpoint.
+        The Hub id, folder or file to load. It is the name that you registered, unless the user gave
+        another checkpoint. The loader's spec is then renamed after that checkpoint.
     revision
         The Hub revision to load, or `None` for a local checkpoint that the user gave.
     device

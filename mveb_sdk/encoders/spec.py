@@ -90,6 +90,7 @@ Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
 """The name of a way to compare two vectors."""
 Fusion = Literal["sum", "normalized_sum", "joint"]
 DType = Literal["float32", "bfloat16", "float16"]
+"""The name of a precision that a model can be loaded in."""
 ProtocolName = Literal["own", "v1", "paper"]
 ContextField = Literal["role", "instruction", "task", "family", "counterpart"]
 Paradigm = Literal[

@@ -12,6 +12,7 @@ from mveb_sdk.data.item import Item
 from mveb_sdk.families.problem import Prediction
 
 Values = NDArray[np.floating[Any]]
+WHERE_METRICS_ARE = "A search has R@1, MRR@10, MedR and others. docs/scoring.md lists those of each family."
 
 
 @dataclass(frozen=True)

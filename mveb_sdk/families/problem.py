@@ -30,9 +30,10 @@ class Prediction:
     id
         A name that is unique within the task, and the same for every model.
     item
-        The item.
+        The item. Its `text` and the `name` of its `video` say which one it is.
     expected
-        The right answer, as a text or as another item.
+        A right answer. A query may have several, so test `is_wrong` to find mistakes. It is a label in
+        classification, and an `Item` where answers are embedded, such as a class's text in zero-shot.
     predicted
         The model's answer, likewise.
     score
@@ -51,6 +52,13 @@ class Prediction:
     score: float
     other: Item | None = None
     detail: Mapping[str, Any] | None = None
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the model's first answer is none of the right ones. The report counts mistakes by it."""
+        if self.detail and "rank" in self.detail:
+            return bool(self.detail["rank"] != 1)
+        return self.expected != self.predicted
 
 
 POOL_DEPTH = 10

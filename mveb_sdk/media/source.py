@@ -18,7 +18,15 @@ _NUMBER = re.compile(r"([0-9]+)")
 
 
 class Span(NamedTuple):
-    """The time from `start` up to but not including `end`, in seconds from the file's first frame."""
+    """The time from `start` up to but not including `end`, in seconds from the file's first frame.
+
+    Attributes
+    ----------
+    start
+        The start, in seconds.
+    end
+        The end, in seconds. It is infinite for the rest of the file.
+    """
 
     start: float
     end: float

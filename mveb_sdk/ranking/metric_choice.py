@@ -10,7 +10,7 @@ from typing import Any, cast
 from mveb_sdk.errors import StorageError, UsageError, unknown_name
 from mveb_sdk.families.family import Family
 from mveb_sdk.families.lookup import all_families
-from mveb_sdk.families.metric import Metric, mean_of_items
+from mveb_sdk.families.metric import WHERE_METRICS_ARE, Metric, mean_of_items
 from mveb_sdk.families.problem import Prediction
 from mveb_sdk.families.scoring.first_hits import RANK_METRICS
 from mveb_sdk.results.predictions import predictions_path, read_predictions
@@ -124,7 +124,7 @@ def _no_such_metric(runs: Sequence[StoredRun], wanted: str) -> UsageError:
                 )
             metrics = filter(None, map(family.metric, [*_metrics(result), *RANK_METRICS]))
             known_names |= {name for each in metrics for name in (each.name, each.title or each.name)}
-    return unknown_name("metric", wanted, known_names, "None of these results has it.")
+    return unknown_name("metric", wanted, known_names, f"None of these results has it. {WHERE_METRICS_ARE}")
 
 
 def _metrics(result: StoredResult) -> dict[str, _Entries]:

@@ -29,14 +29,6 @@ _WIDTH, _LEFT, _CURVE_TOP, _CURVE_HEIGHT = 440, 62, 34, 44
 _TRUTH, _ANSWER, _CURVE, _QUIET = "#2c9c6b", "#d6544d", "#4d8ae0", "#7d8697"  # legible in both themes
 
 
-def is_wrong(prediction: Prediction) -> bool:
-    """Return whether the model's top answer is wrong."""
-    # A query may have several right answers, of which `expected` is only one.
-    if prediction.detail and "rank" in prediction.detail:
-        return bool(prediction.detail["rank"] != 1)
-    return prediction.expected != prediction.predicted
-
-
 @dataclass(frozen=True)
 class ClassScore:
     """One class, and how often its items got each answer."""
@@ -82,7 +74,7 @@ def confusion(predictions: Sequence[Prediction]) -> Confusion | None:
         expected, answered = _class_name(row.expected), _class_name(row.predicted)
         if expected is None or answered is None:
             return None
-        by_class.setdefault(expected, Counter())[answered if is_wrong(row) else expected] += 1
+        by_class.setdefault(expected, Counter())[answered if row.is_wrong else expected] += 1
     if not 2 <= len(by_class) <= len(predictions) / 2:
         return None
     classes = [ClassScore(name, answers) for name, answers in by_class.items()]
@@ -155,7 +147,7 @@ class MistakeFinder:
         predictions = _predictions(result)
         if predictions is None:
             return None
-        wrong = list(filter(is_wrong, predictions))
+        wrong = [prediction for prediction in predictions if prediction.is_wrong]
         worst = [self._mistake(prediction) for prediction in _worst(wrong, result.scale, self.most)]
         classes = confusion(predictions) if self.most and result.scale.is_standard else None
         return TaskMistakes(worst, len(wrong), len(predictions), classes)
@@ -171,8 +163,8 @@ class MistakeFinder:
         if [row.id for row in first_rows] != [row.id for row in second_rows]:
             return None
         pairs = list(zip(first_rows, second_rows, strict=True))
-        only_first_wrong = [a for a, b in pairs if is_wrong(a) and not is_wrong(b)]
-        only_second_wrong = [b for a, b in pairs if is_wrong(b) and not is_wrong(a)]
+        only_first_wrong = [a for a, b in pairs if a.is_wrong and not b.is_wrong]
+        only_second_wrong = [b for a, b in pairs if b.is_wrong and not a.is_wrong]
         in_turn = zip_longest(
             *(_worst(wrong, first.scale, self.most) for wrong in (only_second_wrong, only_first_wrong))
         )
@@ -180,7 +172,7 @@ class MistakeFinder:
         return Disagreement(
             len(only_second_wrong),
             len(only_first_wrong),
-            sum(is_wrong(a) and is_wrong(b) for a, b in pairs),
+            sum(a.is_wrong and b.is_wrong for a, b in pairs),
             len(pairs),
             [(self._mistake(row), is_first) for row, is_first in examples[: self.most]],
         )

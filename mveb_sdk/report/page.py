@@ -235,8 +235,8 @@ def write_report(
         tasks. With neither, the page has a leaderboard for each folder and each complete benchmark, and one
         for your other results.
     mistakes
-        How many of the worst mistakes to show for each task, with frames and captions. With 0, the page shows
-        no frame or caption.
+        How many of the worst mistakes to show for each task, with frames and captions. The default is 4.
+        With 0, the page shows no frame or caption.
     show_outside
         Whether to show frames of files that lie outside the data folder.
     by

@@ -58,7 +58,8 @@ class Results:
         tasks. With neither, the tables have every task of your own runs.
     metric
         A metric to use in place of each task's main score, by its name or its title, such as
-        `"hit_rate_at_1"` or `"R@1"`. Tasks that lack it are left out.
+        `"hit_rate_at_1"` or `"R@1"`. Tasks that lack it are left out. The manual's page on scoring lists the
+        metrics of each family.
 
     Attributes
     ----------
@@ -267,7 +268,9 @@ class Results:
         return frame if by in frame else frame.rename(columns={"value": by})
 
     def by_task(self, metrics: str | Sequence[str] = ()) -> DataFrame:
-        """Return the table for a paper: models by tasks, with intervals.
+        """Return the numbers for a paper's table: models by tasks, with intervals.
+
+        For the finished table, run `mveb-sdk leaderboard --format latex` on the output folder.
 
         Parameters
         ----------
@@ -318,6 +321,8 @@ class Results:
 
     def card(self, model: str | None = None, metrics: str | Sequence[str] = ()) -> str:
         """Return a model card for the Hugging Face Hub, with one run's scores.
+
+        The card calls a local checkpoint by the name of its file or folder. Edit that name in the text.
 
         Parameters
         ----------
@@ -506,7 +511,11 @@ class Results:
     ) -> DataFrame:
         """Compare run `b` with run `a` on each task, and say whether the difference is more than noise.
 
-        It covers every task that either run has, whatever `benchmark` and `tasks` were chosen.
+        It covers every task that either run has, whatever `benchmark` and `tasks` were chosen. A `metric`
+        does apply, and leaves out the tasks that lack it.
+
+        To gate a release, give a `margin`. The release passes only if every row's `gate` is `"passed"` or
+        `"not gated"`.
 
         Parameters
         ----------
@@ -598,8 +607,8 @@ class Results:
             The file to write or replace, which must end in `.html` or `.htm`. An existing folder gets
             `report.html`.
         mistakes
-            How many of the worst mistakes to show for each task, with frames and captions. With 0, the page
-            shows no frame or caption.
+            How many of the worst mistakes to show for each task, with frames and captions. The default is
+            4. With 0, the page shows no frame or caption.
         show_outside
             Whether to show frames of files that lie outside the data folder.
         by

@@ -97,7 +97,7 @@ def read_predictions(path: str | Path) -> list[list[Prediction]]:
     >>> (predictions,) = read_predictions(predictions_path(run.files["starter.zero-shot.v"]))
     >>> len(predictions)
     32
-    >>> mistakes = [each.id for each in predictions if each.predicted != each.expected]
+    >>> mistakes = [each.id for each in predictions if each.is_wrong]
     """
     path = local_path(path)
     try:

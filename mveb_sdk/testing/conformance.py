@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from mveb_sdk.encoders import DType, Encoder, ModelSpec
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
-from mveb_sdk.models.model import OptionsInUse
+from mveb_sdk.models.model import Model, OptionsInUse
 from mveb_sdk.testing.probe import Mix, Probe
 from mveb_sdk.testing.rules import consistency, output, sensitivity
 from mveb_sdk.testing.rules.rule import Rule, encoded_mixes
@@ -168,7 +168,7 @@ def checks_for(spec: ModelSpec, expected_failures: Mapping[str, str] | None = No
 
 
 def check_model(
-    model: Encoder | str,
+    model: Encoder | str | Model,
     checkpoint: str | Path | None = None,
     *,
     device: str | None = None,
@@ -186,7 +186,7 @@ def check_model(
     Parameters
     ----------
     model
-        A model's name, as `get_model` takes it, or an encoder that you have loaded.
+        A model's name, what `get_model` returned, or an encoder that you have loaded.
     checkpoint
         Other weights to load with the named model's adapter: a file, a folder or a Hub id. `None` loads the
         model's own.
@@ -268,7 +268,7 @@ def check_model(
     """
     named_model = None
     options = OptionsInUse()
-    if isinstance(model, str):
+    if isinstance(model, str | Model):
         named_model = get_model(model, checkpoint)
         model = options.noted_in(named_model).load(device, dtype, trust_remote_code)
     elif checkpoint or device:
@@ -289,7 +289,7 @@ def _ignored_option(name: str) -> Outcome:
 
 
 def assert_conforms(
-    model: Encoder | str,
+    model: Encoder | str | Model,
     *,
     dtype: DType | None = None,
     clips: Sequence[str | Path] = (),
@@ -297,12 +297,12 @@ def assert_conforms(
 ) -> None:
     """Run the checks of `check_model`, and raise an error if any of them fails.
 
-    Use it for a single test in any test framework.
+    Use it for a single test in any test framework. For other weights, pass `get_model(name, checkpoint)`.
 
     Parameters
     ----------
     model
-        A model's name, as `get_model` takes it, or an encoder that you have loaded.
+        A model's name, what `get_model` returned, or an encoder that you have loaded.
     dtype
         The precision to load the named model in, or the one that a loaded encoder runs in. `None` means the
         spec's `dtype`.

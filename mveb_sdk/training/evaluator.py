@@ -16,7 +16,7 @@ from mveb_sdk.encoders import Encoder
 from mveb_sdk.encoders.spec import checked, one_or_several
 from mveb_sdk.errors import DataError, UsageError
 from mveb_sdk.families.lookup import get_family
-from mveb_sdk.families.metric import Metric
+from mveb_sdk.families.metric import WHERE_METRICS_ARE, Metric
 from mveb_sdk.ranking.item_intervals import full_score_interval
 from mveb_sdk.results.layout import experiment_name
 from mveb_sdk.results.record import Scale, TaskResult
@@ -170,7 +170,8 @@ class Evaluator:
             The live encoder, which may be wrapped in `DistributedDataParallel`. It runs on its own device and
             in its own precision. Under FSDP, it must be or hold the outermost sharded module.
         step
-            The training step, under which the scores are added to `history`. With `None`, they are not added.
+            The training step, under which the scores are added to `history`. With `None`, they are not added,
+            and in an `output` folder they stand as a run of their own, beside the training run.
         fingerprint
             Your name for the present state of the weights. The vectors are then cached, and reused by a later
             call with the same name, so give a new name whenever the model changes. With `None`, no vectors
@@ -228,7 +229,8 @@ class Evaluator:
         model
             The live encoder, which may be wrapped in `DistributedDataParallel`.
         step
-            The training step, under which the scores are added to `history`. With `None`, they are not added.
+            The training step, under which the scores are added to `history`. With `None`, they are not added,
+            and in an `output` folder they stand as a run of their own, beside the training run.
         fingerprint
             Your name for the present state of the weights, under which the vectors are cached. With `None`,
             no vectors are kept.
@@ -456,7 +458,7 @@ def _further_metrics(tasks: Sequence[Task], words: Sequence[str]) -> dict[str, d
         called = {task.name: get_family(task.family).metric_called(word) for task in tasks}
         further[word] = {task: metric for task, metric in called.items() if metric}
         if not further[word]:
-            raise UsageError(f"No task here has the metric {word!r}. A search has R@1, MedR and MnR.")
+            raise UsageError(f"No task here has the metric {word!r}. {WHERE_METRICS_ARE}")
     return further
 
 

@@ -5,7 +5,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import ViTConfig, ViTModel
 
-from mveb_sdk import LoadOptions, ModelError
+from mveb_sdk import LoadOptions, ModelError, ModelSpec
+from mveb_sdk.adapter_kit.checkpoint import Checkpoint
 from mveb_sdk.adapter_kit.weights import load_pretrained
 
 
@@ -32,3 +33,14 @@ def test_a_lone_file_of_weights_asks_for_its_config(model, tmp_path):
     torch.save(model.state_dict(), tmp_path / "weights.pt")
     with pytest.raises(ModelError, match="Pass their `config`"):
         load_pretrained(ViTModel, LoadOptions(str(tmp_path / "weights.pt")))
+
+
+def test_borrowed_weights_get_their_config_from_a_repository_that_no_adapter_knows(
+    model, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mveb_sdk.plugins.registry.Registry.ask", lambda *_, **__: None)
+    model.save_pretrained("them/base")
+    torch.save(model.state_dict(), "tuned.pt")
+    spec = ModelSpec(name="local/tuned.pt", modalities={"video"}, adapted_from="them/base")
+    assert Checkpoint(spec, LoadOptions("tuned.pt")).model(ViTModel).config.hidden_size == 8

@@ -168,3 +168,8 @@ def test_an_example_runs(name, readers_folder):
     report = []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert runner.run(example, out=report.append).failed == 0, "".join(report)
+
+
+def test_the_checks_take_a_model_that_is_not_loaded(readers_folder):
+    outcomes = mveb_sdk.testing.check_model(mveb_sdk.get_model("org/model"), device="cpu")
+    assert "shape[video]" in {outcome.name for outcome in outcomes if not outcome.failed}

@@ -23,8 +23,8 @@ def public_names():
         for name, settings in _DIRECTIVE.findall(path.read_text(encoding="utf-8")):
             found = resolve_name(name)
             members = (yaml.safe_load(settings) or {}).get("options", {}).get("members")
-            exported = getattr(found, "__all__", None)
-            for dotted in [f"{name}.{each}" for each in exported] if exported else [name]:
+            exported = [f"{name}.{each}" for each in getattr(found, "__all__", ())]
+            for dotted in exported if inspect.ismodule(found) else [name]:
                 names[dotted] = resolve_name(dotted)
                 names |= {f"{dotted}.{key}": value for key, value in _methods(names[dotted], members).items()}
     return names
