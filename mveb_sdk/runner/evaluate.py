@@ -149,6 +149,8 @@ def evaluate(
     UsageError
         If an argument is wrong, or the model can run none of the tasks. Options that give several runs, such
         as `dimensions`, need `evaluate_many`.
+    StorageError
+        If the output folder cannot be written to.
     TasksFailedError
         If a task failed. The other tasks finish first, and the error holds their scores in its `run`.
 
@@ -224,6 +226,8 @@ def evaluate_many(
     ------
     UsageError
         If an argument is wrong, or no model can run any of the tasks.
+    StorageError
+        If the output folder cannot be written to.
     TasksFailedError
         If a task failed. The other tasks finish first, and the error holds all the runs in its `runs`.
 
@@ -428,7 +432,8 @@ def _require_writable(output: Path | None) -> None:
             output.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=output).close()
         except OSError as error:
-            raise StorageError(f"Cannot write results to {output}: {error.strerror}.") from None
+            reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise StorageError(f"Cannot write results to {output}: {reason}. Name another folder.") from None
 
 
 def _warn_of_flawed_clips(runs: Iterable[Run]) -> None:
