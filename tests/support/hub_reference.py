@@ -22,7 +22,7 @@ from support.hub_media import FRAMES, RATE, vector
 
 
 def _loopback_only(event, arguments):
-    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", "localhost"):
         raise OSError(f"a test tried to reach {arguments[0]}")
 
 
