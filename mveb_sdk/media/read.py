@@ -139,7 +139,7 @@ def read_audio(
 
 def _as_source(path: str | Path | Source, start: float | None, end: float | None) -> Source:
     """Return the source for a span of a file. Raise `UsageError` if an argument is wrong."""
-    source = path if isinstance(path, Source) else Source.of(path)
+    source = path if isinstance(path, Source) else Source.of(checked("path", path, str | Path))
     return source.cut(checked("start", start, float | None), checked("end", end, float | None))
 
 

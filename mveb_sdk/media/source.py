@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from mveb_sdk.errors import MediaError, UsageError
-from mveb_sdk.files import local_path
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".ppm", ".pgm")
 _NUMBER = re.compile(r"([0-9]+)")
@@ -125,7 +124,7 @@ class Source:
         path
             Its path, which as given also becomes its name.
         """
-        return cls(local_path(path).absolute(), str(path))
+        return cls(Path(path).absolute(), str(path))
 
     @property
     def is_folder(self) -> bool:

@@ -169,7 +169,7 @@ def test_no_frame_comes_from_outside_the_folder_unless_asked(archive, tmp_path):
         ({"queries": ["007", "1.5"], "page": "p.html"}, "only numbers, such as 007.*--no-page"),
         ({"queries": "red", "top": 0}, "top"),
         ({"like": "absent.mp4"}, "no file 'absent.mp4'"),
-        ({"queries": "red", "limit": 2}, "does not apply"),
+        ({"queries": "red", "limit": 2}, "Unknown option 'limit'.* `search` takes"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_encoding(archive, options, message):

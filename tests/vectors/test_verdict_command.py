@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import typer
 
+from mveb_sdk import SearchOptions
 from mveb_sdk.archive.command import verdict_command
-from mveb_sdk.archive.search import _OPTIONS
 from mveb_sdk.cli.main import build_app
 from mveb_sdk.runner.settings import Settings
 from support.colours import Backwards, Perfect, write_classes
@@ -26,7 +26,7 @@ def test_evaluate_takes_every_option_of_a_search(tmp_path):
         "cache_dir": "./my cache", "cache_limit_gb": 1.0, "fingerprint": "-1", "trust_remote_code": True,
         "fast": True, "center": False, "dimensions": 64, "precision": "int8",
     }  # fmt: skip
-    assert options.keys() == _OPTIONS - {"progress"}
+    assert options.keys() == SearchOptions.__annotations__.keys() - {"progress"}
     command = verdict_command(["lab/one"], "clips", True, Settings(**options, progress=True))
     evaluate = typer.main.get_command(build_app()).commands["evaluate"]
     parsed = evaluate.make_context("evaluate", words_of(command)[2:]).params
