@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import InstanceOf
 
 from mveb_sdk.encoders.inputs import Context, Parts
 from mveb_sdk.encoders.protocols import Encoder, Kernels, Preprocessor
-from mveb_sdk.encoders.spec import ModelSpec, checked
+from mveb_sdk.encoders.spec import ModelSpec, one_or_several
 from mveb_sdk.errors import ModelError, UsageError, unknown_name
 
 Matrix = NDArray[np.floating[Any]]
@@ -212,11 +211,13 @@ def embed(
     >>> embed(encoder, [Parts(video=clip)]).shape
     (1, ...)
     """
-    items = checked("items", items, list[InstanceOf[Parts]])
+    items = list(one_or_several(items))
     _check_batch(encoder, items)
+    if not isinstance(context, Context | None):
+        raise UsageError(f"`context` must be a Context, not {context!r:.80}.")
     if output not in (None, *encoder.spec.outputs):
         raise unknown_name("output", str(output), encoder.spec.outputs)
-    context = checked("context", context, InstanceOf[Context] | None) or Context()
+    context = context or Context()
     prepared = [prepare(preprocessor_of(encoder), item) for item in items]
     if encoder.spec.fusion == "joint":
         return encode_batch(encoder, prepared, context, output)
@@ -232,7 +233,7 @@ def _check_batch(encoder: Encoder, items: Sequence[Parts]) -> None:
     spec = getattr(encoder, "spec", None)
     if not isinstance(spec, ModelSpec) or isinstance(encoder, type):
         raise UsageError(f"Give a loaded encoder, as `load_model` returns it, not {encoder!r:.80}.")
-    kinds = {item.modalities for item in items}
+    kinds = {item.modalities if isinstance(item, Parts) else () for item in items}
     if len(kinds) != 1 or () in kinds:
         raise UsageError("Give one or more items that all have the same modalities, such as Parts(text=...).")
     if lacking := set(items[0].modalities) - set(spec.modalities):
