@@ -24,6 +24,11 @@ weights stay fixed.
 """
 
 
+def is_encoder(value: object) -> bool:
+    """Say whether a value is an instance with a `ModelSpec`. Its class has one too, but cannot encode."""
+    return isinstance(getattr(value, "spec", None), ModelSpec) and not isinstance(value, type)
+
+
 def check_methods(encoder: Encoder) -> None:
     """Raise `ModelError` if the encoder's `encode_*` methods contradict its spec."""
     spec = encoder.spec
@@ -230,9 +235,9 @@ def embed(
 
 def _check_batch(encoder: Encoder, items: Sequence[Parts]) -> None:
     """Raise `UsageError` unless the items are one batch of decoded inputs that the encoder takes."""
-    spec = getattr(encoder, "spec", None)
-    if not isinstance(spec, ModelSpec) or isinstance(encoder, type):
+    if not is_encoder(encoder):
         raise UsageError(f"Give a loaded encoder, as `load_model` returns it, not {encoder!r:.80}.")
+    spec = encoder.spec
     kinds = {item.modalities if isinstance(item, Parts) else () for item in items}
     if len(kinds) != 1 or () in kinds:
         raise UsageError("Give one or more items that all have the same modalities, such as Parts(text=...).")

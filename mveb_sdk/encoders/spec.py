@@ -51,6 +51,11 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         raise UsageError(f"`{name}` cannot be {value!r:.80}. {error.errors()[0]['msg']}.") from None
 
 
+def checked_list(name: str, value: Any, kind: Any) -> list[Any]:
+    """Return an argument that is one value of the type `kind`, or several, as a list. See `checked`."""
+    return [checked(name, item, kind) for item in one_or_several(value)]
+
+
 class Schema(BaseModel):
     """The base class of validated, immutable settings. A wrong or unknown field raises `UsageError`."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from mveb_sdk.encoders import Encoder, ModelSpec
-from mveb_sdk.encoders.spec import checked, one_or_several
+from mveb_sdk.encoders.spec import checked, checked_list, one_or_several
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.external.export_items import ExportItems, Wanted, distinct
 from mveb_sdk.external.export_rows import Shaper, as_returned, in_parts
@@ -145,7 +145,7 @@ def export_vectors(
     with closing(VectorWriter(export.path)) as writer, Pipeline(models_of(experiments), settings) as pipeline:
         inspector = RecordingInspector(pipeline.inspector)
         items = ExportItems(experiment, pipeline.builder, settings)
-        items.add_texts(checked("texts", list(one_or_several(texts)), list[str]))
+        items.add_texts(checked_list("texts", texts, str))
         for folder in one_or_several(data):
             items.add_folder(folder, checked("reading", reading or {}, dict[str, Any]), inspector)
         items.add_tasks(resolve_tasks(tasks) if tasks else (), inspector, is_asked_for=True)

@@ -7,11 +7,12 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from mveb_sdk.encoders.spec import one_or_several
+from mveb_sdk.encoders.spec import checked, checked_list
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.retrieval import Retrieval
-from mveb_sdk.files import write_atomically
+from mveb_sdk.files import local_path, write_atomically
 from mveb_sdk.media.workers import Workers
 from mveb_sdk.pages import inlined, page_templates
 from mveb_sdk.ranking.boards import boards, parts
@@ -21,7 +22,6 @@ from mveb_sdk.ranking.ranked_task import RankedTask, group_titles, metric_title,
 from mveb_sdk.ranking.score_table import RankedRun, ScoreTable, score_table
 from mveb_sdk.ranking.verdicts import Verdict, verdicts
 from mveb_sdk.report import analysis_tables, leaderboard_tables, panels, verdict_text
-from mveb_sdk.report.arguments import Arguments
 from mveb_sdk.report.charts import Letters
 from mveb_sdk.report.estimate_tables import estimates_table
 from mveb_sdk.report.leaderboard_tables import task_scores_table
@@ -272,23 +272,20 @@ def write_report(
     >>> "<h1>Colours</h1>" in path.read_text(encoding="utf-8")
     True
     """
-    checked = Arguments(
-        output=output,  # type: ignore[arg-type]
-        benchmark=benchmark,
-        tasks=one_or_several(tasks),
-        mistakes=mistakes,
-        show_outside=show_outside,
-        by=by,
-        title=title,
-    )
-    path = checked.output.expanduser().absolute()
+    benchmark = checked("benchmark", benchmark, str | None)
+    tasks = checked_list("tasks", tasks, str)
+    mistakes = checked("mistakes", mistakes, NonNegativeInt)
+    show_outside = checked("show_outside", show_outside, bool)
+    by = checked("by", by, str | None)
+    title = checked("title", title, str)
+    path = local_path(output).expanduser().absolute()
     if path.is_dir():
         raise UsageError(f"{output} is a folder. Name the report's file, such as report.html.")
     runs = stored_runs(runs)
     if not runs:
         raise UsageError("These runs hold no result.")
-    if benchmark or checked.tasks:
-        everything = score_table(runs, benchmark, checked.tasks)
+    if benchmark or tasks:
+        everything = score_table(runs, benchmark, tasks)
         tables = [everything.held() if _is_rescored(runs) else everything]
     else:
         tables = boards(runs)
@@ -309,7 +306,7 @@ def write_report(
     all_verdicts = verdicts(users_data)
     order = [ranked_run.run for section in sections for ranked_run in ranked_order(section.table)]
     with Workers(1) as workers:
-        finder = MistakeFinder(checked.mistakes, workers, checked.show_outside)
+        finder = MistakeFinder(mistakes, workers, show_outside)
         details = run_details(everything, order, finder)
         disputes, missing_disputes = _disputes(all_verdicts, finder)
     html = environment.get_template("report.html").render(
@@ -318,7 +315,7 @@ def write_report(
         sections=sections,
         overview=overview(users_data, all_verdicts),
         uses=verdict_text.contested(all_verdicts),
-        weak_spots=panels.weak_spots(tables, by, shows_values=bool(checked.mistakes or by)),
+        weak_spots=panels.weak_spots(tables, by, shows_values=bool(mistakes or by)),
         curves=panels.training_curves(runs, everything),
         analyses=panels.analyses(runs, everything, tables, letters),
         run_details=details,

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mveb_sdk.encoders.spec import one_or_several
+from mveb_sdk.encoders.spec import checked, checked_list
 from mveb_sdk.errors import UsageError, unknown_name
+from mveb_sdk.files import local_path
 from mveb_sdk.ranking.compare import compare
 from mveb_sdk.ranking.gate import gate
 from mveb_sdk.ranking.leaderboard import leaderboard, ranked_order
@@ -18,7 +19,6 @@ from mveb_sdk.ranking.run_names import run_named
 from mveb_sdk.ranking.score_table import ScoreTable, score_table
 from mveb_sdk.ranking.slices import slices
 from mveb_sdk.ranking.verdicts import verdicts
-from mveb_sdk.report.arguments import Arguments
 from mveb_sdk.report.by_task import metric_columns
 from mveb_sdk.report.comparison import described
 from mveb_sdk.report.estimate_tables import estimates_table
@@ -105,7 +105,9 @@ class Results:
         tasks: str | Sequence[str] = (),
         metric: str | None = None,
     ) -> None:
-        self._choice = Arguments(benchmark=benchmark, tasks=one_or_several(tasks), metric=metric)
+        self._benchmark: str | None = checked("benchmark", benchmark, str | None)
+        self._tasks: list[str] = checked_list("tasks", tasks, str)
+        self._metric: str | None = checked("metric", metric, str | None)
         self.runs = stored_runs(runs)
         if not self.runs:
             raise UsageError("These runs hold no result.")
@@ -191,7 +193,7 @@ class Results:
         UsageError
             If the name fits no run, or several.
         """
-        return run_named(self.runs, Arguments(name=name).name)
+        return run_named(self.runs, checked("name", name, str))
 
     def table(self, all_steps: bool = False) -> ScoreTable:
         """Return the scores on the chosen tasks, in the form that the functions of `mveb_sdk.ranking` take.
@@ -213,12 +215,12 @@ class Results:
         UsageError
             If `benchmark` or `tasks` is unknown, or no run has any of those tasks.
         """
-        all_steps = Arguments(all_steps=all_steps).all_steps
-        table = score_table(self.runs, self._choice.benchmark, self._choice.tasks, all_steps)
+        all_steps = checked("all_steps", all_steps, bool)
+        table = score_table(self.runs, self._benchmark, self._tasks, all_steps)
         is_rescored = any(
             isinstance(result, Rescored) for run in self.runs for result in run.results.values()
         )
-        return table.held() if self._choice.metric or is_rescored else table
+        return table.held() if self._metric or is_rescored else table
 
     def scores(self, by: str | None = None) -> DataFrame:
         """Return each run's score on each task, with its 95% interval.
@@ -258,7 +260,7 @@ class Results:
             If no run has any of the chosen tasks, or if no result has the column `by`.
         """
         table = self.table()
-        if Arguments(by=by).by is None:
+        if checked("by", by, str | None) is None:
             rows = [{**row, "baseline": row["chance"]} for row in task_scores_table(table).rows]
             return _frame(rows, "model", "task", "metric", "score", "interval", "baseline", "note")
         slice_rows = slice_table(table, slices(table, by), "").rows
@@ -311,7 +313,7 @@ class Results:
         table = self.table()
         runs = ranked_order(table)
         cells: dict[tuple[str, str, str], Sequence[float | None]] = {}
-        for column in metric_columns(table, Arguments(metrics=one_or_several(metrics)).metrics):
+        for column in metric_columns(table, checked_list("metrics", metrics, str)):
             intervals = {run: item_interval(result) for run, result in column.results.items()}
             lows, highs = zip(*(intervals.get(run) or (None, None) for run in runs), strict=True)
             parts = {"score": [column.scores.get(run) for run in runs], "low": lows, "high": highs}
@@ -346,8 +348,8 @@ class Results:
         """
         from mveb_sdk.report.card import model_card
 
-        arguments = Arguments(model=model, metrics=one_or_several(metrics))
-        return model_card(self.table(), arguments.model, arguments.metrics)
+        model = checked("model", model, str | None)
+        return model_card(self.table(), model, checked_list("metrics", metrics, str))
 
     def leaderboard(self) -> DataFrame:
         """Rank the runs by Borda points: on each task, one point for each run beaten and half a point for a
@@ -576,8 +578,8 @@ class Results:
         comparison = compare(
             first,
             second,
-            by=Arguments(by=by).by,
-            metric=self._choice.metric,
+            by=checked("by", by, str | None),
+            metric=self._metric,
             needs_shared_task=margin is None,
         )
         rows = [{"value": None, **described(each)} for each in (*comparison.tasks, *comparison.slices)]
@@ -644,11 +646,11 @@ class Results:
         """
         from mveb_sdk.report.page import write_report
 
-        file = Arguments(path=path).path  # type: ignore[arg-type]
+        file = local_path(path)
         file = file / "report.html" if file.expanduser().is_dir() else file
         if file.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"The report is one HTML file, so end {file} in .html.")
-        choice: dict[str, Any] = {"benchmark": self._choice.benchmark, "tasks": self._choice.tasks}
+        choice: dict[str, Any] = {"benchmark": self._benchmark, "tasks": self._tasks}
         return write_report(
             self.runs, file, mistakes=mistakes, show_outside=show_outside, by=by, title=title, **choice
         )
@@ -702,14 +704,16 @@ def read_runs(
     With `tasks`, only those tasks' files are read. `refresh` fetches the published results again. Raise
     `UsageError` if no source is given, or if a pattern in `exclude` matches no model.
     """
-    arguments = Arguments(folders=folders, published=published, exclude=one_or_several(exclude))  # type: ignore[arg-type]
-    if not folders and published is None:
+    paths = checked_list("folders", folders, str | Path)
+    published = checked("published", published, str | Path | None)
+    patterns = checked_list("exclude", exclude, str)
+    if not paths and published is None:
         raise UsageError("Name a folder of results, or pass --published.")
-    runs = read_results(*folders, tasks=tasks)
+    runs = read_results(*paths, tasks=tasks)
     if published is not None:
         runs = merge_runs([*runs, *read_published(published, tasks=tasks, refresh=refresh)])
     names = {run.model for run in runs}
-    for pattern in arguments.exclude:
+    for pattern in patterns:
         matched = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not matched:
             raise unknown_name("model", pattern, names, "--exclude matches none of these results.")

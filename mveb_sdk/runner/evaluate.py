@@ -171,11 +171,12 @@ def evaluate(
     refuse_other_options(unknown, EvaluateOptions, "evaluate")
     if isinstance(frames, Iterable) and not isinstance(frames, str):
         raise UsageError("Several frame counts give several runs, so pass them to evaluate_many.")
-    if len(settings_per_checkpoint(options)) > 1:
+    settings, *other_checkpoints = settings_per_checkpoint(options)
+    if other_checkpoints:
         raise UsageError("Several checkpoints give several runs, so pass them to evaluate_many.")
-    if settings_per_checkpoint(options)[0].adds_runs:
+    if settings.adds_runs:
         raise UsageError("These options give several runs, so pass them to evaluate_many.")
-    return evaluate_many([model], tasks, frames=[] if frames is None else [frames], **options)[0]
+    return _evaluate_checkpoints([model], tasks, [] if frames is None else [frames], [settings])[0]
 
 
 def evaluate_many(
@@ -241,10 +242,17 @@ def evaluate_many(
     refuse_other_options(options, EvaluateManyOptions, "evaluate_many")
     if not isinstance(models, Collection) or isinstance(models, str) or not len(models):
         raise UsageError("Give a list of at least one model.")
-    turns = [
-        (build_experiments(models, frames, settings), settings)
-        for settings in settings_per_checkpoint(options)
-    ]
+    return _evaluate_checkpoints(models, tasks, frames, settings_per_checkpoint(options))
+
+
+def _evaluate_checkpoints(
+    models: Sequence[str | Model | Encoder],
+    tasks: Tasks,
+    frames: int | Sequence[int],
+    checkpoint_settings: Sequence[Settings],
+) -> list[Run]:
+    """Evaluate the models with the settings of each checkpoint in turn. Raise if any task failed."""
+    turns = [(build_experiments(models, frames, settings), settings) for settings in checkpoint_settings]
     resolved = resolve_tasks(tasks)
     # Checkpoints take turns, as in a training loop, so that only one is in memory.
     inputs = InputCache(inf, SpillingTracks(_INPUT_BYTES_KEPT, turns[0][1].cache_dir))

@@ -20,8 +20,8 @@ from mveb_sdk.embedders.requests import RequestBuilder
 from mveb_sdk.embedders.routing import RankingLoader
 from mveb_sdk.embedders.store import Store
 from mveb_sdk.encoders import Context, Encoder, ModelSpec, Sampling
-from mveb_sdk.encoders.dispatch import check_methods
-from mveb_sdk.encoders.spec import checked, one_or_several
+from mveb_sdk.encoders.dispatch import check_methods, is_encoder
+from mveb_sdk.encoders.spec import checked_list
 from mveb_sdk.errors import UsageError, unknown_name
 from mveb_sdk.lookup import get_model
 from mveb_sdk.media.digests import digests_kept_in
@@ -159,7 +159,7 @@ def build_experiments(
     repeated = {name for name in names if names.count(name) > 1}
     if repeated:
         raise UsageError(f"The model {min(repeated)} is given twice.")
-    given_counts = [checked("frames", count, PositiveInt) for count in one_or_several(frame_counts)]
+    given_counts = checked_list("frames", frame_counts, PositiveInt)
     counts: Sequence[int | None] = list(dict.fromkeys(given_counts)) or [None]
     experiments = []
     for model in configured:
@@ -212,7 +212,7 @@ def _configured(model: Model, settings: Settings) -> ConfiguredModel:
 def _live(model: Encoder, settings: Settings) -> ConfiguredModel:
     """Configure a live encoder. Raises `UsageError` if it is no encoder, or an option cannot apply to it."""
     encoder = unwrapped(model)
-    if isinstance(encoder, type) or not isinstance(getattr(encoder, "spec", None), ModelSpec):
+    if not is_encoder(encoder):
         raise UsageError(
             f"Give a model's name, or an instance whose `spec` is a ModelSpec, not {model!r:.80}."
         )

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from mveb_sdk.embedders.embedder import ControlName
 from mveb_sdk.encoders import DType, ProtocolName
-from mveb_sdk.encoders.spec import Schema, checked, one_or_several
+from mveb_sdk.encoders.spec import Schema, checked_list, one_or_several
 from mveb_sdk.errors import UsageError
 from mveb_sdk.families.definition import Copies
 from mveb_sdk.files import default_cache_dir, local_path
@@ -131,8 +131,7 @@ def settings_per_checkpoint(options: Mapping[str, Any]) -> list[Settings]:
     Patterns are expanded. With a pattern or several checkpoints, the steps come from their names, and a
     `step` option raises `UsageError`.
     """
-    checkpoint_option = options.get("checkpoint")
-    checkpoints = checked("checkpoint", list(one_or_several(checkpoint_option or ())), list[str | Path])
+    checkpoints = checked_list("checkpoint", options.get("checkpoint") or (), str | Path)
     if len(checkpoints) < 2 and not any(map(is_pattern, checkpoints)):
         return [Settings(**{**options, "checkpoint": next(iter(checkpoints), None)})]
     if options.get("step") is not None:

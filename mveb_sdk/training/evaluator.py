@@ -13,7 +13,7 @@ from torch.nn import Module
 
 from mveb_sdk.embedders.feed import InputCache
 from mveb_sdk.encoders import Encoder
-from mveb_sdk.encoders.spec import checked, one_or_several
+from mveb_sdk.encoders.spec import checked, checked_list
 from mveb_sdk.errors import DataError, UsageError
 from mveb_sdk.families.lookup import get_family
 from mveb_sdk.families.metric import WHERE_METRICS_ARE, Metric
@@ -143,9 +143,7 @@ class Evaluator:
         self.tasks, self.prefix = resolve_tasks(tasks), checked("prefix", prefix, str)
         if taken := {task.name for task in self.tasks} & {_MEAN, "step"}:
             raise UsageError(f"A task named {min(taken)!r} would pass for the {min(taken)}. Rename it.")
-        self._further = _further_metrics(
-            self.tasks, checked("metrics", list(one_or_several(metrics)), list[str])
-        )
+        self._further = _further_metrics(self.tasks, checked_list("metrics", metrics, str))
         self._frames = [] if frames is None else [checked("frames", frames, PositiveInt)]
         self._settings = Settings(**options, is_in_training=True)  # type: ignore[arg-type]
         input_cache_gb = checked("input_cache_gb", input_cache_gb, NonNegativeFloat)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from mveb_sdk import Evaluator, ModelEntry, MvebError, evaluate_many, hookimpl
+from mveb_sdk import Evaluator, ModelEntry, MvebError, evaluate, evaluate_many, hookimpl
 from mveb_sdk.models.saved_steps import saved_step, saved_steps
 from mveb_sdk.ranking.curves import step_curves
 from mveb_sdk.results.reading import read_results
@@ -135,6 +135,15 @@ def test_an_index_of_the_wrong_shape_skips_its_step(tmp_path, caplog, index):
 def test_a_set_of_weights_is_refused_by_an_adapter_that_does_not_read_it(loads, clips, tmp_path):
     with pytest.raises(MvebError, match=r"never reads options\.weight_set, so #ema would not apply"):
         evaluate_many([MODEL], retrieval(clips), checkpoint=f"{save(tmp_path / 'run')}#ema", workers=0)
+
+
+def test_evaluate_warns_once_of_a_half_written_checkpoint(loads, clips, tmp_path, caplog):
+    save(tmp_path / "run/step-1")
+    (save(tmp_path / "run/step-2") / "model.safetensors").write_bytes(b"")
+
+    evaluate(MODEL, retrieval(clips), checkpoint=tmp_path / "run/*", workers=0, device="cpu")
+
+    assert caplog.text.count("half written") == 1
 
 
 def test_half_written_checkpoints_are_skipped_by_name(tmp_path, caplog):

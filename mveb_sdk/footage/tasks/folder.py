@@ -14,7 +14,7 @@ from mveb_sdk.data.paths import files_under, printable, suffix
 from mveb_sdk.data.table import Place, Table
 from mveb_sdk.data.text_tables import Reading
 from mveb_sdk.encoders import Modality
-from mveb_sdk.encoders.spec import checked, one_or_several
+from mveb_sdk.encoders.spec import checked, checked_list, one_or_several
 from mveb_sdk.errors import DataError, UsageError, unknown_name
 from mveb_sdk.families.definition import ALL_ROWS, LETTERS
 from mveb_sdk.families.family import Roles
@@ -377,8 +377,8 @@ def _has_spans(roles: Roles) -> bool:
 
 def _templates(options: TableOptions) -> list[str]:
     """Return the distinct templates in the options, in the order given."""
-    templates = list(one_or_several(options.get("template") or ()))
-    return list(dict.fromkeys(checked("template", templates, list[str])))
+    templates = checked_list("template", options.get("template") or (), str)
+    return list(dict.fromkeys(templates))
 
 
 def _check(options: TableOptions) -> None:
