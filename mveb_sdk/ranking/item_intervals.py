@@ -237,7 +237,8 @@ class Estimate:
         Returns
         -------
         Interval | None
-            The lead with its interval, or `None` if either score can have no interval.
+            The lead with its interval, or `None` if either score can have no interval. Neither end goes
+            beyond the whole range of the scale.
         """
         if not (self.units and other.units):
             return None
@@ -246,7 +247,9 @@ class Estimate:
             min(lead - units.reach_below(tail) for lead, units in first._leads(second))
             for first, second in ((self, other), (other, self))
         )
-        return Interval(self.scale.sign * (self.score - other.score), least, -most)
+        widest = max(self.scale.width, other.scale.width)
+        lead = self.scale.sign * (self.score - other.score)
+        return Interval(lead, max(least, -widest), min(-most, widest))
 
     def beats(self, other: "Estimate", comparisons: int = 1) -> bool:
         """Say whether this score is clearly better than another.

@@ -68,6 +68,11 @@ class Scale(BaseModel, frozen=True):
             is_mean_of_items=metric.statistic is mean_of_items,
         )
 
+    @property
+    def width(self) -> float:
+        """The size of the range, which is infinite if an end is open. No two scores differ by more."""
+        return inf if self.low is None or self.high is None else self.high - self.low
+
     def range_and_direction(self) -> dict[str, Any]:
         """Return `low`, `high` and `higher_is_better` as a dict."""
         return {"low": self.low, "high": self.high, "higher_is_better": self.higher_is_better}

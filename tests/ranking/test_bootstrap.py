@@ -73,6 +73,21 @@ def test_a_lead_is_clear_exactly_where_its_interval_is_above_zero():
     assert 10 < sum(are_clear) < 50
 
 
+def test_a_lead_stays_within_the_range_of_the_score():
+    labels = np.arange(12) % 3
+
+    def clustered(clusters):
+        rows = [
+            replace(row, detail={"label": label, "clusters": [cluster] * 2})
+            for row, label, cluster in zip(predictions([0] * 12), labels, clusters, strict=True)
+        ]
+        return estimate(rows, v_measure_score(labels, clusters), family="clustering", main_score="v_measure")
+
+    perfect, blind = clustered(labels), clustered(np.arange(12) // 3 % 3)
+    assert 0 < perfect.lead_over(blind).low < perfect.lead_over(blind).high == 1
+    assert blind.lead_over(perfect).low == -1
+
+
 def test_one_group_has_no_interval_and_says_why():
     found = estimate(predictions([0, 1] * 20, [replace(item, group="all") for item in problems.clips(40)]))
     assert (found.interval(), found.why_no_interval) == (None, "all items are of one clip or group")
