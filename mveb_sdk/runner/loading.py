@@ -164,6 +164,7 @@ class Loader:
         self._settings = pipeline.settings
         self._runs = runs
         self._usages: list[DataUsage] = []
+        self._all_were_read = True
         self.data_sets: dict[str, HubDataSet] = {}
         """The Hub's data sets by name, each with the tasks that wait for its media."""
         for task in tasks:
@@ -269,6 +270,7 @@ class Loader:
         except Exception as error:
             for run in self._open_runs(task).values():
                 run.failed[task.name] = reason_for(error)
+            self._all_were_read = False
             return []
         read.seconds += earlier.seconds + time.perf_counter() - started
         if read.data:
@@ -295,5 +297,8 @@ class Loader:
     def _summarise(self) -> None:
         """Have the tasks that were read since the last call say what they noticed and left unused."""
         if self._usages:
-            self._usages[0].report_with(self._usages[1:], self._settings.by, self._settings.output)
+            first, *others = self._usages
+            first.report_with(
+                others, self._settings.by, self._settings.output, all_were_read=self._all_were_read
+            )
         self._usages.clear()

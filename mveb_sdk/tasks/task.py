@@ -29,8 +29,13 @@ from mveb_sdk.tasks.columns import ItemColumns
 class DataUsage(Protocol):
     """What a task has read of a user's data."""
 
-    def report_with(self, others: Sequence[Self], named: Sequence[str], output: Path | None) -> None:
-        """Tell the user what this task and the others noticed, and what neither they nor `--by` used."""
+    def report_with(
+        self, others: Sequence[Self], named: Sequence[str], output: Path | None, *, all_were_read: bool
+    ) -> None:
+        """Tell the user what this task and the others noticed, and what neither they nor `--by` used.
+
+        What is unused is known only if `all_were_read`, since a task that failed might have used it.
+        """
 
 
 class SourceRows(Protocol):

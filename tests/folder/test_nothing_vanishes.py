@@ -17,6 +17,7 @@ from support.colours import COLOURS, Memoriser, Perfect, scores, write_classes
 from support.copies import remux
 from support.folders import HEADER, ROWS, as_csv, edited, failures, outcomes, refusal, write_table
 from support.platforms import needs_case, needs_links
+from support.toy import Toy
 
 
 def test_the_summary_names_what_no_task_used_before_the_model_runs(tmp_path, caplog):
@@ -287,3 +288,14 @@ def test_any_folder_scores_a_perfect_model_in_full_and_a_memory_at_chance(
         int(n) for note in data.usage.usage.notes for n in re.findall(r"leaves out (\d+) rows?\. Each", note)
     )
     assert sum(row[0] in used for row in rows) + left_out == len(rows)
+
+
+def test_nothing_is_called_unused_that_a_failed_task_would_have_used(toy_clips, caplog):
+    rows = [[clip.name, "the only class", f"clip {n}"] for n, clip in enumerate(toy_clips)]
+    folder = write_table(toy_clips[0].parent, [["file_name", "label", "caption"], *rows])
+
+    with pytest.raises(TasksFailedError, match="Two classes are needed") as raised:
+        evaluate(Toy(), folder_tasks(folder, sound=False), workers=0)
+
+    assert raised.value.run.results
+    assert "no task uses" not in caplog.text

@@ -46,10 +46,12 @@ class TaskUsage:
     usage: Usage
     is_reported: bool = True
 
-    def report_with(self, others: Sequence[Self], named: Sequence[str], output: Path | None) -> None:
+    def report_with(
+        self, others: Sequence[Self], named: Sequence[str], output: Path | None, *, all_were_read: bool
+    ) -> None:
         """Warn of what these tasks noticed or left unused, and list the copies that they found."""
         usages = [task.usage for task in (self, *others) if task.is_reported]
-        for line in summary_of_use(usages, named):
+        for line in summary_of_use(usages, named) if all_were_read else _noticed(usages):
             logger.warning("%s", line)
         for name, originals in copies_by_folder(usages).items():
             _list_copies(name, originals, output)
@@ -79,8 +81,7 @@ def summary_of_use(usages: Sequence[Usage], named: Sequence[str] = ()) -> list[s
 
     The lines also name unusual videos, and exclusions that match no clip. The `named` columns count as used.
     """
-    lines = list(dict.fromkeys(note for usage in usages for note in usage.notes))
-    lines += describe_traits({file: traits for usage in usages for file, traits in usage.traits.items()})
+    lines = _noticed(usages)
     headers = {header for usage in usages for header in usage.headers}
     rows = {place for usage in usages for place in usage.rows}
     tables_by_file = {table.places[0].file: table for usage in usages for table in usage.tables}
@@ -110,6 +111,13 @@ def summary_of_use(usages: Sequence[Usage], named: Sequence[str] = ()) -> list[s
         unused = [name for name in names if (path := root / name) not in used and path.parent not in used]
         lines += describe_unused_files(root, unused, "no task uses")
     return lines
+
+
+def _noticed(usages: Sequence[Usage]) -> list[str]:
+    """Return the tasks' notes, and then a line for each kind of unusual video."""
+    notes = dict.fromkeys(note for usage in usages for note in usage.notes)
+    traits = {file: traits for usage in usages for file, traits in usage.traits.items()}
+    return [*notes, *describe_traits(traits)]
 
 
 def describe_traits(traits: Mapping[Source, Traits]) -> Iterator[str]:
